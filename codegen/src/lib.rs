@@ -1,0 +1,1 @@
+//! Pipeline driver and back ends of lanefuse.

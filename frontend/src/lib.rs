@@ -1,0 +1,1 @@
+//! Parser and type checker of the lanefuse language.

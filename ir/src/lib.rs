@@ -1,0 +1,1 @@
+//! Types, operations, intermediate representations and passes of lanefuse.

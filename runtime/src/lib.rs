@@ -1,0 +1,1 @@
+//! Compiles array expressions to fused SIMD code in microseconds.

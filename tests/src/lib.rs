@@ -1,0 +1,1 @@
+//! Conformance, differential and snapshot tests of lanefuse.
