@@ -1,1 +1,23 @@
-//! Types, operations, intermediate representations and passes of lanefuse.
+//! The middle of the lanefuse compiler: everything between a typed kernel and a back end.
+//!
+//! A [`graph::Graph`] is planned into nests and lowered to the [`loops`] IR, which [`legalise`]
+//! and [`vectorise`] then fit to a target.
+
+#![forbid(unsafe_code)]
+
+pub mod graph;
+pub mod lanes;
+pub mod layout;
+pub mod legalise;
+pub mod loops;
+pub mod maths;
+mod op;
+pub mod program;
+pub mod range;
+mod scalar;
+mod types;
+pub mod vectorise;
+
+pub use op::{Op, OpInfo, Typing};
+pub use scalar::Scalar;
+pub use types::{Class, Type, UnknownType};

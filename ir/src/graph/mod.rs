@@ -1,0 +1,210 @@
+//! The graph: a kernel as typed operations on whole arrays.
+//!
+//! Nodes lie in one arena, each after its operands, so every pass is a loop and none recurses.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{Op, Scalar, Type};
+
+/// The most axes that an array may have.
+pub const MAX_RANK: usize = 32;
+
+/// An extent, named by its place in [`Graph::dims`]. Axes that must be equally long share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Dim(pub u32);
+
+impl Dim {
+    /// The extent 1, the only one that broadcasts.
+    pub const ONE: Dim = Dim(0);
+}
+
+/// What is known of a [`Dim`] before the call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DimInfo {
+    /// The name that a declaration gives it.
+    pub name: Option<String>,
+    /// The extent, if the source fixes it.
+    pub fixed: Option<usize>,
+}
+
+/// The extents of a value's axes, outermost first. Shapes broadcast with their last axes aligned.
+pub type Shape = SmallVec<[Dim; 4]>;
+
+/// How a kernel uses an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// A number that is passed by value.
+    Scalar,
+    /// An array that is only read.
+    Input,
+    /// An array that is only written.
+    Output,
+    /// An array that is updated in place.
+    Update,
+}
+
+/// A parameter or a result of the kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operand {
+    /// Its name in the source.
+    pub name: String,
+    /// Its elements' type.
+    pub ty: Type,
+    /// Its shape.
+    pub shape: Shape,
+    /// How it is used.
+    pub role: Role,
+    /// What an output or updated array finally holds: a node of its type that broadcasts to its shape.
+    pub value: Option<NodeId>,
+}
+
+/// The place of a [`Node`] in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    /// The place as an index.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A way to reduce many elements to one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// The sum of `i64`, `u64`, `f32` or `f64` elements.
+    Sum,
+    /// The product of `i64`, `u64`, `f32` or `f64` elements.
+    Prod,
+    /// The mean of `f32` or `f64` elements.
+    Mean,
+    /// The variance of `f32` or `f64` elements. A second, scalar `f64` operand is `ddof`.
+    Var,
+    /// The least element, with -0 below +0, or NaN if any is. Of no bools it is true.
+    Min,
+    /// The greatest element, with -0 below +0, or NaN if any is. Of no bools it is false.
+    Max,
+    /// The row-major position within the reduced axes of the first NaN or least element.
+    ArgMin,
+    /// The row-major position within the reduced axes of the first NaN or greatest element.
+    ArgMax,
+}
+
+/// What a random generator draws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Distribution {
+    /// 32 random bits, as `u32`.
+    Bits,
+    /// A multiple of `2**-bits` in [0, 1): `f32` for up to 24 bits, `f64` for 53.
+    Uniform {
+        /// How many random bits it has.
+        bits: u8,
+    },
+    /// A standard normal `f32` or `f64`.
+    Normal,
+}
+
+/// What a [`Node`] computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NodeKind {
+    /// The operand at this place of [`Graph::operands`], as it was before the call.
+    Operand(u32),
+    /// A scalar constant.
+    Constant(Scalar),
+    /// An extent, as a scalar `i64`.
+    Extent(Dim),
+    /// A lane-wise operation. The node's shape is the broadcast of its operands' shapes.
+    Apply(Op),
+    /// The operand, repeated to fill the node's shape.
+    Broadcast,
+    /// The operand with some axes of extent 1 removed.
+    Squeeze,
+    /// A reduction. The node's shape has 1 for each reduced axis, or no axes if all are reduced.
+    Reduce {
+        /// How elements combine.
+        reduction: Reduction,
+        /// Bit `k` is set if the `k`th axis from the end is reduced.
+        axes: u32,
+    },
+    /// Each element's row-major position within the node's shape, as `i64`.
+    Index,
+    /// A random number from the operands seed (`u64`), an [`Index`](NodeKind::Index) node, and
+    /// an offset (`u64`) that is added to the index. The shape is their broadcast.
+    Random {
+        /// What is drawn.
+        distribution: Distribution,
+        /// Which of the seed's independent sequences it is drawn from.
+        stream: u32,
+    },
+}
+
+/// One whole-array value. Only operands and conversions may be `f16` or `bf16`, or pass them on
+/// by a broadcast or a squeeze.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// What it computes.
+    pub kind: NodeKind,
+    /// From which earlier nodes.
+    pub args: SmallVec<[NodeId; 3]>,
+    /// Its elements' type.
+    pub ty: Type,
+    /// Its shape.
+    pub shape: Shape,
+}
+
+/// A kernel for given operand types and ranks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Graph {
+    /// The extents; the first is [`Dim::ONE`].
+    pub dims: Vec<DimInfo>,
+    /// The parameters and results.
+    pub operands: Vec<Operand>,
+    /// The values, each after those that it uses.
+    pub nodes: Vec<Node>,
+}
+
+impl std::ops::Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+impl Graph {
+    /// Every node with its id, in dependency order.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(k, node)| (NodeId(k as u32), node))
+    }
+}
+
+/// An arena of nodes in which equal nodes are one.
+#[derive(Debug, Default)]
+pub struct Nodes {
+    nodes: Vec<Node>,
+    ids: FxHashMap<Node, NodeId>,
+}
+
+impl Nodes {
+    /// The id of `node`, which is added if it is new.
+    pub fn intern(&mut self, node: Node) -> NodeId {
+        *self.ids.entry(node).or_insert_with_key(|node| {
+            self.nodes.push(node.clone());
+            NodeId(self.nodes.len() as u32 - 1)
+        })
+    }
+
+    /// The nodes, for [`Graph::nodes`].
+    pub fn finish(self) -> Vec<Node> {
+        self.nodes
+    }
+}
+
+impl std::ops::Index<NodeId> for Nodes {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}

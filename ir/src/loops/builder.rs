@@ -1,0 +1,328 @@
+//! Builds loop IR. Each pure instruction is folded, shared with its equals, hoisted out of the
+//! loops that it does not depend on and, given a target, rewritten until the target has it.
+
+use std::cell::{Ref, RefCell};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Carried, Control, Function, Handle, Index, Inst, Kind, Lane, Opcode, Region, Value};
+use crate::lanes::{Table, Val};
+use crate::range::Range;
+use crate::{Op, Scalar, Type, legalise};
+
+/// An operation as it is about to be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Query {
+    /// The operation.
+    pub op: Op,
+    /// The type of its last operand.
+    pub operand: Type,
+    /// The type of its result.
+    pub result: Type,
+    /// Whether the last operand is a constant. A constant shift count is below the width.
+    pub constant: bool,
+}
+
+/// Which operations a target has. [`legalise`] rewrites the others.
+pub trait Native {
+    /// Whether the target does this itself, with the bits of [`Op::evaluate`].
+    fn has(&self, query: Query) -> bool;
+}
+
+/// A function under construction.
+pub struct Builder<'t> {
+    state: RefCell<State>,
+    pub(super) target: Option<&'t dyn Native>,
+}
+
+#[derive(Default)]
+struct State {
+    function: Function,
+    facts: Vec<Facts>,
+    pure: FxHashMap<Inst, Value>,
+    /// The regions being built, outermost first.
+    open: Vec<Open>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Facts {
+    region: u32,
+    depth: u32,
+    /// Whether the value depends on the counter of a `Lanes` loop.
+    pub varies: bool,
+    pub range: Range,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    region: u32,
+    /// The least depth that work may be hoisted to: nothing leaves a rare path.
+    floor: u32,
+}
+
+impl State {
+    fn depth(&self) -> u32 {
+        self.open.len() as u32 - 1
+    }
+
+    /// Adds an instruction that belongs to the open region at `depth`, without listing it there.
+    fn define(&mut self, inst: Inst, depth: u32) -> Value {
+        let varies = inst.args.iter().any(|arg| self.facts[arg.index()].varies);
+        let range = match (inst.opcode, inst.kind) {
+            (Opcode::Constant(constant), _) => Range::of_constant(constant),
+            (_, Kind::Lanes(ty)) => Range::of_type(ty),
+            _ => Range::of_type(Type::I64),
+        };
+        self.facts.push(Facts { region: self.open[depth as usize].region, depth, varies, range });
+        self.function.insts.push(inst);
+        Value(self.function.insts.len() as u32 - 1)
+    }
+
+    fn append(&mut self, inst: Inst, depth: u32) -> Value {
+        let value = self.define(inst, depth);
+        self.function.regions[self.open[depth as usize].region as usize].body.push(value);
+        value
+    }
+
+    /// The least depth at which work on `args` may stand.
+    fn outermost_depth(&self, args: &[Value]) -> u32 {
+        let floor = self.open[self.depth() as usize].floor;
+        args.iter().map(|arg| self.facts[arg.index()].depth.max(floor)).max().unwrap_or(0)
+    }
+
+    fn is_in_lanes(&self) -> bool {
+        let counter = |open: &Open| self.function.regions[open.region as usize].counter;
+        self.open.iter().filter_map(counter).any(|counter| self.facts[counter.index()].varies)
+    }
+
+    fn is_visible(&self, value: Value) -> bool {
+        let facts = self.facts[value.index()];
+        self.open.get(facts.depth as usize).is_some_and(|open| open.region == facts.region)
+    }
+
+    fn placeholder(&mut self, opcode: Opcode, kind: Kind, varies: bool) -> Value {
+        let value = self.define(Inst { opcode, kind, args: SmallVec::new() }, self.depth());
+        self.facts[value.index()].varies = varies;
+        value
+    }
+}
+
+impl<'t> Builder<'t> {
+    /// Starts a function that uses only what `target` has, or any operation if there is none.
+    pub fn new(target: Option<&'t dyn Native>) -> Builder<'t> {
+        let mut state = State::default();
+        state.function.insts.reserve(128);
+        state.facts.reserve(128);
+        state.pure.reserve(100);
+        state.function.regions.push(Region::default());
+        state.open.push(Open { region: 0, floor: 0 });
+        Builder { state: RefCell::new(state), target }
+    }
+
+    /// Starts a rewritten copy of `source`, in which its tables and local memory keep their places.
+    pub fn rewriting(source: &Function, target: Option<&'t dyn Native>) -> Builder<'t> {
+        let mut builder = Builder::new(target);
+        let function = &mut builder.state.get_mut().function;
+        function.tables.clone_from(&source.tables);
+        function.local_bytes = source.local_bytes;
+        builder
+    }
+
+    /// The function, without the instructions that nothing needs.
+    pub fn finish(&self) -> Function {
+        let mut function = self.state.take().function;
+        function.prune();
+        function
+    }
+
+    /// The function so far.
+    pub fn function(&self) -> Ref<'_, Function> {
+        Ref::map(self.state.borrow(), |state| &state.function)
+    }
+
+    /// A pure instruction, placed as far out as its operands allow. A load counts as pure if
+    /// it is wanted as it was before the function stored anything.
+    pub fn pure(&self, opcode: Opcode, kind: Kind, args: &[Value]) -> Value {
+        let state = &mut *self.state.borrow_mut();
+        let inst = Inst { opcode, kind, args: SmallVec::from_slice(args) };
+        if let Some(&known) = state.pure.get(&inst).filter(|&&known| state.is_visible(known)) {
+            return known;
+        }
+        let value = state.append(inst.clone(), state.outermost_depth(args));
+        state.pure.insert(inst, value);
+        value
+    }
+
+    /// An instruction that stays where it is put.
+    pub fn pinned(&self, opcode: Opcode, kind: Kind, args: &[Value]) -> Value {
+        let state = &mut *self.state.borrow_mut();
+        state.append(Inst { opcode, kind, args: SmallVec::from_slice(args) }, state.depth())
+    }
+
+    /// Builds a region. `body` gets its counter, if it has one, and the carried values, and gives
+    /// their next values. Returns what they are afterwards.
+    pub fn region(
+        &self,
+        control: Control,
+        args: &[Value],
+        initial: &[Value],
+        body: impl FnOnce(Option<Value>, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let mut state = self.state.borrow_mut();
+        let region = state.function.regions.len() as u32;
+        state.function.regions.push(Region::default());
+        let outer = state.open[state.depth() as usize];
+        let floor = if control == Control::IfAny { state.depth() + 1 } else { outer.floor };
+        state.open.push(Open { region, floor });
+        // What a region carries may come to vary if the region is inside a `Lanes` loop.
+        let varies = control == Control::Lanes || state.is_in_lanes();
+        let counter = matches!(control, Control::For(_) | Control::Lanes)
+            .then(|| state.placeholder(Opcode::Parameter, Kind::Index, control == Control::Lanes));
+        state.function.regions[region as usize].counter = counter;
+        let kinds: SmallVec<[Kind; 8]> = initial.iter().map(|&x| state.function[x].kind).collect();
+        let parameters: Vec<Value> =
+            kinds.iter().map(|&kind| state.placeholder(Opcode::Parameter, kind, varies)).collect();
+        drop(state);
+
+        let next = body(counter, &parameters);
+
+        let mut state = self.state.borrow_mut();
+        state.open.pop();
+        let varies = state.is_in_lanes();
+        let results: Vec<Value> =
+            kinds.iter().map(|&kind| state.placeholder(Opcode::Result, kind, varies)).collect();
+        state.function.regions[region as usize].carried = (0..initial.len())
+            .map(|k| Carried {
+                initial: initial[k],
+                parameter: parameters[k],
+                next: next[k],
+                result: results[k],
+            })
+            .collect();
+        drop(state);
+        self.pinned(Opcode::Region(control, region), Kind::Effect, args);
+        results
+    }
+
+    /// A `For` or `Lanes` loop that carries values.
+    pub fn fold<'b>(
+        &'b self,
+        control: Control,
+        (start, end): (Index<'b>, Index<'b>),
+        initial: &[Value],
+        body: impl FnOnce(Index<'b>, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        self.region(control, &[start.value(), end.value()], initial, |counter, carried| {
+            body(self.index(counter.expect("the loop has a counter")), carried)
+        })
+    }
+
+    /// A `For` or `Lanes` loop that carries nothing.
+    pub fn each<'b>(
+        &'b self,
+        control: Control,
+        range: (Index<'b>, Index<'b>),
+        body: impl FnOnce(Index<'b>),
+    ) {
+        self.fold(control, range, &[], |counter, _| {
+            body(counter);
+            Vec::new()
+        });
+    }
+
+    /// A value with lanes, to compute with.
+    pub fn lane(&self, value: Value) -> Lane<'_> {
+        Val(Handle { builder: self, value })
+    }
+
+    /// An index, to compute with.
+    pub fn index(&self, value: Value) -> Index<'_> {
+        Index { builder: self, value }
+    }
+
+    /// A constant index.
+    pub fn integer(&self, value: i64) -> Index<'_> {
+        self.leaf(Opcode::Integer(value))
+    }
+
+    /// An index that has no operands.
+    pub fn leaf(&self, opcode: Opcode) -> Index<'_> {
+        self.index(self.pure(opcode, Kind::Index, &[]))
+    }
+
+    /// A constant in every lane.
+    pub fn constant(&self, value: Scalar) -> Lane<'_> {
+        self.lane(self.pure(Opcode::Constant(value), Kind::Lanes(value.ty()), &[]))
+    }
+
+    /// The address of `bytes` more bytes of the function's own memory.
+    pub fn local(&self, bytes: usize) -> Index<'_> {
+        let offset = self.function().local_bytes;
+        self.state.borrow_mut().function.local_bytes += bytes.next_multiple_of(64) as u32;
+        self.leaf(Opcode::Local(offset))
+    }
+
+    /// The place of `pattern` in [`Function::patterns`].
+    pub fn pattern(&self, pattern: Vec<u8>) -> u32 {
+        place_of(&mut self.state.borrow_mut().function.patterns, pattern)
+    }
+
+    /// The place of `table` in [`Function::tables`].
+    pub(super) fn table(&self, table: Table) -> u32 {
+        place_of(&mut self.state.borrow_mut().function.tables, table)
+    }
+
+    pub(super) fn facts(&self, value: Value) -> Facts {
+        self.state.borrow().facts[value.index()]
+    }
+
+    /// A lane-wise operation, folded and made legal.
+    pub fn apply(&self, op: Op, result: Type, args: &[Value]) -> Lane<'_> {
+        let operands: SmallVec<[Lane<'_>; 3]> = args.iter().map(|&arg| self.lane(arg)).collect();
+        let constants: Option<SmallVec<[Scalar; 3]>> =
+            operands.iter().map(|x| x.as_constant()).collect();
+        if let Some(constants) = constants {
+            return self.constant(op.evaluate(result, &constants));
+        }
+        let known: SmallVec<[_; 3]> = operands.iter().map(|x| (x.ty(), x.range())).collect();
+        let last = operands[operands.len() - 1];
+        let query =
+            Query { op, operand: last.ty(), result, constant: last.as_constant().is_some() };
+        let value = match legalise::simplify(op, result, &operands) {
+            Some(simpler) => simpler,
+            None if last.target_has(query) => {
+                self.lane(self.pure(Opcode::Apply(op), Kind::Lanes(result), args))
+            }
+            None => self.beside(args, || legalise::rewrite(op, result, &operands)),
+        };
+        // A rewritten operation keeps what is known of the original. That holds wherever the
+        // value is visible, since ranges never depend on a branch having been taken.
+        let learnt = Range::of_result(op, result, &known);
+        let range = &mut self.state.borrow_mut().facts[value.value().index()].range;
+        *range = Range {
+            min: range.min.max(learnt.min),
+            max: range.max.min(learnt.max),
+            nan: range.nan && learnt.nan,
+        };
+        value
+    }
+
+    /// Runs `build` as far out as `args` allow, so that its loops and rare paths are hoisted too.
+    fn beside<T>(&self, args: &[Value], build: impl FnOnce() -> T) -> T {
+        let mut state = self.state.borrow_mut();
+        let depth = state.outermost_depth(args);
+        let inner = state.open.split_off(depth as usize + 1);
+        drop(state);
+        let built = build();
+        self.state.borrow_mut().open.extend(inner);
+        built
+    }
+}
+
+fn place_of<T: PartialEq>(items: &mut Vec<T>, item: T) -> u32 {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    }) as u32
+}

@@ -1,0 +1,100 @@
+//! A compiled kernel as its caller sees it: what to pass, and which functions to call.
+//!
+//! The caller fills one 64-bit slot for each [`Argument`], allocates the scratch buffers, and runs
+//! the nests in order. A nest is a function over a box of its iteration space:
+//!
+//! ```c
+//! void nest(const uint64_t *arguments, const uint64_t (*ranges)[2], void *workspace);
+//! ```
+//!
+//! `ranges` holds a start and an end for each [`Axis`]. Disjoint boxes may run at the same time,
+//! each with a workspace of its own. An empty box is never run.
+
+use smallvec::SmallVec;
+
+use crate::graph::Dim;
+
+/// The alignment of scratch buffers and workspaces.
+pub const SCRATCH_ALIGNMENT: usize = 64;
+
+/// One slot of the block that every nest of a program reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Argument {
+    /// The address of the element of this operand whose indices are all 0.
+    Address(u32),
+    /// The bits of this scalar operand, zero-extended.
+    Value(u32),
+    /// An extent.
+    Extent(Dim),
+    /// A signed stride, in elements.
+    Stride {
+        /// The operand's place in the graph.
+        operand: u32,
+        /// The axis, counted from the operand's first.
+        axis: u8,
+    },
+    /// The address of this buffer of [`Interface::scratch`].
+    Scratch(u32),
+}
+
+/// A number that depends on the call's extents: `factor * product(dims)`, with the product of
+/// `blocked` counted in whole or partial blocks as one more factor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Size {
+    /// The constant factor.
+    pub factor: usize,
+    /// The extents that multiply it.
+    pub dims: SmallVec<[Dim; 4]>,
+    /// More extents, and the length of a block.
+    pub blocked: Option<(SmallVec<[Dim; 4]>, usize)>,
+}
+
+impl Size {
+    /// `factor` times the extents of `dims`.
+    pub fn product(factor: usize, dims: impl IntoIterator<Item = Dim>) -> Size {
+        Size { factor, dims: dims.into_iter().collect(), blocked: None }
+    }
+
+    /// The number, given each [`Dim`]'s extent. It saturates.
+    #[inline]
+    pub fn evaluate(&self, extents: &[usize]) -> usize {
+        let product = |dims: &[Dim], first: usize| {
+            dims.iter().fold(first, |size, dim| size.saturating_mul(extents[dim.0 as usize]))
+        };
+        let blocks =
+            self.blocked.as_ref().map_or(1, |(dims, length)| product(dims, 1).div_ceil(*length));
+        product(&self.dims, self.factor).saturating_mul(blocks)
+    }
+}
+
+/// One axis of a nest's iteration space.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// The whole range is from 0 to this.
+    pub extent: Size,
+    /// A range starts at a multiple of this.
+    pub grain: usize,
+}
+
+/// What the caller of one nest needs to know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Nest {
+    /// The iteration space, outermost first; splitting an outer axis is best. With no axes the
+    /// nest is called once.
+    pub axes: Vec<Axis>,
+    /// The bytes of workspace that each call needs.
+    pub workspace: Size,
+    /// Roughly how many picoseconds the whole nest takes on one core.
+    pub work: Size,
+}
+
+/// How to call a program.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Interface {
+    /// What each slot of the argument block holds.
+    pub arguments: Vec<Argument>,
+    /// The bytes of each buffer that passes values from one nest to a later one.
+    pub scratch: Vec<Size>,
+    /// The nests, in the order that they run.
+    pub nests: Vec<Nest>,
+}
