@@ -1,1 +1,5 @@
-//! Pipeline driver and back ends of lanefuse.
+//! The pipeline driver and the back ends of lanefuse.
+
+mod target;
+
+pub use target::{Stage, Target, TargetError, UnknownName};
