@@ -1,5 +1,6 @@
 //! The pipeline driver and the back ends of lanefuse.
 
+pub mod ptx;
 mod target;
 
 pub use target::{Stage, Target, TargetError, UnknownName};

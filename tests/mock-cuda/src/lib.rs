@@ -1,0 +1,154 @@
+//! A stand-in for NVIDIA's driver library, so that the CUDA launcher and the PTX that it loads can
+//! be tested without a GPU. It has one small device, on which everything happens at once.
+//!
+//! It checks bounds, alignment, barriers and that a context is current. It says nothing of speed,
+//! of the order between streams, or of where a real GPU departs from the PTX ISA.
+
+#![allow(non_snake_case, reason = "the driver's names")]
+
+mod compute;
+mod memory;
+mod parse;
+mod run;
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
+use std::slice;
+use std::sync::{Mutex, MutexGuard};
+
+use memory::Memory;
+use parse::{Entry, Module};
+
+/// A `CUresult`.
+type Status = u32;
+
+const SUCCESS: Status = 0;
+const INVALID_VALUE: Status = 1;
+const OUT_OF_MEMORY: Status = 2;
+const INVALID_DEVICE: Status = 101;
+const INVALID_CONTEXT: Status = 201;
+const NOT_FOUND: Status = 500;
+const ILLEGAL_ADDRESS: Status = 700;
+
+/// A context, a stream or an event, none of which has any state here.
+type Handle = usize;
+
+const HANDLE: Handle = 0x100;
+
+thread_local!(static CONTEXT: Cell<Handle> = const { Cell::new(0) });
+
+fn memory() -> MutexGuard<'static, Memory> {
+    static MEMORY: Mutex<Memory> = Mutex::new(Memory::new());
+    MEMORY.lock().expect("a panic here ends the process")
+}
+
+/// Exports functions that succeed unless they return early. Those marked `bound` need a context.
+macro_rules! driver {
+    ($($($bound:ident)? : $name:ident($($parameter:tt: $ty:ty),*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+        unsafe extern "C" fn $name($($parameter: $ty),*) -> Status {
+            if !stringify!($($bound)?).is_empty() && CONTEXT.get() == 0 {
+                return INVALID_CONTEXT;
+            }
+            // SAFETY: the caller's pointers are valid, as the driver API requires of them.
+            unsafe { $body };
+            SUCCESS
+        }
+    )*};
+}
+
+driver! {
+    : cuInit(_: u32) {}
+    : cuGetErrorString(status: Status, text: *mut *const c_char) {
+        *text = match status {
+            OUT_OF_MEMORY => c"out of memory".as_ptr(),
+            INVALID_DEVICE => c"invalid device ordinal".as_ptr(),
+            _ => c"refused by the mock driver".as_ptr(),
+        };
+    }
+    : cuDeviceGet(device: *mut i32, ordinal: i32) {
+        if ordinal != 0 {
+            return INVALID_DEVICE;
+        }
+        *device = 0;
+    }
+    : cuDeviceGetName(name: *mut c_char, _: i32, _: i32) { name.copy_from(c"mock".as_ptr(), 5) }
+    : cuDeviceGetAttribute(value: *mut i32, attribute: u32, _: i32) {
+        *value = match attribute {
+            16 => 1,   // multiprocessors
+            39 => 64,  // threads on each: few, so that small arrays already fill the device
+            75 => 7,   // major compute capability
+            76 => 0,   // minor compute capability
+            115 => 1,  // stream-ordered allocation
+            _ => return INVALID_VALUE,
+        };
+    }
+    : cuDevicePrimaryCtxRetain(context: *mut Handle, _: i32) { *context = HANDLE }
+    : cuDevicePrimaryCtxRelease_v2(_: i32) {}
+    : cuCtxGetCurrent(context: *mut Handle) { *context = CONTEXT.get() }
+    : cuCtxSetCurrent(context: Handle) { CONTEXT.set(context) }
+
+    bound: cuCtxSynchronize() {}
+    bound: cuStreamCreate(stream: *mut Handle, _: u32) { *stream = HANDLE }
+    : cuStreamDestroy_v2(_: Handle) {}
+    bound: cuStreamSynchronize(_: Handle) {}
+    bound: cuStreamWaitEvent(_: Handle, _: Handle, _: u32) {}
+    bound: cuEventCreate(event: *mut Handle, _: u32) { *event = HANDLE }
+    : cuEventDestroy_v2(_: Handle) {}
+    bound: cuEventRecord(_: Handle, _: Handle) {}
+    : cuEventSynchronize(_: Handle) {}
+    : cuEventElapsedTime(milliseconds: *mut f32, _: Handle, _: Handle) { *milliseconds = 10.0 }
+
+    bound: cuMemAllocAsync(address: *mut u64, bytes: usize, _: Handle) {
+        if bytes == 0 {
+            return INVALID_VALUE;
+        }
+        let Some(allocated) = memory().allocate(bytes) else { return OUT_OF_MEMORY };
+        *address = allocated;
+    }
+    bound: cuMemFreeAsync(address: u64, _: Handle) { memory().free(address) }
+    bound: cuMemsetD8Async(to: u64, byte: u8, bytes: usize, _: Handle) {
+        memory().bytes(to, bytes).fill(byte)
+    }
+    bound: cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, _: Handle) {
+        memory().bytes(to, bytes).copy_from_slice(slice::from_raw_parts(from, bytes))
+    }
+    bound: cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, _: Handle) {
+        to.copy_from(memory().bytes(from, bytes).as_ptr(), bytes)
+    }
+    bound: cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, _: Handle) {
+        let copy = memory().bytes(from, bytes).to_vec();
+        memory().bytes(to, bytes).copy_from_slice(&copy)
+    }
+
+    bound: cuModuleLoadData(module: *mut *mut Module, text: *const c_char) {
+        let text = CStr::from_ptr(text).to_string_lossy();
+        *module = Box::into_raw(Box::new(Module::parse(&text, &mut memory())));
+    }
+    bound: cuModuleUnload(module: *mut Module) {
+        Box::from_raw(module).tables.values().for_each(|&table| memory().free(table))
+    }
+    bound: cuModuleGetFunction(entry: *mut *const Entry, module: *const Module, name: *const c_char) {
+        let name = CStr::from_ptr(name).to_string_lossy();
+        let Some(found) = (*module).entries.get(&*name) else { return NOT_FOUND };
+        *entry = &raw const **found;
+    }
+    bound: cuLaunchKernel(
+        entry: *const Entry,
+        blocks: u32, _: u32, _: u32,
+        threads: u32, _: u32, _: u32,
+        shared_bytes: u32, _: Handle, parameters: *const *const u64, _: usize
+    ) {
+        let entry = &*entry;
+        if blocks == 0 || shared_bytes > 48 << 10 || entry.parameters * 8 > 4096 {
+            return INVALID_VALUE;
+        }
+        let parameters: Vec<u64> = (0..entry.parameters).map(|k| **parameters.add(k)).collect();
+        let mut kernel = run::Kernel { entry, parameters: &parameters, memory: &mut memory() };
+        if let Err(fault) = kernel.run(blocks, threads, shared_bytes) {
+            eprintln!("mock CUDA driver: {fault}");
+            return ILLEGAL_ADDRESS;
+        }
+    }
+}
