@@ -1,0 +1,105 @@
+//! Exponentials: `e^x = 2^n e^r`, where `n` is a multiple of a table's step and `r` is tiny.
+
+use std::f64::consts::LOG2_E;
+
+use super::coefficients::{EXP, EXP_PRECISE, EXP_STEP, EXP_STEP_ERROR, EXP2, EXPM1, LN_2};
+use super::float::{Number, Numbers, rounder};
+use crate::lanes::{Lanes, Val};
+
+/// Beyond this, `e^x` is infinite, and `e^-x` is zero even when multiplied by `x`.
+pub const EXP_LIMIT: Number = Number(112.0, 760.0);
+
+/// An exponent of two, rounded to a multiple of `2^-bits`.
+#[derive(Clone, Copy)]
+pub struct Exponent<L> {
+    /// The exponent plus a [`rounder`].
+    shifted: Val<L>,
+    pub value: Val<L>,
+}
+
+impl<L: Lanes> Exponent<L> {
+    fn from_shifted(shifted: Val<L>, bits: u32) -> Self {
+        Exponent { shifted, value: shifted - rounder(shifted.ty(), bits) }
+    }
+
+    /// The exponent of the power nearest to `e^x`.
+    pub fn nearest(x: Val<L>, bits: u32) -> Self {
+        Self::from_shifted(x.fma(LOG2_E, rounder(x.ty(), bits)), bits)
+    }
+
+    /// `x - self * log(2)`.
+    pub fn reduce(self, x: Val<L>) -> Val<L> {
+        self.value.fnma(LN_2.part(1), self.value.fnma(LN_2.part(0), x))
+    }
+
+    /// `y * 2^floor(self)`, rounded once.
+    pub fn scale(self, y: Val<L>) -> Val<L> {
+        y.scale(self.value)
+    }
+}
+
+/// An exponential before it is scaled, when it can neither overflow nor underflow.
+pub struct Unscaled<L> {
+    /// From a little under 1 to 2.
+    pub fraction: Val<L>,
+    pub exponent: Exponent<L>,
+}
+
+impl<L: Lanes> Unscaled<L> {
+    fn new(exponent: Exponent<L>, r: Val<L>, series: Numbers) -> Self {
+        let step = EXP_STEP.at(exponent.shifted);
+        Unscaled { fraction: (step * r).fma(series.of(r), step), exponent }
+    }
+
+    /// `e^x`, for `x` within [`EXP_LIMIT`].
+    pub fn exp(x: Val<L>) -> Self {
+        let exponent = Exponent::nearest(x, step_bits(x));
+        Self::new(exponent, exponent.reduce(x), EXP)
+    }
+
+    /// `e^(head + tail)` with little more error than its last rounding. `sum` is near that sum.
+    pub fn exp_of_sum(head: Val<L>, tail: Val<L>, sum: Val<L>) -> Self {
+        let exponent = Exponent::nearest(sum, step_bits(sum));
+        let tail = exponent.value.fnma(LN_2.part(1), tail + EXP_STEP_ERROR.at(exponent.shifted));
+        Self::new(exponent, exponent.value.fnma(LN_2.part(0), head) + tail, EXP_PRECISE)
+    }
+
+    pub fn scaled(self) -> Val<L> {
+        self.exponent.scale(self.fraction)
+    }
+}
+
+fn step_bits<L: Lanes>(x: Val<L>) -> u32 {
+    EXP_STEP.table(x.ty()).entries().ilog2()
+}
+
+/// `e^x`.
+pub fn exp<L: Lanes>(x: Val<L>) -> Val<L> {
+    Unscaled::exp(x.at_most(EXP_LIMIT).at_least(EXP_LIMIT.times(-1.0))).scaled()
+}
+
+/// `2^x`; exact for whole `x`.
+pub fn exp2<L: Lanes>(x: Val<L>) -> Val<L> {
+    let limit = Number(160.0, 1100.0);
+    let x = x.at_most(limit).at_least(limit.times(-1.0));
+    let exponent = Exponent::from_shifted(x + rounder(x.ty(), step_bits(x)), step_bits(x));
+    Unscaled::new(exponent, x - exponent.value, EXP2).scaled()
+}
+
+/// `e^x - 1`, as `2^n (expm1(r) + 1 - 2^-n)`.
+pub fn expm1<L: Lanes>(x: Val<L>) -> Val<L> {
+    let tame = x.at_most(EXP_LIMIT).at_least(Number(-18.0, -38.0));
+    let exponent = Exponent::nearest(tame, 0);
+    let r = exponent.reduce(tame);
+    let small = (r * r).fma(EXPM1.of(r), r);
+    let offset = x.splat(1.0) - vanishing_power(exponent.value, -1.0);
+    exponent.scale(small + offset).copysign(x)
+}
+
+/// `2^(factor * n)` for a whole `n` and a factor of -1 or -2, or merely a negligible number once
+/// that is one.
+pub fn vanishing_power<L: Lanes>(n: Val<L>, factor: f64) -> Val<L> {
+    let ty = n.ty();
+    let biased = n.lesser(60.0).fma(factor, rounder(ty, 0) + f64::from(ty.exponent_bias()));
+    (biased.to_bits() << ty.fraction_bits()).bitcast(ty)
+}

@@ -1,0 +1,143 @@
+//! What lets one routine serve `f32` and `f64`: paired constants, polynomials and exact steps.
+
+use crate::Type;
+use crate::lanes::{Lanes, Operand, Table, Val};
+
+/// A constant that differs by type: for `f32`, then for `f64`.
+#[derive(Clone, Copy)]
+pub struct Number(pub f64, pub f64);
+
+impl Number {
+    pub fn of(self, ty: Type) -> f64 {
+        if ty == Type::F32 { self.0 } else { self.1 }
+    }
+
+    pub fn times(self, factor: f64) -> Number {
+        Number(self.0 * factor, self.1 * factor)
+    }
+}
+
+impl<L: Lanes> Operand<L> for Number {
+    fn beside(self, sibling: Val<L>) -> Val<L> {
+        sibling.splat(self.of(sibling.ty()))
+    }
+}
+
+/// A table, or the coefficients of a polynomial from the lowest power up.
+#[derive(Clone, Copy)]
+pub struct Numbers {
+    pub f32: &'static [f32],
+    pub f64: &'static [f64],
+}
+
+impl Numbers {
+    pub fn table(self, ty: Type) -> Table {
+        if ty == Type::F32 { Table::F32(self.f32) } else { Table::F64(self.f64) }
+    }
+
+    pub fn part(self, k: usize) -> Number {
+        Number(self.f32[k].into(), self.f64[k])
+    }
+
+    /// The entry that the low bits of `index` choose.
+    pub fn at<L: Lanes>(self, index: Val<L>) -> Val<L> {
+        let ty = if index.ty().bytes() == 4 { Type::F32 } else { Type::F64 };
+        index.to_bits().lookup(self.table(ty))
+    }
+
+    /// The polynomial at `x`.
+    pub fn of<L: Lanes>(self, x: Val<L>) -> Val<L> {
+        let table = self.table(x.ty());
+        horner(x, (0..table.entries() as u64).map(|k| x.constant(table.get(k))))
+    }
+}
+
+/// A function from 0 to `limit`, as a different polynomial around each of several centres.
+pub struct Pieces {
+    pub limit: Number,
+    /// What an argument is multiplied by on the way to its piece's index.
+    pub density: Number,
+    pub centres: Numbers,
+    /// The function at each centre; the centres are chosen so that these are all but exact.
+    pub values: Numbers,
+    /// A table for each power.
+    pub slopes_f32: &'static [&'static [f32]],
+    pub slopes_f64: &'static [&'static [f64]],
+}
+
+impl Pieces {
+    /// The polynomial of piece `index`, at a distance `t` from its centre.
+    pub fn slope<L: Lanes>(&self, index: Val<L>, t: Val<L>) -> Val<L> {
+        let index = index.to_bits();
+        if t.ty() == Type::F32 {
+            horner(t, self.slopes_f32.iter().map(|&power| index.lookup(Table::F32(power))))
+        } else {
+            horner(t, self.slopes_f64.iter().map(|&power| index.lookup(Table::F64(power))))
+        }
+    }
+}
+
+fn horner<L: Lanes>(x: Val<L>, coefficients: impl DoubleEndedIterator<Item = Val<L>>) -> Val<L> {
+    coefficients.rev().reduce(|sum, next| sum.fma(x, next)).expect("a polynomial has a term")
+}
+
+/// `r + r^3 P(r^2)`.
+pub fn odd_series<L: Lanes>(r: Val<L>, series: Numbers) -> Val<L> {
+    let square = r * r;
+    (square * r).fma(series.of(square), r)
+}
+
+/// A number whose last bit is worth `2^-bits`. Adding it to a far smaller one rounds that to such
+/// a multiple, and leaves the count of them, in two's complement, in the sum's low bits.
+pub fn rounder(ty: Type, bits: u32) -> f64 {
+    (3u64 << (ty.fraction_bits() - bits - 1)) as f64
+}
+
+/// `2^exponent`, for the exponent of a normal `f64`.
+pub const fn two_to(exponent: i32) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+impl<L: Lanes> Val<L> {
+    /// No more than `limit`; NaN stays NaN.
+    pub(super) fn at_most(self, limit: Number) -> Self {
+        if self.range().max <= limit.of(self.ty()) { self } else { self.splat(limit).lesser(self) }
+    }
+
+    /// No less than `limit`; NaN stays NaN.
+    pub(super) fn at_least(self, limit: Number) -> Self {
+        if self.range().min >= limit.of(self.ty()) { self } else { self.splat(limit).greater(self) }
+    }
+
+    /// Whether the sign bit is set.
+    pub(super) fn has_sign_bit(self) -> Self {
+        self.bitcast(self.ty().signed()).lt(0)
+    }
+
+    /// Negated where the top bit of `bits` is set and the others are clear.
+    pub(super) fn flip_sign(self, bits: Self) -> Self {
+        self ^ bits
+    }
+
+    /// The sign bit alone, as an unsigned integer.
+    pub(super) fn sign_bit(self) -> Self {
+        self.to_bits() & (1u64 << (self.ty().bits() - 1))
+    }
+
+    /// The lowest bit, moved to the place of the sign.
+    pub(super) fn parity(self) -> Self {
+        self.to_bits() << (self.ty().bits() - 1)
+    }
+
+    /// The rounded sum and its error; `self` is zero or has no smaller an exponent than `small`.
+    pub(super) fn add_exactly(self, small: Self) -> (Self, Self) {
+        let sum = self + small;
+        (sum, (self - sum) + small)
+    }
+
+    /// The rounded product and its error.
+    pub(super) fn multiply_exactly(self, other: Self) -> (Self, Self) {
+        let product = self * other;
+        (product, self.fms(other, product))
+    }
+}

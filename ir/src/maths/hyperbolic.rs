@@ -1,0 +1,93 @@
+//! The hyperbolic functions and their inverses.
+
+use std::f64::consts::LOG2_E;
+
+use super::coefficients::{COSH, COTH, LN_2, SINH};
+use super::exp::{EXP_LIMIT, Exponent, vanishing_power};
+use super::float::{Number, rounder};
+use super::log::corrected_log;
+use crate::Type;
+use crate::lanes::{Lanes, Val};
+
+/// `(e^a + sign e^-a) / 2` for `a = |x| = n log(2) + r`, by the addition theorem.
+fn half_sum<L: Lanes>(x: Val<L>, sign: f64) -> Val<L> {
+    let a = x.abs().at_most(EXP_LIMIT);
+    let exponent = Exponent::nearest(a, 0);
+    let r = exponent.reduce(a);
+    let square = r * r;
+    let mirror = vanishing_power(exponent.value, -2.0);
+    let (even, odd) = (mirror.fma(sign, 1.0), mirror.fnma(sign, 1.0));
+    let curve = square * (odd * r).fma(SINH.of(square), even * COSH.of(square));
+    exponent.scale((even + odd.fma(r, curve)) * 0.5)
+}
+
+/// The hyperbolic sine.
+pub fn sinh<L: Lanes>(x: Val<L>) -> Val<L> {
+    half_sum(x, -1.0).copysign(x)
+}
+
+/// The hyperbolic cosine.
+pub fn cosh<L: Lanes>(x: Val<L>) -> Val<L> {
+    half_sum(x, 1.0)
+}
+
+/// The hyperbolic tangent; never beyond 1.
+///
+/// With `|x| = n log(2)/2 + r` and `c = r coth(r)`, `e^2r` is `(c + r) / (c - r)`. That division
+/// and the tangent's own become one, and `c` needs few terms because it is even.
+pub fn tanh<L: Lanes>(x: Val<L>) -> Val<L> {
+    let ty = x.ty();
+    let a = x.abs().at_most(Number(10.0, 20.0));
+    // The low bits become the exponent field of `2^(n - 1)`.
+    let shift = rounder(ty, 0) + f64::from(ty.exponent_bias() - 1);
+    let shifted = match ty {
+        Type::F32 => a.fma(2.0 * LOG2_E, shift),
+        // Leaning to a positive `r` lessens the cancellation, in a type too wide to try in full.
+        _ => a.fms(2.0 * LOG2_E, 0.25) + shift,
+    };
+    // One part of log(2) will do: the result flattens faster than the error grows.
+    let r = (shifted - shift).fnma(LN_2.part(0).times(0.5), a);
+    let square = r * r;
+    let c = square.fma(COTH.of(square), 1.0);
+    let growth = (shifted.to_bits() << ty.fraction_bits()).bitcast(ty) - 0.5;
+    let sum = c + r;
+    (growth.fma(sum, r) / growth.fma(sum, c)).copysign(x)
+}
+
+/// Beyond this, 1 is lost beside a square.
+const LARGE: Number = Number(1e5, 1e10);
+
+/// `log(a + sqrt(a^2 + sign))`.
+fn area<L: Lanes>(a: Val<L>, sign: f64) -> Val<L> {
+    let is_large = a.gt(LARGE);
+    let square = a.fma(a, sign);
+    let root = square.sqrt();
+    let (residual, (sum, sum_error)) = if sign > 0.0 {
+        (a.fms(a, root.fms(root, 1.0)), root.add_exactly(a))
+    } else {
+        (root.fnma(root, square), a.add_exactly(root))
+    };
+    // The root's own error is `residual / (2 root)`; the floor spares `acosh(1)` from 0/0.
+    let twice = (root + root).greater(1e-10);
+    let correction = is_large.select(a.splat(0.0), sum_error.fma(twice, residual) / (twice * sum));
+    corrected_log(is_large.select(a, sum), correction, Some(is_large))
+}
+
+/// The inverse hyperbolic sine.
+pub fn asinh<L: Lanes>(x: Val<L>) -> Val<L> {
+    area(x.abs(), 1.0).copysign(x)
+}
+
+/// The inverse hyperbolic cosine.
+pub fn acosh<L: Lanes>(x: Val<L>) -> Val<L> {
+    // Anything below 1 becomes a number whose root is NaN.
+    area(x.at_least(Number(0.0, 0.0)), -1.0)
+}
+
+/// The inverse hyperbolic tangent, as `log((1 + a) / (1 - a)) / 2`.
+pub fn atanh<L: Lanes>(x: Val<L>) -> Val<L> {
+    let (a, one) = (x.abs(), x.splat(1.0));
+    let ratio = (one + a) / (one - a);
+    let residual = ratio.fma(a, one - ratio) + a;
+    (corrected_log(ratio, residual / (one + a), None) * 0.5).copysign(x)
+}

@@ -1,0 +1,59 @@
+//! Logarithms: `x = 2^t (1 + r)`, where `t` is an exponent plus a table's step and `r` is small.
+
+use std::f64::consts::{LOG2_E, LOG10_E};
+
+use super::coefficients::{LN_2, LOG, LOG_INVERSE, LOG_STEP, LOG2, LOG10, LOG10_2};
+use super::float::{Number, Numbers, rounder, two_to};
+use crate::lanes::{Lanes, Val};
+
+/// The index of the entry of `inverses` for a mantissa, and `mantissa * inverse - 1`.
+///
+/// The first inverse is 1 and the last 1/2, so nothing cancels on either side of a power of two.
+pub fn reduce_mantissa<L: Lanes>(mantissa: Val<L>, inverses: Numbers) -> (Val<L>, Val<L>) {
+    let ty = mantissa.ty();
+    let last = inverses.table(ty).entries() as f64 - 1.0;
+    let index = mantissa.fma(last, rounder(ty, 0) - last);
+    (index, mantissa.fms(inverses.at(index), 1.0))
+}
+
+/// `t` and `r`. `t` is exact, and stands for the whole logarithm when that is not finite.
+fn reduce<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
+    let exponent = x.lt(0.0).select(x.splat(f64::NAN), x.exponent());
+    let (index, r) = reduce_mantissa(x.mantissa(), LOG_INVERSE);
+    (exponent + LOG_STEP.at(index), r)
+}
+
+/// The natural logarithm.
+pub fn log<L: Lanes>(x: Val<L>) -> Val<L> {
+    let (t, r) = reduce(x);
+    t.fma(LN_2.part(0), (r * r).fma(LOG.of(r), r))
+}
+
+/// The logarithm to base 2; exact for powers of two.
+pub fn log2<L: Lanes>(x: Val<L>) -> Val<L> {
+    let (t, r) = reduce(x);
+    t + r.fma(LOG2_E, r * r * LOG2.of(r))
+}
+
+/// The logarithm to base 10; exact for powers of ten.
+pub fn log10<L: Lanes>(x: Val<L>) -> Val<L> {
+    let (t, r) = reduce(x);
+    let small = (r * r).fma(LOG10.of(r), t * LOG10_2.part(1));
+    t.fma(LOG10_2.part(0), r.fma(LOG10_E, small))
+}
+
+/// `log(x) + correction`, plus `log(2)` where `doubled` holds. The correction makes up for the
+/// rounding of `x`, and may be anything where the logarithm is not finite.
+pub fn corrected_log<L: Lanes>(x: Val<L>, correction: Val<L>, doubled: Option<Val<L>>) -> Val<L> {
+    let bound = Number(two_to(-21), two_to(-50));
+    let correction = correction.lesser(bound).greater(bound.times(-1.0));
+    let (t, r) = reduce(x);
+    let t = doubled.map_or(t, |doubled| doubled.select(t + 1.0, t));
+    t.fma(LN_2.part(0), r + (r * r).fma(LOG.of(r), correction))
+}
+
+/// `log(1 + x)`.
+pub fn log1p<L: Lanes>(x: Val<L>) -> Val<L> {
+    let sum = x + 1.0;
+    corrected_log(sum, (x - (sum - 1.0)) / sum, None).copysign(x)
+}

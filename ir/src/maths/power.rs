@@ -1,0 +1,81 @@
+//! Powers and roots.
+
+use super::coefficients::{
+    CBRT, CBRT_STEP, POW_INVERSE, POW_LN_2, POW_LOG, POW_LOG_HEAD, POW_LOG_TAIL,
+};
+use super::exp::{EXP_LIMIT, Unscaled};
+use super::float::{Number, rounder, two_to};
+use super::log::reduce_mantissa;
+use crate::lanes::{Lanes, Val};
+
+/// `log(|x|)` as a rounded value and its error, about ten bits better than the type. NaN for zero
+/// and the infinities.
+fn long_log<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
+    let exponent = x.exponent();
+    let (index, r) = reduce_mantissa(x.mantissa(), POW_INVERSE);
+    let coarse = exponent.fma(POW_LN_2.part(0), POW_LOG_HEAD.at(index));
+    let coarse_error = exponent.fma(POW_LN_2.part(1), POW_LOG_TAIL.at(index));
+    let half = r * 0.5;
+    let quadratic = half.fnma(r, r);
+    let quadratic_error = half.fnma(r, r - quadratic);
+    let (head, head_error) = coarse.add_exactly(quadratic);
+    let errors = coarse_error + quadratic_error + head_error;
+    head.add_exactly((r * r * r).fma(POW_LOG.of(r), errors))
+}
+
+/// `x^y`, as `exp(y log(x))` in twice the precision.
+pub fn pow<L: Lanes>(x: Val<L>, y: Val<L>) -> Val<L> {
+    let (log, log_error) = long_log(x);
+    let (head, head_error) = y.multiply_exactly(log);
+    let usual = Unscaled::exp_of_sum(head, y.fma(log_error, head_error), head).scaled();
+    let in_range = head.abs().lt(EXP_LIMIT);
+    let [power] = (!(in_range & x.gt(0.0))).patch([usual], || {
+        let (base, infinity, nan) = (x.abs(), x.splat(f64::INFINITY), x.splat(f64::NAN));
+        // Positive if the power grows, negative if it shrinks, and NaN if an operand is.
+        let trend = (base - 1.0) * y;
+        let extreme = trend.gt(0.0).select(infinity, trend.lt(0.0).select(x.splat(0.0), nan));
+        let is_one = y.eq(0.0) | x.eq(1.0) | (base.eq(1.0) & y.is_inf());
+        let size = in_range.select(usual, is_one.select(x.splat(1.0), extreme));
+        let (is_whole, half) = (y.trunc().eq(y), y * 0.5);
+        let signed = (is_whole & half.trunc().ne(half)).select(size.copysign(x), size);
+        [(x.lt(0.0) & x.is_finite() & !is_whole).select(nan, signed)]
+    });
+    power
+}
+
+/// `1 / sqrt(x)`.
+pub fn rsqrt<L: Lanes>(x: Val<L>) -> Val<L> {
+    x.splat(1.0) / x.sqrt()
+}
+
+/// The cube root, by one step of Halley's method; exact for cubes.
+pub fn cbrt<L: Lanes>(x: Val<L>) -> Val<L> {
+    let shift = rounder(x.ty(), 0);
+    let (exponent, mantissa) = (x.exponent(), x.mantissa());
+    let third = (exponent - 1.0).fma(1.0 / 3.0, shift) - shift;
+    let rest = third.fnma(3.0, exponent);
+    let cube = mantissa.scale(rest.greater(0.0).lesser(2.0));
+    let guess = CBRT.of(mantissa) * CBRT_STEP.at(rest + shift);
+    let excess = (guess * guess).fms(guess, cube);
+    let root = guess.fnma(excess / cube.fma(3.0, excess + excess), guess);
+    let third = third.greater(Number(-50.0, -360.0)).lesser(Number(50.0, 360.0));
+    exponent.is_finite().select(root.scale(third).copysign(x), x)
+}
+
+/// `sqrt(a^2 + b^2)`.
+pub fn hypot<L: Lanes>(a: Val<L>, b: Val<L>) -> Val<L> {
+    let (a, b) = (a.abs(), b.abs());
+    // Between them these keep a NaN from either side.
+    let (long, short) = (a.greater(b), b.lesser(a));
+    let length = |long: Val<L>, short: Val<L>| long.fma(long, short * short).sqrt();
+    let (high, low) = (Number(two_to(62), two_to(510)), Number(two_to(-50), two_to(-480)));
+    let is_huge = a.gt(high) | b.gt(high);
+    let is_tiny = long.lt(low) & long.gt(0.0);
+    let [length] = (is_huge | is_tiny).patch([length(long, short)], || {
+        let (up, down) = (Number(two_to(90), two_to(600)), Number(two_to(-90), two_to(-600)));
+        let factor = is_huge.select(a.splat(down), up);
+        let scaled = length(long * factor, short * factor) / factor;
+        [(a.is_inf() | b.is_inf()).select(a.splat(f64::INFINITY), scaled)]
+    });
+    length
+}

@@ -1,0 +1,136 @@
+//! The sine, cosine and tangent.
+
+use std::f64::consts::FRAC_1_PI;
+
+use super::coefficients::{COS_TURNS, INVERSE_PI_32, INVERSE_PI_64, PI, SIN, SIN_TURNS, TAN};
+use super::float::{Number, rounder, two_to};
+use crate::Type;
+use crate::lanes::{Lanes, Table, Val};
+
+/// Up to here three parts of pi reduce an angle well enough.
+const MODERATE: Number = Number(two_to(17), two_to(40));
+
+/// The multiples of pi that an angle is measured from.
+#[derive(Clone, Copy, PartialEq)]
+enum Grid {
+    /// `n pi`.
+    Whole,
+    /// `(n - 1/2) pi`.
+    Offset,
+    /// `n pi/2`.
+    Halves,
+}
+
+impl Grid {
+    fn spacing(self) -> f64 {
+        if self == Grid::Halves { 0.5 } else { 1.0 }
+    }
+}
+
+/// The distance from the nearest point of `grid` to `x`, and the parity of its `n` as a sign bit.
+fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
+    let shift = rounder(x.ty(), 0);
+    let (shifted, n) = if grid == Grid::Offset {
+        let shifted = x.fma(FRAC_1_PI, 0.5) + shift;
+        (shifted, shifted - shift - 0.5)
+    } else {
+        let shifted = x.fma(FRAC_1_PI / grid.spacing(), shift);
+        (shifted, shifted - shift)
+    };
+    // The first step is exact. Where a part is negative, `-n` stands in so that -0 survives.
+    let r = (0..3).fold(x, |r, k| match PI.part(k).times(grid.spacing()) {
+        part if part.of(x.ty()) > 0.0 || grid == Grid::Offset => n.fnma(part, r),
+        part => (x.splat(shift) - shifted).fnma(part.times(-1.0), r),
+    });
+    let usual = [r, shifted.parity()];
+    if x.range().min >= -MODERATE.of(x.ty()) && x.range().max <= MODERATE.of(x.ty()) {
+        return usual;
+    }
+    x.abs().gt(MODERATE).patch(usual, || reduce_huge(x, grid))
+}
+
+/// `|x| / (spacing pi)` modulo 2 in fixed point, as a high and a low word: the method of Payne and
+/// Hanek, which multiplies the significand by just those bits of 1/pi that matter.
+fn half_turns<L: Lanes>(x: Val<L>, grid: Grid) -> (Val<L>, Val<L>) {
+    let (ty, bits) = (x.ty(), x.abs().to_bits());
+    let (width, fraction) = (ty.bits(), ty.fraction_bits());
+    let table = if ty == Type::F32 { Table::U32(INVERSE_PI_32) } else { Table::U64(INVERSE_PI_64) };
+    let significand = bits & ((1u64 << fraction) - 1) | 1u64 << fraction;
+    // The place in the table of the bit whose product with the significand's last is worth 1.
+    let skipped = (2 * width - fraction - u32::from(grid != Grid::Halves)) as i32;
+    let place = (bits >> fraction) + (skipped - ty.exponent_bias());
+    let (first, left) = (place >> width.ilog2(), place & (width - 1));
+    let right = left.splat(width) - left;
+    let words = [first, first + 1, first + 2, first + 3].map(|index| index.lookup(table));
+    let [w0, w1, w2] = [0, 1, 2].map(|k| words[k] << left | words[k + 1] >> right);
+    let carried = significand.mul_high(w2);
+    let low = significand * w1 + carried;
+    let high = significand * w0 + significand.mul_high(w1);
+    (low.lt(carried).select(high + 1, high), low)
+}
+
+/// [`reduce`] for any angle beyond [`MODERATE`].
+fn reduce_huge<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
+    let ty = x.ty();
+    let (width, fraction) = (ty.bits(), ty.fraction_bits());
+    let (high, low) = half_turns(x, grid);
+    // Adding a half makes the top bit the parity of `n`, and the others the distance plus a half.
+    let high = high + (1u64 << (width - if grid == Grid::Offset { 1 } else { 2 }));
+    let spare = width - 1 - fraction;
+    // The low bits of `field`, as the fraction of a float of the given weight.
+    let digits = |field: Val<L>, weight: f64, less: f64| {
+        let unit = x.splat(weight);
+        (unit | field & ((1u64 << fraction) - 1)) - weight * less
+    };
+    let step = two_to(-(fraction as i32));
+    let top = digits(high >> spare, 1.0, 1.5);
+    let middle = digits(high << (fraction - spare) | low >> (2 * spare + 1), step, 1.0);
+    let bottom = digits(low << (fraction - 2 * spare - 1), step * step, 1.0);
+    let (head, error) = top.add_exactly(middle);
+    let [pi, pi_error] = [0, 1].map(|k| PI.part(k).times(grid.spacing()));
+    let r = head.fma(pi, (error + bottom).fma(pi, head * pi_error));
+    let r = x.fma(0.0, r);
+    [if grid == Grid::Offset { r } else { r.flip_sign(x.sign_bit()) }, high.sign_bit()]
+}
+
+/// `r + r^3 P(r^2)` with the sign of a zero kept, for a series that starts below zero.
+fn sine<L: Lanes>([r, parity]: [Val<L>; 2]) -> Val<L> {
+    let r = r.flip_sign(parity);
+    let square = r * r;
+    // Adding zero turns a cube of -0 into +0, whose negative multiple leaves `r` as it is.
+    let sine = square.fma(r, 0.0).fma(SIN.of(square), r);
+    sine.at_most(Number(1.0, 1.0)).at_least(Number(-1.0, -1.0))
+}
+
+/// The sine; never beyond 1.
+pub fn sin<L: Lanes>(x: Val<L>) -> Val<L> {
+    sine(reduce(x, Grid::Whole))
+}
+
+/// The cosine; never beyond 1.
+pub fn cos<L: Lanes>(x: Val<L>) -> Val<L> {
+    sine(reduce(x.abs(), Grid::Offset))
+}
+
+/// The tangent.
+pub fn tan<L: Lanes>(x: Val<L>) -> Val<L> {
+    let [r, parity] = reduce(x, Grid::Halves);
+    let tangent = super::float::odd_series(r, TAN);
+    parity.has_sign_bit().select(x.splat(-1.0) / tangent, tangent)
+}
+
+/// The sine and cosine of `2 pi u`, for an `f32` or `f64` from 0 to 1, within 2.5 ULP.
+pub fn sin_cos_turns<L: Lanes>(u: Val<L>) -> (Val<L>, Val<L>) {
+    let shift = rounder(u.ty(), 2);
+    let quarters = u + shift;
+    let r = u - (quarters - shift);
+    let square = r * r;
+    let (sine, cosine) = (r * SIN_TURNS.of(square), square.fma(COS_TURNS.of(square), 1.0));
+    let odd = quarters.parity();
+    let second_half = (quarters.to_bits() << (u.ty().bits() - 2)).sign_bit();
+    let swapped = odd.has_sign_bit();
+    (
+        swapped.select(cosine, sine).flip_sign(second_half),
+        swapped.select(sine, cosine).flip_sign(second_half ^ odd),
+    )
+}

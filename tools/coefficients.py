@@ -1,0 +1,519 @@
+"""Writes the constants of the maths library to ir/src/maths/coefficients.rs.
+
+Needs mpmath and rustfmt. Run `python tools/coefficients.py`, then the accuracy tool.
+Each function below makes the Rust constant of the same name, for one format.
+"""
+
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from mpmath import mp  # type: ignore[import-untyped]
+from remez import FORMATS, Fit, Format, Function, Real, fit, to_multiple
+
+OUTPUT = Path(__file__).parent.parent / "ir/src/maths/coefficients.rs"
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """A function as `value + t * slope(t)` with `t = x - centre`, piece by piece."""
+
+    limit: Real
+    density: Real
+    centres: list[Real]
+    values: list[Real]
+    slopes: list[Fit]
+
+
+Maker = Callable[[Format], list[Real] | Fit | Pieces]
+M = TypeVar("M", bound=Maker)
+CONSTANTS: list[Maker] = []
+
+
+def constant(maker: M) -> M:
+    """Registers a constant; its docstring becomes the doc comment."""
+    CONSTANTS.append(maker)
+    return maker
+
+
+def around_zero(reach: Real) -> tuple[Real, Real]:
+    """An interval with a margin for a reduction that rounds the wrong way."""
+    return -reach * 1.001, reach * 1.002
+
+
+def odd_series(form: Format, terms: int, reach: Real, function: Function) -> Fit:
+    """P in `function(r) = r + r^3 P(r^2)`."""
+    return fit(
+        form,
+        terms,
+        (0, reach**2),
+        lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z * mp.sqrt(z) / function(mp.sqrt(z)),
+        refit=True,
+    )
+
+
+def even_series(form: Format, terms: int, reach: Real, function: Function) -> Fit:
+    """P in `function(r) = 1 + r^2 P(r^2)`."""
+    return fit(
+        form,
+        terms,
+        (0, reach**2),
+        lambda z: (function(mp.sqrt(z)) - 1) / z,
+        lambda z: z / function(mp.sqrt(z)),
+        refit=True,
+    )
+
+
+# Exponentials
+
+
+def exp_steps(form: Format) -> list[Real]:
+    """The powers of two that the exponential's table holds."""
+    count = form.pick(8, 16)
+    return [mp.mpf(2) ** (mp.mpf(j) / count) for j in range(count)]
+
+
+def exp_series(form: Format, terms: int, log_base: Real) -> Fit:
+    """P in `base^r = 1 + r P(r)`, within half a step of zero."""
+    return fit(
+        form,
+        terms,
+        around_zero(mp.ln2 / log_base / len(exp_steps(form)) / 2),
+        lambda r: mp.expm1(r * log_base) / r,
+        lambda r: r / mp.exp(r * log_base),
+    )
+
+
+@constant
+def ln_2(form: Format) -> list[Real]:
+    """Parts that add up to `log(2)`."""
+    return form.parts(mp.ln2, 2)
+
+
+@constant
+def exp_step(form: Format) -> list[Real]:
+    """`2^(j/N)` for each `j` below the length `N`."""
+    return [form.round(step) for step in exp_steps(form)]
+
+
+@constant
+def exp_step_error(form: Format) -> list[Real]:
+    """The logarithm of each step over its rounded value."""
+    return [form.round(mp.log(step / form.round(step))) for step in exp_steps(form)]
+
+
+@constant
+def exp(form: Format) -> Fit:
+    """`exp(r) = 1 + r P(r)` within half a step."""
+    return exp_series(form, form.pick(3, 6), 1)
+
+
+@constant
+def exp_precise(form: Format) -> Fit:
+    """The same, with an error far below one rounding."""
+    return exp_series(form, form.pick(4, 7), 1)
+
+
+@constant
+def exp2(form: Format) -> Fit:
+    """`2^r = 1 + r P(r)` within half a step."""
+    return exp_series(form, form.pick(3, 6), mp.ln2)
+
+
+@constant
+def expm1(form: Format) -> Fit:
+    """`expm1(r) = r + r^2 P(r)` for `|r| <= log(2)/2`."""
+    return fit(
+        form,
+        form.pick(5, 11),
+        around_zero(mp.ln2 / 2),
+        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r: r**2 / mp.expm1(r),
+    )
+
+
+@constant
+def sinh(form: Format) -> Fit:
+    """`sinh(r) = r + r^3 P(r^2)` for `|r| <= log(2)/2`."""
+    return odd_series(form, form.pick(2, 5), 0.347, mp.sinh)
+
+
+@constant
+def cosh(form: Format) -> Fit:
+    """`cosh(r) = 1 + r^2 P(r^2)` for `|r| <= log(2)/2`."""
+    return even_series(form, form.pick(3, 5), 0.347, mp.cosh)
+
+
+@constant
+def coth(form: Format) -> Fit:
+    """`r coth(r) = 1 + r^2 P(r^2)`, as far as the reduction of `tanh` reaches."""
+    reach = form.pick(0.174, 0.261)
+    return even_series(form, form.pick(2, 6), reach, lambda r: r * mp.coth(r))
+
+
+# Logarithms
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The mantissas that round to one entry of a table."""
+
+    low: Real
+    middle: Real
+    high: Real
+
+    def reduced(self, inverse: Real) -> tuple[Real, Real]:
+        """The bounds of `mantissa * inverse - 1`."""
+        return self.low * inverse - 1, self.high * inverse - 1
+
+
+def cells(count: int) -> list[Cell]:
+    """Cells whose middles go evenly from 1 to 2."""
+    step = mp.one / (count - 1)
+    middles = [1 + j * step for j in range(count)]
+    return [Cell(max(m - step / 2, 1), m, min(m + step / 2, 2)) for m in middles]
+
+
+def reduced_interval(inverses: list[Real]) -> tuple[Real, Real]:
+    """The bounds of `mantissa * inverse - 1` over all cells."""
+    bounds = list(map(Cell.reduced, cells(len(inverses)), inverses))
+    return min(low for low, _ in bounds), max(high for _, high in bounds)
+
+
+@constant
+@cache
+def log_step(form: Format) -> list[Real]:
+    """For each cell of mantissas, a `log2` short enough to add exactly to any exponent."""
+    grid = mp.ldexp(1, form.pick(8, 11) - form.precision)
+
+    def miss(step: Real) -> Real:
+        return abs(form.round(2**-step) * 2**step - 1)
+
+    def nearly_exact(cell: Cell) -> Real:
+        start = to_multiple(mp.log(cell.middle, 2), grid)
+        reach = form.pick(40, 400)
+        return min((start + k * grid for k in range(-reach, reach)), key=miss)
+
+    return [nearly_exact(cell) for cell in cells(form.pick(8, 16))]
+
+
+@constant
+def log_inverse(form: Format) -> list[Real]:
+    """`2^-LOG_STEP`; the steps are chosen so that these are all but exact."""
+    return [form.round(2**-step) for step in log_step(form)]
+
+
+def log_series(form: Format, log_base: Real) -> Fit:
+    """P in `log(1 + r) / log_base = r / log_base + r^2 P(r)`."""
+    return fit(
+        form,
+        form.pick(4, 8),
+        reduced_interval(log_inverse(form)),
+        lambda r: (mp.log1p(r) - r) / r**2 / log_base,
+        lambda r: r**2 * log_base / mp.log1p(r),
+    )
+
+
+@constant
+def log(form: Format) -> Fit:
+    """`log(1 + r) = r + r^2 P(r)` within a cell."""
+    return log_series(form, 1)
+
+
+@constant
+def log2(form: Format) -> Fit:
+    """`log2(1 + r) = r log2(e) + r^2 P(r)` within a cell."""
+    return log_series(form, mp.ln2)
+
+
+@constant
+def log10(form: Format) -> Fit:
+    """`log10(1 + r) = r log10(e) + r^2 P(r)` within a cell."""
+    return log_series(form, mp.ln10)
+
+
+@constant
+def log10_2(form: Format) -> list[Real]:
+    """Parts that add up to `log10(2)`, both positive so that infinities survive."""
+    exact = mp.log10(2)
+    head = mp.floor(exact / form.ulp(exact)) * form.ulp(exact)
+    return [head, form.round(exact - head)]
+
+
+# Powers
+
+
+@constant
+def pow_inverse(form: Format) -> list[Real]:
+    """For each cell, an inverse so short that `mantissa * inverse - 1` is exact."""
+
+    def best(cell: Cell) -> Real:
+        def reach(inverse: Real) -> Real:
+            return max(map(abs, cell.reduced(inverse)))
+
+        grids = [mp.ldexp(1, -bits) for bits in range(1, 8)]
+        candidates = [(to_multiple(1 / cell.middle, grid), grid) for grid in grids]
+        return min((x for x, grid in candidates if reach(x) < 1.99 * grid), key=reach)
+
+    return [mp.one, *map(best, cells(16)[1:-1]), mp.mpf(0.5)]
+
+
+def pow_parts(form: Format, x: Real) -> list[Real]:
+    """A head whose sums with multiples of other heads are exact, and the rest."""
+    head = to_multiple(x, mp.ldexp(1, form.pick(7, 10) - form.precision))
+    return [head, form.round(x - head)]
+
+
+@constant
+def pow_ln_2(form: Format) -> list[Real]:
+    """Parts that add up to `log(2)`; the first times any exponent is exact."""
+    return pow_parts(form, mp.ln2)
+
+
+@constant
+def pow_log_head(form: Format) -> list[Real]:
+    """`-log(POW_INVERSE)`, as short as the first part of `POW_LN_2`."""
+    return [pow_parts(form, -mp.log(x))[0] for x in pow_inverse(form)]
+
+
+@constant
+def pow_log_tail(form: Format) -> list[Real]:
+    """What `POW_LOG_HEAD` leaves out."""
+    return [pow_parts(form, -mp.log(x))[1] for x in pow_inverse(form)]
+
+
+@constant
+def pow_log(form: Format) -> Fit:
+    """`log(1 + r) = r - r^2/2 + r^3 P(r)` within a cell."""
+    return fit(
+        form,
+        form.pick(4, 10),
+        reduced_interval(pow_inverse(form)),
+        lambda r: (mp.log1p(r) - r + r**2 / 2) / r**3,
+        lambda r: r**3 / mp.log1p(r),
+    )
+
+
+@constant
+def cbrt(form: Format) -> Fit:
+    """A first guess at the cube root from 1 to 2."""
+    return fit(form, form.pick(3, 7), (1, 2), mp.cbrt, lambda m: 1 / mp.cbrt(m))
+
+
+@constant
+def cbrt_step(form: Format) -> list[Real]:
+    """`2^(j/3)`."""
+    return [form.round(mp.cbrt(2**j)) for j in range(4)]
+
+
+# Trigonometry
+
+
+@constant
+def pi(form: Format) -> list[Real]:
+    """Parts that add up to pi."""
+    return form.parts(mp.pi, 3)
+
+
+@constant
+def sin(form: Format) -> Fit:
+    """`sin(r) = r + r^3 P(r^2)` for `|r| <= pi/2`."""
+    return odd_series(form, form.pick(4, 8), form.pick(1.58, 1.572), mp.sin)
+
+
+@constant
+def tan(form: Format) -> Fit:
+    """`tan(r) = r + r^3 P(r^2)` for `|r| <= pi/4`."""
+    return odd_series(form, form.pick(7, 15), form.pick(0.795, 0.787), mp.tan)
+
+
+@constant
+def sin_turns(form: Format) -> Fit:
+    """`sin(2 pi r) = r P(r^2)` for `|r| <= 1/8`."""
+
+    def ratio(z: Real) -> Real:
+        return mp.sinpi(2 * mp.sqrt(z)) / mp.sqrt(z)
+
+    return fit(form, form.pick(4, 7), (0, 1 / 64), ratio, lambda z: 1 / ratio(z))
+
+
+@constant
+def cos_turns(form: Format) -> Fit:
+    """`cos(2 pi r) = 1 + r^2 P(r^2)` for `|r| <= 1/8`."""
+    return even_series(form, form.pick(3, 7), 1 / 8, lambda r: mp.cospi(2 * r))
+
+
+@constant
+def asin(form: Format) -> Fit:
+    """`asin(r) = r + r^3 P(r^2)` for `|r| <= 1/2`."""
+    return odd_series(form, form.pick(5, 12), 0.5, mp.asin)
+
+
+@constant
+def atan(form: Format) -> Fit:
+    """`atan(r) = r + r^3 P(r^2)` for `|r| <= 1`."""
+    return odd_series(form, form.pick(8, 20), 1, mp.atan)
+
+
+def inverse_pi_words(form: Format) -> list[int]:
+    """The bits of 1/pi, after two words of zeros."""
+    count = form.pick(16, 32)
+    with mp.workprec(form.width * count):
+        bits = int(mp.ldexp(1 / mp.pi, form.width * (count - 2)))
+    return [bits >> form.width * k & (1 << form.width) - 1 for k in range(count)][::-1]
+
+
+# Error functions
+
+
+def centre_near(form: Format, function: Function, x: Real) -> Real:
+    """A number near `x` at which `function` is all but exact."""
+    value = form.round(function(x))
+    start = form.round(mp.findroot(lambda a: function(a) - value, (x, x * 1.0001)))
+
+    def miss(a: Real) -> Real:
+        return abs(form.round(function(a)) - function(a))
+
+    return min((form.round(start + k * form.ulp(start)) for k in range(32)), key=miss)
+
+
+@constant
+def erf(form: Format) -> Pieces:
+    """`erf(a)`; the piece is `round(a * density)`."""
+    count, terms, limit = form.pick((8, 6, 4), (8, 16, 6))
+    density = form.round((count - mp.mpf(0.501)) / limit)
+    centres = [mp.zero]
+    centres += [centre_near(form, mp.erf, j / density) for j in range(1, count)]
+
+    def slope(j: int, centre: Real) -> Fit:
+        return fit(
+            form,
+            terms,
+            (max(j - 0.501, 0) / density - centre, (j + 0.501) / density - centre),
+            lambda t: (mp.erf(centre + t) - mp.erf(centre)) / t,
+            lambda t: t / mp.erf(centre + t),
+        )
+
+    values = [form.round(mp.erf(centre)) for centre in centres]
+    slopes = [slope(j, centre) for j, centre in enumerate(centres)]
+    return Pieces(limit, density, centres, values, slopes)
+
+
+def tail_pieces(form: Format, limit: Real, ratio: Function) -> Pieces:
+    """`ratio(a) = value * exp(t * slope(t))`, with four pieces to a doubling."""
+    density = form.round(mp.mpf(14.99) / limit)
+    edges = [(2 ** (j // 4) * (1 + mp.mpf(j % 4) / 4) - 1) / density for j in range(17)]
+    middles = [(edges[j] + edges[j + 1]) / 2 for j in range(1, 16)]
+    centres = [mp.zero, *(centre_near(form, ratio, middle) for middle in middles)]
+
+    def slope(j: int, centre: Real) -> Fit:
+        value = ratio(centre)
+        return fit(
+            form,
+            form.pick(5, 12),
+            (edges[j] * 0.9999 - centre, edges[j + 1] * 1.0001 - centre),
+            lambda t: mp.log(ratio(centre + t) / value) / t,
+            lambda t: t,
+        )
+
+    values = [form.round(ratio(centre)) for centre in centres]
+    slopes = [slope(j, centre) for j, centre in enumerate(centres)]
+    return Pieces(limit, density, centres, values, slopes)
+
+
+@constant
+def erfc(form: Format) -> Pieces:
+    """`erfc(a) exp(a^2)`, whose slopes are those of its logarithm."""
+    return tail_pieces(
+        form, form.pick(10.25, 27.5), lambda a: mp.erfc(a) * mp.exp(a**2)
+    )
+
+
+@constant
+def normal_tail(form: Format) -> Pieces:
+    """`erfc(a / sqrt(2)) exp(a^2 / 2) / 2`, whose slopes are those of its logarithm."""
+    return tail_pieces(
+        form, form.pick(14.75, 39), lambda a: mp.ncdf(-a) * mp.exp(a**2 / 2)
+    )
+
+
+# Rust text
+
+
+def literal(form: Format, x: Real) -> str:
+    """A short decimal that Rust reads as `x`."""
+    texts = (f"{float(x):.{digits}g}" for digits in range(1, 18))
+    return repr(float(next(text for text in texts if form.round(mp.mpf(text)) == x)))
+
+
+def numbers(form: Format, values: list[Real]) -> str:
+    """A slice of numbers."""
+    return f"&[{', '.join(literal(form, x) for x in values)}]"
+
+
+def both(items: list[list[Real]]) -> str:
+    """A `Numbers`, from a list for each format."""
+    single, double = map(numbers, FORMATS, items)
+    return f"Numbers {{ f32: {single}, f64: {double} }}"
+
+
+def piecewise(made: list[Pieces]) -> str:
+    """A `Pieces`, from one for each format."""
+
+    def columns(form: Format, pieces: Pieces) -> str:
+        rows = [slope.coefficients for slope in pieces.slopes]
+        powers = zip(*rows, strict=True)
+        return f"&[{', '.join(numbers(form, list(power)) for power in powers)}]"
+
+    limits = ", ".join(repr(float(pieces.limit)) for pieces in made)
+    densities = ", ".join(repr(float(pieces.density)) for pieces in made)
+    single, double = map(columns, FORMATS, made)
+    return (
+        f"Pieces {{ limit: Number({limits}), density: Number({densities}),"
+        f" centres: {both([pieces.centres for pieces in made])},"
+        f" values: {both([pieces.values for pieces in made])},"
+        f" slopes_f32: {single}, slopes_f64: {double} }}"
+    )
+
+
+def declaration(maker: Maker) -> str:
+    """One Rust constant, with the error of its approximation if it is one."""
+    made = [maker(form) for form in FORMATS]
+    fits = [x for x in made if isinstance(x, Fit)]
+    pieces = [x for x in made if isinstance(x, Pieces)]
+    errors = [x.error for x in fits] + [max(s.error for s in x.slopes) for x in pieces]
+    text = f"/// {maker.__doc__}\n"
+    if errors:
+        single, double = (f"2^{float(mp.log(error, 2)):.1f}" for error in errors)
+        text += f"/// Relative error: {single} and {double}.\n"
+    text += f"pub const {maker.__name__.upper()}: "
+    if pieces:
+        return f"{text}Pieces = {piecewise(pieces)};\n"
+    lists = [x.coefficients for x in fits] + [x for x in made if isinstance(x, list)]
+    return f"{text}Numbers = {both(lists)};\n"
+
+
+def main() -> None:
+    """Writes and formats the file."""
+    sections = [
+        "//! Generated by `tools/coefficients.py`; change that script, not this file.\n\n"
+        '#![allow(clippy::approx_constant, reason = "some are roundings of constants")]\n\n'
+        "use super::float::{Number, Numbers, Pieces};\n",
+        *map(declaration, CONSTANTS),
+    ]
+    for form in FORMATS:
+        words = ", ".join(map(hex, inverse_pi_words(form)))
+        sections.append(
+            f"/// {inverse_pi_words.__doc__}\n"
+            f"pub const INVERSE_PI_{form.width}: &[u{form.width}] = &[{words}];\n"
+        )
+    OUTPUT.write_text("\n".join(sections))
+    subprocess.run(["rustfmt", "--edition", "2024", OUTPUT], check=True)
+
+
+if __name__ == "__main__":
+    main()
