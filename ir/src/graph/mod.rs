@@ -2,10 +2,16 @@
 //!
 //! Nodes lie in one arena, each after its operands, so every pass is a loop and none recurses.
 
+mod dot;
+mod print;
+mod simplify;
+mod verify;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{Op, Scalar, Type};
+pub use simplify::simplify;
 
 /// The most axes that an array may have.
 pub const MAX_RANK: usize = 32;
@@ -187,6 +193,12 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    /// An arena with room for this many nodes.
+    pub fn with_capacity(count: usize) -> Nodes {
+        let ids = FxHashMap::with_capacity_and_hasher(count, rustc_hash::FxBuildHasher);
+        Nodes { nodes: Vec::with_capacity(count), ids }
+    }
+
     /// The id of `node`, which is added if it is new.
     pub fn intern(&mut self, node: Node) -> NodeId {
         *self.ids.entry(node).or_insert_with_key(|node| {

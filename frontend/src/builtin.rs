@@ -1,0 +1,232 @@
+//! The functions that source text can call, and the arguments that each takes.
+
+use std::ops::RangeInclusive;
+
+use lanefuse_ir::{Op, Type, Typing};
+
+use crate::op_types::{BinaryOpType, TernaryOpType, UnaryOpType};
+
+/// An elementwise function: one [`Op`], or a few.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lanewise {
+    Op(Op),
+    TrueDivide,
+    Reciprocal,
+    /// Arithmetic on signed types and logical on unsigned ones.
+    ShiftRight,
+    LogicalAnd,
+    LogicalOr,
+    LogicalXor,
+    LogicalNot,
+    Xnor,
+    /// `where` with the condition last.
+    Select,
+    VarianceToInvStdDev,
+    InvStdDevToVariance,
+}
+
+impl From<Op> for Lanewise {
+    fn from(op: Op) -> Lanewise {
+        Lanewise::Op(op)
+    }
+}
+
+impl Lanewise {
+    /// The operands' names, and the types that they take.
+    pub fn signature(self) -> (&'static [&'static str], Typing) {
+        use Lanewise::*;
+        match self {
+            Op(op) => (op.info().operands, op.info().typing),
+            TrueDivide | VarianceToInvStdDev | InvStdDevToVariance => (&["a", "b"], Typing::Float),
+            Reciprocal => (&["x"], Typing::Float),
+            ShiftRight => (&["a", "count"], Typing::Shift),
+            LogicalAnd | LogicalOr | LogicalXor => (&["a", "b"], Typing::Comparison),
+            LogicalNot => (&["x"], Typing::Comparison),
+            Xnor => (&["a", "b"], Typing::Bitwise),
+            Select => (&["a", "b", "condition"], Typing::Select),
+        }
+    }
+}
+
+/// A function over whole axes. `Min` and `Max` are elementwise when given two operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reducer {
+    Sum,
+    Prod,
+    Mean,
+    Var,
+    Std,
+    Min,
+    Max,
+    Any,
+    All,
+    ArgMin,
+    ArgMax,
+    Size,
+}
+
+/// A function that makes random numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Random {
+    Bits,
+    Uniform,
+    Normal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Builtin {
+    Lanewise(Lanewise),
+    Cast(Type),
+    Bitcast,
+    Reduce(Reducer),
+    Index,
+    Random(Random),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Keyword {
+    Axis,
+    Ddof,
+    Shape,
+    Stream,
+    Offset,
+}
+
+impl Keyword {
+    pub fn name(self) -> &'static str {
+        match self {
+            Keyword::Axis => "axis",
+            Keyword::Ddof => "ddof",
+            Keyword::Shape => "shape",
+            Keyword::Stream => "stream",
+            Keyword::Offset => "offset",
+        }
+    }
+}
+
+/// A function that is not in the table of [`Op`]s.
+pub(crate) struct Entry {
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    pub builtin: Builtin,
+    pub summary: &'static str,
+}
+
+macro_rules! entries {
+    ($(#[doc = $summary:literal] $name:literal $(| $alias:literal)* $kind:ident $(($which:expr))?;)*) => {
+        pub(crate) const ENTRIES: &[Entry] = &[$(Entry {
+            name: $name,
+            aliases: &[$($alias),*],
+            builtin: Builtin::$kind $(($which))?,
+            summary: $summary,
+        }),*];
+    };
+}
+
+entries! {
+    /// `a / b`: true division.
+    "divide" | "true_divide" Lanewise(Lanewise::TrueDivide);
+    /// `a >> count`: arithmetic on signed types, logical on unsigned ones.
+    "right_shift" Lanewise(Lanewise::ShiftRight);
+    /// Whether neither is zero.
+    "logical_and" Lanewise(Lanewise::LogicalAnd);
+    /// Whether either is not zero.
+    "logical_or" Lanewise(Lanewise::LogicalOr);
+    /// Whether exactly one is zero.
+    "logical_xor" Lanewise(Lanewise::LogicalXor);
+    /// Whether `x` is zero.
+    "logical_not" Lanewise(Lanewise::LogicalNot);
+    /// The same bits as another type of the same width.
+    "bitcast" Bitcast;
+
+    /// The sum; `u64` for unsigned integers, `i64` for other integers and bools.
+    "sum" Reduce(Reducer::Sum);
+    /// The product; `u64` for unsigned integers, `i64` for other integers and bools.
+    "prod" Reduce(Reducer::Prod);
+    /// The mean; `f64` for integers and bools.
+    "mean" Reduce(Reducer::Mean);
+    /// The summed squared deviations over the count less `ddof`.
+    "var" Reduce(Reducer::Var);
+    /// `sqrt(var(x))`.
+    "std" Reduce(Reducer::Std);
+    /// The least element, or NaN if any is; with two operands, `minimum`.
+    "min" | "amin" Reduce(Reducer::Min);
+    /// The greatest element, or NaN if any is; with two operands, `maximum`.
+    "max" | "amax" Reduce(Reducer::Max);
+    /// Whether some element is not zero.
+    "any" Reduce(Reducer::Any);
+    /// Whether no element is zero.
+    "all" Reduce(Reducer::All);
+    /// The position of the first NaN or least element, as `i64`.
+    "argmin" Reduce(Reducer::ArgMin);
+    /// The position of the first NaN or greatest element, as `i64`.
+    "argmax" Reduce(Reducer::ArgMax);
+    /// How many elements a reduction would cover, as a weak integer.
+    "size" Reduce(Reducer::Size);
+
+    /// Each element's row-major position, or its position along one axis, as `i64`.
+    "index" Index;
+    /// 32 random bits from Philox4x32-10, as `u32`.
+    "random_bits" Random(Random::Bits);
+    /// A random float in [0, 1); `f32` unless a type is given.
+    "uniform" Random(Random::Uniform);
+    /// A standard normal random float; `f32` unless a type is given.
+    "normal" Random(Random::Normal);
+}
+
+impl Builtin {
+    pub fn named(name: &str) -> Option<Builtin> {
+        let lanewise = if name.starts_with(|c: char| c.is_ascii_uppercase()) {
+            (UnaryOpType::meaning_of(name))
+                .or_else(|| BinaryOpType::meaning_of(name))
+                .or_else(|| TernaryOpType::meaning_of(name))
+        } else {
+            Op::function(name).map(Lanewise::Op)
+        };
+        let is_called = |entry: &&Entry| entry.name == name || entry.aliases.contains(&name);
+        (lanewise.map(Builtin::Lanewise))
+            .or_else(|| ENTRIES.iter().find(is_called).map(|entry| entry.builtin))
+            .or_else(|| Type::ALL.into_iter().find(|ty| ty.name() == name).map(Builtin::Cast))
+    }
+
+    /// The positional arguments' names; `?` marks one that may be left out.
+    pub fn operands(self) -> &'static [&'static str] {
+        match self {
+            Builtin::Lanewise(function) => function.signature().0,
+            Builtin::Reduce(Reducer::Min | Reducer::Max) => &["x", "y?"],
+            Builtin::Cast(_) | Builtin::Reduce(_) => &["x"],
+            Builtin::Bitcast => &["x", "TYPE"],
+            Builtin::Index => &["axis?"],
+            Builtin::Random(Random::Bits) => &["seed"],
+            Builtin::Random(_) => &["seed", "TYPE?"],
+        }
+    }
+
+    /// How many positional arguments it takes.
+    pub fn arity(self) -> RangeInclusive<usize> {
+        let operands = self.operands();
+        operands.iter().filter(|name| !name.ends_with('?')).count()..=operands.len()
+    }
+
+    /// Whether the positional argument at this place is a type and not a value.
+    pub fn takes_type_at(self, place: usize) -> bool {
+        self.operands().get(place).is_some_and(|name| name.starts_with("TYPE"))
+    }
+
+    pub fn keywords(self) -> &'static [Keyword] {
+        match self {
+            Builtin::Lanewise(_) | Builtin::Cast(_) | Builtin::Bitcast => &[],
+            Builtin::Reduce(Reducer::Var | Reducer::Std) => &[Keyword::Axis, Keyword::Ddof],
+            Builtin::Reduce(_) => &[Keyword::Axis],
+            Builtin::Index => &[Keyword::Axis, Keyword::Shape, Keyword::Offset],
+            Builtin::Random(_) => &[Keyword::Shape, Keyword::Stream, Keyword::Offset],
+        }
+    }
+
+    /// A call with every argument, as in `var(x, axis=, ddof=)`.
+    pub fn usage(self, name: &str) -> String {
+        let operands = self.operands().iter().map(|&operand| operand.to_owned());
+        let keywords = self.keywords().iter().map(|keyword| format!("{}=", keyword.name()));
+        format!("{name}({})", operands.chain(keywords).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,188 @@
+//! Every function that source text can call, described from the tables that the compiler uses.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use lanefuse_ir::{Op, Type, Typing};
+
+use crate::builtin::{Builtin, ENTRIES, Lanewise};
+use crate::op_types::{BinaryOpType, TernaryOpType, UnaryOpType, UnknownName, by_prefix};
+
+/// A built-in function.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Its name.
+    pub name: &'static str,
+    /// Its other spellings.
+    pub aliases: &'static [&'static str],
+    /// What kind of function it is.
+    pub group: Group,
+    /// One sentence on what it gives.
+    pub summary: &'static str,
+    builtin: Builtin,
+}
+
+/// A kind of [`Function`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    /// It works on each element by itself.
+    Elementwise,
+    /// A cast or `bitcast`.
+    Conversion,
+    /// It works along axes.
+    Reduction,
+    /// It makes an array from positions.
+    Generator,
+    /// A [`UnaryOpType`], [`BinaryOpType`] or [`TernaryOpType`].
+    OpType,
+}
+
+/// The types that a [`Function`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accepts {
+    /// Every type.
+    Any,
+    /// Floats, to which integers and bools are first converted.
+    Floats,
+    /// Integers and floats.
+    Numbers,
+    /// Integers and bools.
+    IntegersAndBools,
+    /// Integers alone.
+    Integers,
+}
+
+impl Accepts {
+    /// Whether an operand of this type is taken.
+    pub fn includes(self, ty: Type) -> bool {
+        match self {
+            Accepts::Any | Accepts::Floats => true,
+            Accepts::Numbers => ty != Type::Bool,
+            Accepts::IntegersAndBools => !ty.is_float(),
+            Accepts::Integers => ty.is_integer(),
+        }
+    }
+}
+
+impl From<Typing> for Accepts {
+    fn from(typing: Typing) -> Accepts {
+        match typing {
+            Typing::Float => Accepts::Floats,
+            Typing::Bitwise => Accepts::IntegersAndBools,
+            Typing::Integer | Typing::Shift => Accepts::Integers,
+            _ => Accepts::Any,
+        }
+    }
+}
+
+impl fmt::Display for Accepts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Accepts::Any => "any type",
+            Accepts::Floats => "floats",
+            Accepts::Numbers => "integers or floats",
+            Accepts::IntegersAndBools => "integers or bools",
+            Accepts::Integers => "integers",
+        })
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Group::Elementwise => "Elementwise",
+            Group::Conversion => "Conversions",
+            Group::Reduction => "Reductions",
+            Group::Generator => "Generators",
+            Group::OpType => "poplibs names",
+        })
+    }
+}
+
+static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
+    let function = |name: &'static str, aliases, builtin, summary: &'static str| {
+        let group = match builtin {
+            _ if name.starts_with(char::is_uppercase) => Group::OpType,
+            Builtin::Lanewise(_) => Group::Elementwise,
+            Builtin::Cast(_) | Builtin::Bitcast => Group::Conversion,
+            Builtin::Reduce(_) => Group::Reduction,
+            Builtin::Index | Builtin::Random(_) => Group::Generator,
+        };
+        Function { name, aliases, group, summary: summary.trim(), builtin }
+    };
+    let mut all = Vec::new();
+    all.extend(Op::ALL.iter().filter(|op| op.info().is_function).map(|&op| {
+        function(op.name(), op.info().aliases, Builtin::Lanewise(op.into()), op.info().summary)
+    }));
+    all.extend(Type::ALL.map(|ty| function(ty.name(), &[], Builtin::Cast(ty), cast_summary(ty))));
+    all.extend(ENTRIES.iter().map(|e| function(e.name, e.aliases, e.builtin, e.summary)));
+    let op_type = |name, meaning, summary| function(name, &[], Builtin::Lanewise(meaning), summary);
+    all.extend(UnaryOpType::ALL.map(|op| op_type(op.name(), op.meaning(), op.summary())));
+    all.extend(BinaryOpType::ALL.map(|op| op_type(op.name(), op.meaning(), op.summary())));
+    all.extend(TernaryOpType::ALL.map(|op| op_type(op.name(), op.meaning(), op.summary())));
+    all.sort_by_key(|function| function.group);
+    all
+});
+
+fn cast_summary(ty: Type) -> &'static str {
+    match ty {
+        Type::Bool => "`x != 0`.",
+        _ if ty.is_float() => "Rounds once, to nearest even.",
+        _ => "Wraps an integer; truncates and saturates a float, with NaN giving 0.",
+    }
+}
+
+impl Function {
+    /// Every function, group by group.
+    pub fn all() -> &'static [Function] {
+        &FUNCTIONS
+    }
+
+    /// The function with this name or alias, or else the only one that starts with it. Upper-case
+    /// and lower-case names are searched together only if the prefix's own case has no match.
+    pub fn find(name: &str) -> Result<&'static Function, UnknownName> {
+        let spellings = || FUNCTIONS.iter().flat_map(|f| f.names().map(move |name| (name, f)));
+        match by_prefix(name, spellings().filter(|(full, _)| full.starts_with(name))) {
+            Err(error) if error.candidates.is_empty() => by_prefix(name, spellings()),
+            found => found,
+        }
+    }
+
+    /// The name, then the aliases.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+
+    /// The positional operands' names; `?` ends one that may be left out.
+    pub fn operands(&self) -> &'static [&'static str] {
+        self.builtin.operands()
+    }
+
+    /// A call with every argument, as in `var(x, axis=, ddof=)`.
+    pub fn usage(&self) -> String {
+        self.builtin.usage(self.name)
+    }
+
+    /// The types that it takes.
+    pub fn accepts(&self) -> Accepts {
+        match self.builtin {
+            Builtin::Lanewise(function) => function.signature().1.into(),
+            Builtin::Bitcast => Accepts::Numbers,
+            Builtin::Cast(_) | Builtin::Reduce(_) => Accepts::Any,
+            Builtin::Index | Builtin::Random(_) => Accepts::Integers,
+        }
+    }
+
+    /// The one operation that it is, if it is one.
+    pub fn op(&self) -> Option<Op> {
+        match self.builtin {
+            Builtin::Lanewise(Lanewise::Op(op)) => Some(op),
+            _ => None,
+        }
+    }
+
+    /// The promised error in `f32` and `f64`, in ULP, for an approximated function that has one.
+    pub fn ulp_bound(&self) -> Option<u8> {
+        self.op()?.info().ulp_bound
+    }
+}

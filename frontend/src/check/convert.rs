@@ -1,0 +1,125 @@
+//! The type that operands meet in, and the conversions to it.
+
+use lanefuse_ir::graph::{NodeId, NodeKind, Shape};
+use lanefuse_ir::{Op, Type, Typing};
+
+use super::{Checker, Value};
+use crate::diagnostic::Result;
+use crate::promote::{float_for, promote};
+
+impl Checker<'_> {
+    /// The type that `values` meet in under `typing`, and whether it is still weak.
+    pub(super) fn meet(&self, values: &[Value], typing: Typing) -> Result<(Type, bool)> {
+        let typed = || values.iter().filter(|value| !value.weak).map(|value| value.ty);
+        // Integers meet a float one by one, so that `i8` and `u8` together do not widen `f16`.
+        let mut common = typed().find(|ty| ty.is_float());
+        for ty in typed() {
+            let other = common.unwrap_or(ty);
+            common = Some(promote(other, ty).ok_or_else(|| {
+                let signed = if ty.is_signed() { ty } else { other };
+                (self.term.at.error(format!("no integer type holds both u64 and {signed}")))
+                    .with_help("cast one side, with `u64(...)`, `i64(...)` or `f64(...)`")
+            })?);
+        }
+        // The weak types are ordered bool, i64, u64, f64.
+        let weak = values.iter().filter(|value| value.weak).map(|value| value.ty).max();
+        let is_float =
+            matches!(typing, Typing::Float | Typing::FloatTest) || weak == Some(Type::F64);
+        let ty = match (common, weak) {
+            (Some(ty), _) if is_float => float_for(ty),
+            (None, _) if is_float => Type::F64,
+            (None | Some(Type::Bool), Some(ty)) | (Some(ty), _) => ty,
+            (None, None) => unreachable!("every function has an operand"),
+        };
+        Ok(match (ty, typing, common) {
+            (Type::Bool, Typing::Arithmetic, None) => (Type::I64, true),
+            (Type::Bool, Typing::Arithmetic, _) => (Type::I32, false),
+            _ => (ty, common.is_none()),
+        })
+    }
+
+    /// An implicit conversion, in which a weak number must fit.
+    pub(super) fn convert(&mut self, value: Value, ty: Type) -> Result<NodeId> {
+        self.convert_weak(value, ty, true)
+    }
+
+    /// A conversion that wraps, saturates or overflows as a cast does.
+    pub(super) fn convert_unchecked(&mut self, value: Value, ty: Type) -> Result<NodeId> {
+        self.convert_weak(value, ty, false)
+    }
+
+    /// The branches of a weak `where` are converted rather than its result: that checks each of
+    /// them, and keeps 64-bit lanes out of a narrow kernel.
+    fn convert_weak(&mut self, value: Value, ty: Type, checked: bool) -> Result<NodeId> {
+        if !value.weak || value.ty == ty {
+            return Ok(self.cast_node(value.node, ty));
+        }
+        let is_choice = |checker: &Self, id| {
+            checker.node(id).kind == NodeKind::Apply(Op::Select) && !checker.early.has(id)
+        };
+        if ty.is_half() || !is_choice(self, value.node) {
+            return self.convert_leaf(value, ty, checked);
+        }
+        let mut pending = vec![value.node];
+        while let Some(id) = pending.pop() {
+            let done = |id| self.converted.get(&(id, ty, checked)).copied();
+            let converted = match self.node(id).args[..] {
+                _ if done(id).is_some() => continue,
+                [condition, a, b] if is_choice(self, id) => match (done(a), done(b)) {
+                    (Some(a), Some(b)) => self.apply(Op::Select, &[condition, a, b])?,
+                    _ => {
+                        pending.extend([id, b, a]);
+                        continue;
+                    }
+                },
+                _ => self.convert_leaf(Value { node: id, literal: true, ..value }, ty, checked)?,
+            };
+            self.converted.insert((id, ty, checked), converted);
+        }
+        Ok(self.converted[&(value.node, ty, checked)])
+    }
+
+    fn convert_leaf(&mut self, value: Value, ty: Type, checked: bool) -> Result<NodeId> {
+        if checked {
+            self.require_fits(value, ty)?;
+        }
+        Ok(self.cast_node(value.node, ty))
+    }
+
+    pub(super) fn cast_node(&mut self, node: NodeId, ty: Type) -> NodeId {
+        self.conversion(Op::Cast, node, ty)
+    }
+
+    fn conversion(&mut self, op: Op, node: NodeId, ty: Type) -> NodeId {
+        if self.node(node).ty == ty {
+            return node;
+        }
+        self.fold(op, &[node], ty, Shape::from_slice(&self.node(node).shape))
+    }
+
+    pub(super) fn cast(&mut self, value: Value, ty: Type) -> Result<Value> {
+        let node = self.convert_unchecked(value, ty)?;
+        Ok(self.value(node, ty, false))
+    }
+
+    pub(super) fn bitcast(&mut self, value: Value, ty: Type) -> Result<Value> {
+        let from = value.ty;
+        if !Op::Bitcast.accepts(&[from], ty) {
+            let help = match () {
+                () if from == Type::Bool || ty == Type::Bool => {
+                    "convert a bool with a cast instead"
+                }
+                () if value.weak => "a plain number has 64 bits; give it a type, as in `1u32`",
+                () => "both types must have the same width",
+            };
+            return Err(self
+                .term
+                .at
+                .error(format!("cannot bitcast {from} to {ty}"))
+                .with_help(help));
+        }
+        let stored = self.cast_node(value.node, from);
+        let node = self.conversion(Op::Bitcast, stored, ty);
+        Ok(self.value(node, ty, false))
+    }
+}

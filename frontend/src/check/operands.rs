@@ -1,0 +1,212 @@
+//! The kernel's boundary: arguments coming in, and values stored to outputs.
+
+use lanefuse_ir::Type;
+use lanefuse_ir::graph::{Dim, DimInfo, NodeKind, Operand, Role, Shape};
+use rustc_hash::FxHashMap;
+
+use super::shapes::DimClass;
+use super::{Checker, Value};
+use crate::bind::{Argument, Claim, Measure};
+use crate::definition::{Access, Declaration, Extent, Parameter};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::limits;
+use crate::number::Number;
+use crate::parser::too_many_axes;
+use crate::promote::{computed_in, holds};
+
+impl<'a> Checker<'a> {
+    /// Makes an operand of each parameter, and binds the inputs' and dimensions' names.
+    pub(super) fn receive(&mut self, call_shape: Option<&[usize]>) -> Result<()> {
+        let mut named = FxHashMap::default();
+        for &(symbol, _) in self.definition.declared().map_or(&[][..], |kernel| &kernel.dimensions)
+        {
+            let name = self.syntax.name(symbol);
+            let info = DimInfo { name: Some(name.to_owned()), fixed: None };
+            let dim = self.dims.add(DimClass { info, ..DimClass::default() });
+            named.insert(name, dim);
+            let node = self.push(NodeKind::Extent(dim), &[], Type::I64, Shape::new());
+            self.names[symbol.index()] = Some(self.value(node, Type::I64, true));
+        }
+        for (place, parameter) in self.definition.operands().iter().enumerate() {
+            let (operand, weak) = self.operand(place, parameter, &named)?;
+            let (ty, shape) = (operand.ty, operand.shape.clone());
+            self.operands.push(operand);
+            if parameter.access != Access::Write {
+                let node = self.push(NodeKind::Operand(place as u32), &[], ty, shape);
+                self.names[parameter.symbol.index()] = Some(self.value(node, ty, weak));
+                self.operands[place].value = (parameter.access == Access::Update).then_some(node);
+            }
+        }
+        call_shape.map_or(Ok(()), |extents| self.receive_call_shape(extents))
+    }
+
+    pub(super) fn argument(&self, place: usize) -> Argument<'a> {
+        self.arguments.map_or(Argument::Absent, |arguments| arguments[place])
+    }
+
+    /// The operand, and whether it is weak.
+    fn operand(
+        &mut self,
+        place: usize,
+        parameter: &Parameter,
+        named: &FxHashMap<&str, Dim>,
+    ) -> Result<(Operand, bool)> {
+        let Parameter { name, access, declaration, at, .. } = parameter;
+        let role = match access {
+            Access::Read => Role::Input,
+            Access::Update => Role::Update,
+            Access::Write => Role::Output,
+        };
+        let mut operand =
+            Operand { name: name.clone(), ty: Type::Bool, shape: Shape::new(), role, value: None };
+        if let Some(Declaration { ty, shape }) = declaration {
+            let dim = |extent: &Extent| match extent {
+                Extent::Named(name) => named[name.as_str()],
+                Extent::Fixed(extent) => self.dims.fixed(*extent),
+            };
+            (operand.ty, operand.shape) = (*ty, shape.iter().flatten().map(dim).collect());
+        }
+        let (ty, weak) = match self.argument(place) {
+            Argument::Array { shape, .. } if shape.len() > limits::RANK => {
+                return Err(too_many_axes(*at));
+            }
+            Argument::Array { ty, shape } => {
+                self.receive_array(parameter, &mut operand, ty, shape)?;
+                self.measure(Some(place), &operand.shape);
+                return Ok((operand, false));
+            }
+            Argument::Absent if role != Role::Output && self.arguments.is_some() => {
+                let error = at.error(format!("the input `{name}` has no value"));
+                return Err(error.with_help(format!("pass an array or a number as `{name}`")));
+            }
+            Argument::Absent => {
+                let is_bare = declaration.as_ref().is_some_and(|d| d.shape.is_none());
+                operand.role = if role == Role::Input && is_bare { Role::Scalar } else { role };
+                return Ok((operand, false));
+            }
+            Argument::Weak(value) => (Number::weak(value).value.ty(), true),
+            Argument::Typed(value) => (value.ty(), false),
+            Argument::Placeholder(ty) => (ty, false),
+        };
+        if role != Role::Input {
+            let error = at.error(format!("`{name}` is assigned, so it must be an array"));
+            return Err(error.with_help("pass an array, or give the result another name"));
+        }
+        operand.role = Role::Scalar;
+        if declaration.is_none() {
+            return Ok((Operand { ty, ..operand }, weak));
+        }
+        if !operand.shape.is_empty() || !holds(operand.ty, ty, weak) {
+            let kind = if ty.is_float() { "a float" } else { "a number" };
+            return Err(mismatch(parameter, if weak { kind } else { ty.name() }));
+        }
+        if weak {
+            self.require_argument_fits(place, operand.ty, *at)?;
+        }
+        Ok((operand, false))
+    }
+
+    fn receive_array(
+        &mut self,
+        parameter: &Parameter,
+        operand: &mut Operand,
+        ty: Type,
+        extents: &[usize],
+    ) -> Result<()> {
+        if parameter.declaration.is_none() {
+            operand.ty = ty;
+            operand.shape.extend(extents.iter().map(|&extent| self.dims.measured(extent)));
+            return Ok(());
+        }
+        let faulty = || mismatch(parameter, &format!("{ty}{extents:?}"));
+        if ty != operand.ty || extents.len() != operand.shape.len() {
+            return Err(faulty());
+        }
+        for (&dim, &extent) in operand.shape.iter().zip(extents) {
+            let class = self.dims.class(dim);
+            class.is_measured = true;
+            match (*class.extent.get_or_insert(extent), &class.info.name) {
+                (known, _) if known == extent => {}
+                (known, Some(name)) => {
+                    return Err(
+                        faulty().with_help(format!("an earlier axis made `{name}` {known}"))
+                    );
+                }
+                _ => return Err(faulty()),
+            }
+        }
+        Ok(())
+    }
+
+    fn measure(&mut self, operand: Option<usize>, shape: &[Dim]) {
+        let axes = shape.iter().map(|&dim| Claim { dim, is_first: false }).collect();
+        self.measures.push(Measure { operand, axes });
+    }
+
+    fn receive_call_shape(&mut self, extents: &[usize]) -> Result<()> {
+        if extents.len() > limits::RANK {
+            let limit = limits::RANK;
+            return Err(Diagnostic::new(format!(
+                "the shape is over the limit of {limit} dimensions"
+            )));
+        }
+        let mut shape: Shape = extents.iter().map(|&extent| self.dims.measured(extent)).collect();
+        // It also settles the dimensions that only outputs of its rank have.
+        for output in self.operands.iter().filter(|output| output.shape.len() == extents.len()) {
+            for ((&dim, own), &extent) in output.shape.iter().zip(&mut shape).zip(extents) {
+                let class = self.dims.class(dim);
+                if class.extent.is_none() {
+                    (class.extent, class.is_measured) = (Some(extent), true);
+                    if extent == 1 {
+                        class.info = DimInfo { name: None, fixed: Some(1) };
+                    }
+                    if !self.dims.unify(dim, *own) {
+                        let error = Diagnostic::new("the shape gives two dimensions one axis");
+                        return Err(error.with_help("pass buffers for the outputs"));
+                    }
+                    *own = dim;
+                }
+            }
+        }
+        self.measure(None, &shape);
+        self.kernel_shape = Some(shape);
+        Ok(())
+    }
+
+    /// Whether the operand has a type and a shape before anything is stored to it.
+    pub(super) fn is_shaped(&self, place: usize) -> bool {
+        self.definition.declared().is_some() || self.argument(place) != Argument::Absent
+    }
+
+    pub(super) fn store(&mut self, place: usize, value: Value) -> Result<()> {
+        if !self.is_shaped(place) {
+            self.operands[place].ty = value.ty;
+            self.operands[place].shape = self.node(value.node).shape.clone();
+        }
+        let Operand { ty, ref name, .. } = self.operands[place];
+        if !holds(ty, value.ty, value.weak) {
+            let message = format!("`{name}` is {ty}, which cannot hold this {} value", value.ty);
+            return Err(value.span.error(message).with_help(format!("cast it with `{ty}(...)`")));
+        }
+        let node = match ty.is_half() {
+            // Straight from 64 bits, so that it rounds once.
+            true => self.convert_unchecked(value, ty)?,
+            false => self.convert(value, computed_in(ty))?,
+        };
+        let node = self.fit_shape(node, place)?;
+        self.operands[place].value = Some(node);
+        let shape = self.operands[place].shape.clone();
+        let stored = self.broadcast_to(node, &shape);
+        let symbol = self.definition.operands()[place].symbol;
+        self.names[symbol.index()] = Some(self.value(stored, ty, false));
+        Ok(())
+    }
+}
+
+fn mismatch(parameter: &Parameter, given: &str) -> Diagnostic {
+    let declared = parameter.declaration.as_ref().map(Declaration::to_string).unwrap_or_default();
+    (parameter
+        .at
+        .error(format!("`{}` is declared as {declared}, but is given {given}", parameter.name)))
+    .with_help("convert the argument, or change the declaration")
+}

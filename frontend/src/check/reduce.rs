@@ -1,0 +1,132 @@
+//! Reductions.
+
+use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Reduction, Shape};
+use lanefuse_ir::{Class, Op, Type};
+
+use super::{Arguments, Checker, Value};
+use crate::builtin::{Keyword, Reducer};
+use crate::diagnostic::Result;
+use crate::promote::computed_in;
+
+impl Checker<'_> {
+    pub(super) fn reduce(&mut self, reducer: Reducer, arguments: &Arguments<'_>) -> Result<Value> {
+        let named_axes = arguments.keyword(Keyword::Axis);
+        let x = match (arguments.positional(), named_axes) {
+            (&[x], _) => x,
+            (pair, None) => {
+                let op = if reducer == Reducer::Min { Op::Min } else { Op::Max };
+                return self.lanewise(op.into(), pair);
+            }
+            (_, Some(_)) => {
+                let message =
+                    format!("`{}` of two operands is elementwise, and has no axis", self.what());
+                return Err(self.term.at.error(message).with_help("drop an operand, or `axis=`"));
+            }
+        };
+        let mut shape = self.node(x.node).shape.clone();
+        if shape.is_empty() && named_axes.is_none() {
+            shape.push(Dim::ONE);
+        }
+        let every_axis = ((1u64 << shape.len()) - 1) as u32;
+        let axes = named_axes.map_or(Ok(every_axis), |axes| self.axis_set(axes, &shape))?;
+        let is_reduced = |axis: usize| axes >> (shape.len() - 1 - axis) & 1 == 1;
+        let reduced = || (0..shape.len()).filter(|&axis| is_reduced(axis)).map(|axis| shape[axis]);
+
+        let total = match x.ty.class() {
+            Class::Float => x.ty,
+            Class::Unsigned => Type::U64,
+            Class::Signed | Class::Bool => Type::I64,
+        };
+        let average = if x.ty.is_float() { x.ty } else { Type::F64 };
+        let (reduction, element) = match reducer {
+            Reducer::Size => return self.size(reduced()),
+            Reducer::Sum => (Reduction::Sum, total),
+            Reducer::Prod => (Reduction::Prod, total),
+            Reducer::Mean => (Reduction::Mean, average),
+            Reducer::Var | Reducer::Std => (Reduction::Var, average),
+            Reducer::Any => (Reduction::Max, Type::Bool),
+            Reducer::All => (Reduction::Min, Type::Bool),
+            Reducer::Min => (Reduction::Min, x.ty),
+            Reducer::Max => (Reduction::Max, x.ty),
+            Reducer::ArgMin => (Reduction::ArgMin, x.ty),
+            Reducer::ArgMax => (Reduction::ArgMax, x.ty),
+        };
+        let is_position = matches!(reducer, Reducer::ArgMin | Reducer::ArgMax);
+        if is_position || matches!(reducer, Reducer::Min | Reducer::Max) {
+            self.nonempty.extend(reduced().map(|dim| (dim, self.term.at)));
+        }
+        self.sizes.push((shape.clone(), 1, self.term.at));
+
+        let elements = self.cast_node(x.node, computed_in(element));
+        let mut args = vec![self.broadcast_to(elements, &shape)];
+        if reduction == Reduction::Var {
+            args.push(self.ddof(arguments)?);
+        }
+        let ty = if is_position { Type::I64 } else { element };
+        let kept: Shape = (0..shape.len())
+            .map(|axis| if is_reduced(axis) { Dim::ONE } else { shape[axis] })
+            .collect();
+        let result = if axes == every_axis { Shape::new() } else { kept.clone() };
+        let mut node =
+            self.push(NodeKind::Reduce { reduction, axes }, &args, computed_in(ty), result);
+        if reducer == Reducer::Std {
+            node = self.apply(Op::Sqrt, &[node])?;
+        }
+        if named_axes.is_some() {
+            node = self.broadcast_to(node, &kept);
+        }
+        Ok(self.value(node, ty, false))
+    }
+
+    /// The axis of `shape` that `value` names, counted from the first.
+    pub(super) fn axis(&mut self, value: Value, shape: &[Dim]) -> Result<usize> {
+        let (axis, rank) = (self.fixed_integer(value, "an axis")?, shape.len() as i128);
+        if (-rank..rank).contains(&axis) {
+            return Ok(axis.rem_euclid(rank) as usize);
+        }
+        let message = format!("shape {} has no axis {axis}", self.dims.describe(shape));
+        Err(value.span.error(message).with_help(match rank {
+            0 => "a scalar has no axes".to_owned(),
+            _ => format!("its axes are numbered from {} to {}", -rank, rank - 1),
+        }))
+    }
+
+    /// The axes as a [`NodeKind::Reduce`] has them.
+    fn axis_set(&mut self, values: &[Value], shape: &[Dim]) -> Result<u32> {
+        if values.is_empty() {
+            let error = self.term.span.error("`axis=[]` names no axis");
+            return Err(error.with_help("leave it out to reduce every axis"));
+        }
+        values.iter().try_fold(0, |axes, &value| {
+            let axis = self.axis(value, shape)?;
+            match 1 << (shape.len() - 1 - axis) {
+                bit if axes & bit == 0 => Ok(axes | bit),
+                _ => Err(value
+                    .span
+                    .error(format!("axis {axis} is named twice"))
+                    .with_help("remove one")),
+            }
+        })
+    }
+
+    fn ddof(&mut self, arguments: &Arguments<'_>) -> Result<NodeId> {
+        match arguments.keyword(Keyword::Ddof) {
+            Some(&[ddof]) if self.node(ddof.node).shape.is_empty() => {
+                Ok(self.cast_node(ddof.node, Type::F64))
+            }
+            Some(&[ddof]) => Err(ddof.span.error("`ddof` must be a scalar, but this is an array")),
+            _ => Ok(self.integer(Type::F64, 0)),
+        }
+    }
+
+    /// The product of extents. It is weak, so that `sum(x) / size(x)` keeps the type of `x`.
+    fn size(&mut self, dims: impl Iterator<Item = Dim>) -> Result<Value> {
+        let mut product = None;
+        for dim in dims {
+            let extent = self.push(NodeKind::Extent(dim), &[], Type::I64, Shape::new());
+            product =
+                Some(product.map_or(Ok(extent), |so_far| self.apply(Op::Mul, &[so_far, extent]))?);
+        }
+        Ok(self.value(product.expect("some axis is reduced"), Type::I64, true))
+    }
+}

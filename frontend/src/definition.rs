@@ -1,0 +1,252 @@
+//! Parsed source as callers see it: the kernels of a text, and what each reads and writes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use lanefuse_ir::Type;
+
+use crate::bind::{Argument, Checked};
+use crate::check;
+use crate::diagnostic::{Diagnostic, Result, Span, listed};
+use crate::expr::Expr;
+use crate::number::Number;
+use crate::parser::{self, Grammar};
+use crate::resolve::{self, Cost};
+use crate::syntax::{Kernel, Symbol, Syntax, Term};
+
+/// How a kernel uses a [`Parameter`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// An input.
+    Read,
+    /// An input that is updated in place, and so an output too.
+    Update,
+    /// An output.
+    Write,
+}
+
+/// An input or an output.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Its name.
+    pub name: String,
+    /// Whether it is read or written.
+    pub access: Access,
+    /// Its type and shape, in a `kernel`.
+    pub declaration: Option<Declaration>,
+    pub(crate) symbol: Symbol,
+    /// Where it first appears.
+    pub(crate) at: Span,
+}
+
+/// A declared type, such as `f32[rows, 3]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Declaration {
+    /// The elements' type.
+    pub ty: Type,
+    /// The extents, if there are brackets. An input without them is passed by value.
+    pub shape: Option<Vec<Extent>>,
+}
+
+/// A declared dimension.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Given with the call.
+    Named(String),
+    /// Always this long.
+    Fixed(usize),
+}
+
+impl fmt::Display for Extent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Extent::Named(name) => name.fmt(f),
+            Extent::Fixed(extent) => extent.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(shape) = &self.shape else { return self.ty.fmt(f) };
+        let extents: Vec<_> = shape.iter().map(Extent::to_string).collect();
+        write!(f, "{}[{}]", self.ty, extents.join(", "))
+    }
+}
+
+/// A whole source text: a script, or any number of `kernel` declarations.
+#[derive(Clone, Debug)]
+pub struct Module {
+    syntax: Arc<Syntax>,
+    /// What inlining each `fn` adds.
+    costs: Vec<Cost>,
+}
+
+impl Module {
+    /// Parses `source`.
+    pub fn parse(source: &str) -> Result<Module> {
+        Module::new(source, Grammar::Module)
+    }
+
+    fn new(source: &str, grammar: Grammar) -> Result<Module> {
+        let syntax = parser::parse(source, grammar)?;
+        let costs = resolve::function_costs(&syntax).map_err(|e| e.within(&syntax.source))?;
+        Ok(Module { syntax: Arc::new(syntax), costs })
+    }
+
+    /// The names of the declared kernels, in order.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.syntax.kernels.iter().map(|kernel| self.syntax.text(kernel.name))
+    }
+
+    /// The declared kernels, in order.
+    pub fn kernels(&self) -> Result<Vec<Definition>> {
+        (0..self.syntax.kernels.len()).map(|place| self.resolve(Some(place))).collect()
+    }
+
+    /// The kernel of this name; with none, the script or else the only kernel.
+    pub fn definition(&self, name: Option<&str>) -> Result<Definition> {
+        let count = self.syntax.kernels.len();
+        let choices = || format!("name one of {}", listed(self.kernel_names()));
+        match name {
+            None if count == 0 || !self.syntax.script.is_empty() => self.resolve(None),
+            None if count == 1 => self.resolve(Some(0)),
+            None => {
+                Err(Diagnostic::new(format!("the source has {count} kernels")).with_help(choices()))
+            }
+            Some(name) => match self.kernel_names().position(|kernel| kernel == name) {
+                Some(place) => self.resolve(Some(place)),
+                None => {
+                    let help =
+                        if count == 0 { "the source declares none".into() } else { choices() };
+                    let error = Diagnostic::new(format!("there is no kernel `{name}`"));
+                    Err(error.suggesting(name, self.kernel_names(), help))
+                }
+            },
+        }
+    }
+
+    fn resolve(&self, kernel: Option<usize>) -> Result<Definition> {
+        let syntax = self.syntax.clone();
+        let (operands, targets) =
+            resolve::operands(&syntax, &self.costs, kernel.map(|place| &syntax.kernels[place]))
+                .map_err(|error| error.within(&syntax.source))?;
+        Ok(Definition { syntax, kernel, operands, targets })
+    }
+}
+
+/// One script or kernel, with its names resolved but no types yet.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub(crate) syntax: Arc<Syntax>,
+    kernel: Option<usize>,
+    operands: Vec<Parameter>,
+    /// The operand that each assignment and bare expression stores to, in order.
+    pub(crate) targets: Vec<usize>,
+}
+
+impl Definition {
+    /// Parses a script, or a text that declares one kernel.
+    pub fn parse(source: &str) -> Result<Definition> {
+        Module::parse(source)?.definition(None)
+    }
+
+    /// Parses one expression and nothing else, so that it can update no input.
+    pub fn parse_expression(source: &str) -> Result<Definition> {
+        Module::new(source, Grammar::Expression)?.resolve(None)
+    }
+
+    /// The definition whose output `out` is `expr`. Its source is the tree written as text.
+    pub fn from_expr(expr: &Expr) -> Result<Definition> {
+        Definition::parse(&expr.to_source()?)
+    }
+
+    /// The text that it was parsed from.
+    pub fn source(&self) -> &str {
+        &self.syntax.source
+    }
+
+    /// A declared kernel's name; a script has none.
+    pub fn name(&self) -> Option<&str> {
+        self.declared().map(|kernel| self.syntax.text(kernel.name))
+    }
+
+    /// The inputs, updated ones included, and then the other outputs: each as declared, or in a
+    /// script in order of first use. [`Argument`]s and the graph's operands have this order.
+    pub fn operands(&self) -> &[Parameter] {
+        &self.operands
+    }
+
+    /// The operands that are read.
+    pub fn inputs(&self) -> &[Parameter] {
+        &self.operands[..self.operands.partition_point(|operand| operand.access != Access::Write)]
+    }
+
+    /// The operands that are written, updated inputs first, each with its place.
+    pub fn outputs(&self) -> impl Iterator<Item = (usize, &Parameter)> {
+        self.operands.iter().enumerate().filter(|(_, operand)| operand.access != Access::Read)
+    }
+
+    /// A declared kernel's named dimensions, in order of first appearance.
+    pub fn dimensions(&self) -> impl Iterator<Item = &str> {
+        let named = self.declared().map_or(&[][..], |kernel| &kernel.dimensions);
+        named.iter().map(|&(symbol, _)| self.syntax.name(symbol))
+    }
+
+    /// The place among the operands of the input `name`.
+    #[inline]
+    pub fn input(&self, name: &str) -> Result<usize> {
+        let is_it = |operand: &Parameter| operand.name == name && operand.access != Access::Write;
+        (self.operands.iter().position(is_it))
+            .ok_or_else(|| self.unknown("input", name, self.inputs().iter()))
+    }
+
+    /// The place among the operands of the output or updated input `name`.
+    #[inline]
+    pub fn output(&self, name: &str) -> Result<usize> {
+        (self.outputs().find(|(_, operand)| operand.name == name).map(|(place, _)| place))
+            .ok_or_else(|| self.unknown("output", name, self.outputs().map(|(_, operand)| operand)))
+    }
+
+    #[cold]
+    fn unknown<'a>(
+        &self,
+        kind: &str,
+        name: &str,
+        known: impl Iterator<Item = &'a Parameter>,
+    ) -> Diagnostic {
+        let names: Vec<_> = known.map(|operand| operand.name.as_str()).collect();
+        let help = match names[..] {
+            _ if Number::constant(name).is_some() => format!("`{name}` is a constant; rename it"),
+            [] => format!("it has no {kind}s"),
+            _ => format!("its {kind}s are {}", listed(names.iter().copied())),
+        };
+        Diagnostic::new(format!("the kernel has no {kind} `{name}`")).suggesting(name, names, help)
+    }
+
+    /// Types the definition for a call with one argument for each of [`operands`](Self::operands),
+    /// and with `shape`, if any, as the shape of its generators.
+    pub fn check(&self, arguments: &[Argument<'_>], shape: Option<&[usize]>) -> Result<Checked> {
+        assert_eq!(arguments.len(), self.operands.len(), "one argument for each operand");
+        check::check(self, Some(arguments), shape).map_err(|e| e.within(&self.syntax.source))
+    }
+
+    /// Types a declared kernel with no call at hand. Each of the graph's extents is then named,
+    /// fixed, or [given by a scalar](Checked::scalar_giving).
+    pub fn check_declared(&self) -> Result<Checked> {
+        if self.kernel.is_none() {
+            return Err(Diagnostic::new("a script has no types until it is called").with_help(
+                "declare them, as in `kernel scale(x: f32[n]) -> (y: f32[n]) { y = 2 * x; }`",
+            ));
+        }
+        check::check(self, None, None).map_err(|error| error.within(&self.syntax.source))
+    }
+
+    pub(crate) fn declared(&self) -> Option<&Kernel> {
+        self.kernel.map(|place| &self.syntax.kernels[place])
+    }
+
+    pub(crate) fn body(&self) -> &[Term] {
+        self.declared().map_or(&self.syntax.script, |kernel| &kernel.body)
+    }
+}

@@ -1,0 +1,370 @@
+//! Expressions, by operator precedence over an explicit stack.
+
+use smallvec::SmallVec;
+
+use super::{Parser, respelled_type};
+use crate::builtin::{Builtin, Keyword};
+use crate::catalogue::Function;
+use crate::diagnostic::{Diagnostic, Result, Span, counted};
+use crate::lexer::Token;
+use crate::limits;
+use crate::syntax::{Call, Infix, Prefix, Term, TermKind};
+
+/// Something begun whose last operand is still to come.
+#[derive(Clone, Copy)]
+enum Pending {
+    Prefix(Prefix),
+    /// With the span of its left operand.
+    Infix(Infix, Span),
+    Group,
+    /// A call of a built-in function, by its place in `Syntax::calls`.
+    Call(usize),
+    /// The `[...]` of the latest keyword of such a call.
+    List(usize),
+    Inline {
+        function: u32,
+        arguments: u32,
+    },
+}
+
+impl Pending {
+    fn is_level(self) -> bool {
+        !matches!(self, Pending::Infix(operator, _) if operator != Infix::Power)
+    }
+}
+
+#[derive(Default)]
+struct Stack {
+    pending: SmallVec<[(Pending, Span); 16]>,
+    depth: usize,
+}
+
+impl Stack {
+    fn push(&mut self, pending: Pending, at: Span) -> Result<()> {
+        self.depth += usize::from(pending.is_level());
+        if self.depth > limits::NESTING {
+            let limit = limits::NESTING;
+            return Err(at
+                .error(format!("this is over the limit of {limit} levels of nesting"))
+                .with_help("name the inner parts with `let`"));
+        }
+        self.pending.push((pending, at));
+        Ok(())
+    }
+
+    fn pop(&mut self) {
+        self.depth -= usize::from(self.pending.pop().is_some_and(|(top, _)| top.is_level()));
+    }
+
+    fn top(&self) -> Option<(Pending, Span)> {
+        self.pending.last().copied()
+    }
+}
+
+/// What the parser looks for next.
+enum State {
+    Operand,
+    Operator,
+    /// An argument of the innermost call or list, or its closing bracket.
+    Argument,
+    /// A comma or a closing bracket, or the end of the expression.
+    Separator,
+    Done,
+}
+
+impl Parser<'_> {
+    /// Appends an expression's terms, and gives its span.
+    pub(super) fn expression(&mut self) -> Result<Span> {
+        let mut stack = Stack::default();
+        let mut state = State::Operand;
+        loop {
+            state = match state {
+                State::Operand => self.operand(&mut stack)?,
+                State::Operator => self.operator(&mut stack)?,
+                State::Argument => self.argument(&mut stack)?,
+                State::Separator => self.separator(&mut stack)?,
+                State::Done => return Ok(self.last_span()),
+            }
+        }
+    }
+
+    fn last_span(&self) -> Span {
+        self.terms.last().map_or(Span::default(), |term| term.span)
+    }
+
+    fn operand(&mut self, stack: &mut Stack) -> Result<State> {
+        let at = self.span();
+        let pending = match self.peek() {
+            Token::Name if self.ahead(1) == Token::Open => return self.open_call(stack),
+            Token::Name => {
+                let kind = match self.locals.get(self.text(at)) {
+                    Some(&place) => TermKind::Local(place),
+                    None => TermKind::Name(self.symbol(at)),
+                };
+                return Ok(self.leaf(kind, at));
+            }
+            Token::Number => {
+                // `-2 ** n` negates the power, and any other sign belongs to the literal.
+                let sign = stack.top().filter(|&(top, _)| {
+                    matches!(top, Pending::Prefix(Prefix::Minus))
+                        && self.ahead(1) != Token::Infix(Infix::Power)
+                });
+                let number = self.number(at, sign.is_some())?;
+                if sign.is_some() {
+                    stack.pop();
+                }
+                let span = sign.map_or(at, |(_, sign)| sign.to(at));
+                return Ok(self.leaf(TermKind::Number(number), span));
+            }
+            Token::Open => Pending::Group,
+            Token::Infix(Infix::Plus) => Pending::Prefix(Prefix::Plus),
+            Token::Infix(Infix::Minus) => Pending::Prefix(Prefix::Minus),
+            Token::Bang => Pending::Prefix(Prefix::Not),
+            Token::Tilde => Pending::Prefix(Prefix::Invert),
+            _ => return Err(self.missing_operand(stack)),
+        };
+        stack.push(pending, self.advance())?;
+        Ok(State::Operand)
+    }
+
+    fn leaf(&mut self, kind: TermKind, at: Span) -> State {
+        self.advance();
+        self.terms.push(Term { kind, at, span: at });
+        State::Operator
+    }
+
+    fn missing_operand(&self, stack: &Stack) -> Diagnostic {
+        let error = self.expected("a value");
+        match (stack.top(), self.peek()) {
+            (Some((Pending::Infix(operator, _), _)), Token::Equals) => {
+                let symbol = operator.symbol();
+                error.with_help(format!("write `x = x {symbol} y` for `x {symbol}= y`"))
+            }
+            (_, Token::Infix(Infix::FloorDivide)) => error.with_help("comments start with `#`"),
+            (_, Token::OpenBracket) => {
+                error.with_help("only `axis=` and `shape=` take a list; pass an array as an input")
+            }
+            _ => error,
+        }
+    }
+
+    fn operator(&mut self, stack: &mut Stack) -> Result<State> {
+        let Token::Infix(operator) = self.peek() else {
+            self.reduce(stack, 0);
+            return Ok(State::Separator);
+        };
+        self.reduce(stack, operator.precedence() + 1);
+        if operator.is_comparison()
+            && matches!(stack.top(), Some((Pending::Infix(first, _), _)) if first.is_comparison())
+        {
+            return Err(self.span().error("comparisons cannot be chained").with_help(
+                "write `a < b && b < c`; to join comparisons with `&` or `|`, bracket each",
+            ));
+        }
+        if operator != Infix::Power {
+            self.reduce(stack, operator.precedence());
+        }
+        let at = self.advance();
+        if operator == Infix::Xor {
+            self.refuse_xor_as_power(at)?;
+        }
+        stack.push(Pending::Infix(operator, self.last_span()), at)?;
+        Ok(State::Operand)
+    }
+
+    /// The literal on the right is seen before it is parsed, as `x^2 + 1` is `x ^ (2 + 1)`.
+    fn refuse_xor_as_power(&self, at: Span) -> Result<()> {
+        let starts_bits = matches!(
+            self.ahead(1),
+            Token::Infix(Infix::ShiftLeft | Infix::ShiftRight | Infix::And)
+        );
+        let right = if starts_bits { "" } else { self.text(self.span()) };
+        match [right, self.text(self.last_span())].into_iter().find(|n| matches!(*n, "2" | "3")) {
+            Some(n) => Err(at.error("`^` is exclusive or, not a power").with_help(format!(
+                "write `**` for a power, or `0x{n}` for `{n}` if exclusive or is meant"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Completes the pending operators of at least this precedence.
+    fn reduce(&mut self, stack: &mut Stack, precedence: u8) {
+        while let Some((pending, at)) = stack.top() {
+            let (kind, first) = match pending {
+                Pending::Prefix(operator) if Prefix::PRECEDENCE >= precedence => {
+                    (TermKind::Prefix(operator), at)
+                }
+                Pending::Infix(operator, left) if operator.precedence() >= precedence => {
+                    (TermKind::Infix(operator), left)
+                }
+                _ => return,
+            };
+            stack.pop();
+            self.terms.push(Term { kind, at, span: first.to(self.last_span()) });
+        }
+    }
+
+    fn open_call(&mut self, stack: &mut Stack) -> Result<State> {
+        let at = self.advance();
+        self.advance();
+        let name = self.text(at);
+        let pending = if let Some(&function) = self.functions.get(name) {
+            Pending::Inline { function, arguments: 0 }
+        } else {
+            let builtin = Builtin::named(name).ok_or_else(|| self.unknown_function(at))?;
+            if let Builtin::Random(_) = builtin {
+                self.terms.push(Term { kind: TermKind::Draw, at, span: at });
+            }
+            let call = Call { builtin, positional: 0, ty: None, keywords: SmallVec::new() };
+            self.syntax.calls.push(call);
+            Pending::Call(self.syntax.calls.len() - 1)
+        };
+        stack.push(pending, at)?;
+        Ok(State::Argument)
+    }
+
+    fn unknown_function(&self, at: Span) -> Diagnostic {
+        let name = self.text(at);
+        let error = at.error(format!("there is no function `{name}`"));
+        let mut defined: Vec<&str> = Function::all().iter().flat_map(Function::names).collect();
+        defined.extend(self.functions.keys());
+        match (name, respelled_type(name)) {
+            (_, Some(ty)) => error.with_help(format!("cast with `{ty}(...)`")),
+            ("ln", _) => error.with_help("the natural logarithm is `log`"),
+            ("gelu", _) => error.with_help("choose `gelu_erf` or `gelu_tanh`"),
+            ("if", _) => error.with_help("choose between values with `where(condition, a, b)`"),
+            _ => error.suggesting(name, defined, "define it with `fn`, or see `lanefuse ops`"),
+        }
+    }
+
+    fn argument(&mut self, stack: &mut Stack) -> Result<State> {
+        if matches!(self.peek(), Token::Close | Token::CloseBracket) {
+            return Ok(State::Separator);
+        }
+        let is_keyword = (self.peek(), self.ahead(1)) == (Token::Name, Token::Equals);
+        match stack.pending.last_mut() {
+            Some((Pending::Inline { .. }, _)) if is_keyword => {
+                let error = self.span().error("a `fn` takes its arguments by position");
+                return Err(error.with_help("leave the name out"));
+            }
+            Some((Pending::Inline { arguments, .. }, _)) => *arguments += 1,
+            Some(&mut (Pending::List(call), _)) => self.count_keyword_value(call),
+            Some(&mut (Pending::Call(call), name)) if is_keyword => {
+                let keyword = self.keyword(call, name)?;
+                if self.peek() == Token::OpenBracket
+                    && matches!(keyword, Keyword::Axis | Keyword::Shape)
+                {
+                    stack.push(Pending::List(call), self.advance())?;
+                    return Ok(State::Argument);
+                }
+                self.count_keyword_value(call);
+            }
+            Some(&mut (Pending::Call(call), name)) => return self.positional(call, name),
+            _ => unreachable!("arguments are read only inside a call"),
+        }
+        Ok(State::Operand)
+    }
+
+    fn positional(&mut self, call: usize, name: Span) -> Result<State> {
+        let Call { builtin, positional, ty, ref keywords } = self.syntax.calls[call];
+        if !keywords.is_empty() {
+            return Err(self.expected("`keyword=value`").with_help("put keywords last"));
+        }
+        let place = positional + usize::from(ty.is_some());
+        if place == *builtin.arity().end() {
+            return Err(self.wrong_arity(builtin, name, self.span(), "more"));
+        }
+        if builtin.takes_type_at(place) {
+            self.syntax.calls[call].ty = Some(self.ty()?);
+            return Ok(State::Separator);
+        }
+        self.syntax.calls[call].positional += 1;
+        Ok(State::Operand)
+    }
+
+    fn wrong_arity(&self, builtin: Builtin, name: Span, at: Span, found: &str) -> Diagnostic {
+        let (name, (least, most)) = (self.text(name), builtin.arity().into_inner());
+        let least = if least < most { format!("{least} or ") } else { String::new() };
+        let wanted = counted(most, "operand");
+        at.error(format!("`{name}` takes {least}{wanted}, but has {found}")).with_help(
+            match builtin {
+                Builtin::Reduce(_) if found == "more" && most == 1 => {
+                    format!("axes go by keyword, as in `{name}(x, axis=-1)`")
+                }
+                _ => format!("the form is `{}`", builtin.usage(name)),
+            },
+        )
+    }
+
+    /// Reads `keyword=`, and adds it to the call.
+    fn keyword(&mut self, call: usize, function: Span) -> Result<Keyword> {
+        let at = self.advance();
+        self.advance();
+        let (name, function) = (self.text(at), self.text(function));
+        let call = &mut self.syntax.calls[call];
+        let known = call.builtin.keywords();
+        let Some(&keyword) = known.iter().find(|keyword| keyword.name() == name) else {
+            let error = at.error(format!("`{function}` has no keyword `{name}`"));
+            let usage = format!("the form is `{}`", call.builtin.usage(function));
+            return Err(match name {
+                "keepdims" => error.with_help("axes named by `axis=` are always kept"),
+                _ => error.suggesting(name, known.iter().map(|keyword| keyword.name()), usage),
+            });
+        };
+        if call.keywords.iter().any(|&(earlier, _)| earlier == keyword) {
+            return Err(at.error(format!("`{name}` is given twice")).with_help("remove one"));
+        }
+        call.keywords.push((keyword, 0));
+        Ok(keyword)
+    }
+
+    fn count_keyword_value(&mut self, call: usize) {
+        if let Some((_, count)) = self.syntax.calls[call].keywords.last_mut() {
+            *count += 1;
+        }
+    }
+
+    fn separator(&mut self, stack: &mut Stack) -> Result<State> {
+        let Some((pending, at)) = stack.top() else { return Ok(State::Done) };
+        let (close, wanted) = match pending {
+            Pending::Group => (Token::Close, "an operator or `)`"),
+            Pending::List(_) => (Token::CloseBracket, "`,` or `]`"),
+            _ => (Token::Close, "`,` or `)`"),
+        };
+        match self.peek() {
+            token if token == close => stack.pop(),
+            Token::Comma if !matches!(pending, Pending::Group) => {
+                self.advance();
+                return Ok(State::Argument);
+            }
+            Token::Comma => {
+                let error = self.expected(wanted);
+                return Err(error.with_help("there are no tuples; a list is written `axis=[0, 1]`"));
+            }
+            Token::End | Token::Semicolon => {
+                let error = at.error("this bracket is never closed");
+                return Err(error.with_help(format!("add {}", &wanted[wanted.len() - 3..])));
+            }
+            _ => return Err(self.expected_after_value(wanted)),
+        }
+        let span = at.to(self.advance());
+        let kind = match pending {
+            Pending::Call(call) => {
+                let Call { builtin, positional, ty, .. } = self.syntax.calls[call];
+                let found = positional + usize::from(ty.is_some());
+                if !builtin.arity().contains(&found) {
+                    return Err(self.wrong_arity(builtin, at, span, &found.to_string()));
+                }
+                TermKind::Call(call as u32)
+            }
+            Pending::Inline { function, arguments } => TermKind::Inline { function, arguments },
+            Pending::List(_) => return Ok(State::Separator),
+            _ => {
+                self.terms.last_mut().expect("brackets hold a value").span = span;
+                return Ok(State::Operator);
+            }
+        };
+        self.terms.push(Term { kind, at, span });
+        Ok(State::Operator)
+    }
+}

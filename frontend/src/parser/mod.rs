@@ -1,0 +1,400 @@
+//! Tokens to [`Syntax`]: statements and declarations here, expressions in [`expression`].
+
+mod expression;
+
+use std::sync::Arc;
+
+use lanefuse_ir::Type;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use crate::definition::{Access, Declaration, Extent, Parameter};
+use crate::diagnostic::{Diagnostic, Result, Span, listed};
+use crate::lexer::{Token, tokenize};
+use crate::limits;
+use crate::number::Number;
+use crate::syntax::{Kernel, Symbol, Syntax, Term, TermKind, UserFunction};
+
+/// What a source text may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Grammar {
+    Module,
+    Expression,
+}
+
+pub(crate) fn parse(text: &str, grammar: Grammar) -> Result<Syntax> {
+    if text.len() > limits::SOURCE_BYTES {
+        return Err(source_too_long());
+    }
+    let source: Arc<str> = text.into();
+    let mut parser = Parser::new(text, source.clone()).map_err(|error| error.within(&source))?;
+    match grammar {
+        Grammar::Module => parser.module(),
+        Grammar::Expression => parser.lone_expression(),
+    }
+    .map_err(|error| error.within(&source))?;
+    parser.syntax.script = parser.terms;
+    Ok(parser.syntax)
+}
+
+pub(crate) fn source_too_long() -> Diagnostic {
+    Diagnostic::new(format!("the source is over the limit of {} MiB", limits::SOURCE_BYTES >> 20))
+        .with_help("split it into several kernels, and pass data as arrays")
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    tokens: Vec<(Token, Span)>,
+    next: usize,
+    syntax: Syntax,
+    symbols: FxHashMap<&'a str, Symbol>,
+    /// The place of each `fn`, found beforehand so that a call may come first.
+    functions: FxHashMap<&'a str, u32>,
+    /// The place on the stack of each name that the current `fn` has bound.
+    locals: FxHashMap<&'a str, u32>,
+    /// The body that is being read.
+    terms: Vec<Term>,
+}
+
+impl<'a> Parser<'a> {
+    fn new(text: &'a str, source: Arc<str>) -> Result<Parser<'a>> {
+        let tokens = tokenize(text)?;
+        let mut functions = FxHashMap::default();
+        for pair in tokens.windows(2) {
+            if let [(Token::Name, keyword), (Token::Name, at)] = *pair
+                && &text[keyword.range()] == "fn"
+                && functions.insert(&text[at.range()], functions.len() as u32).is_some()
+            {
+                return Err(defined_twice(&text[at.range()], at));
+            }
+        }
+        let mut symbols = FxHashMap::with_capacity_and_hasher(14, FxBuildHasher);
+        symbols.insert("out", Symbol::OUT);
+        let mut names = Vec::with_capacity(14);
+        names.push(Span::default());
+        Ok(Parser {
+            text,
+            terms: Vec::with_capacity(tokens.len()),
+            tokens,
+            next: 0,
+            syntax: Syntax { source, names, ..Syntax::default() },
+            symbols,
+            functions,
+            locals: FxHashMap::default(),
+        })
+    }
+
+    fn lone_expression(&mut self) -> Result<()> {
+        let refused = |at: Span| {
+            at.error("expected one expression, found a statement")
+                .with_help("write only the value, such as `price * qty > limit`; `==` compares")
+        };
+        if ["let", "fn", "kernel"].iter().any(|keyword| self.at_keyword(keyword))
+            || self.ahead(1) == Token::Equals
+        {
+            return Err(refused(self.span()));
+        }
+        self.bare_expression()?;
+        match (self.eat(Token::Semicolon), self.peek()) {
+            (_, Token::End) => Ok(()),
+            (true, _) => Err(refused(self.span())),
+            (false, _) => Err(self.expected_after_value("an operator")),
+        }
+    }
+
+    fn module(&mut self) -> Result<()> {
+        let mut kernels = FxHashSet::default();
+        while self.peek() != Token::End {
+            if self.eat_keyword("fn") {
+                self.function()?;
+            } else if self.eat_keyword("kernel") {
+                let at = self.span();
+                if !kernels.insert(self.text(at)) {
+                    return Err(defined_twice(self.text(at), at));
+                }
+                self.kernel()?;
+            } else {
+                self.statement(Token::End)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One statement of a body that `end` closes.
+    fn statement(&mut self, end: Token) -> Result<()> {
+        if self.eat(Token::Semicolon) {
+            return Ok(());
+        }
+        let is_let = self.eat_keyword("let");
+        if is_let || (self.peek(), self.ahead(1)) == (Token::Name, Token::Equals) {
+            let at = self.binding()?;
+            let symbol = self.symbol(at);
+            let kind = if is_let { TermKind::Let(symbol) } else { TermKind::Assign(symbol) };
+            self.terms.push(Term { kind, at, span: at });
+        } else if self.at_keyword("fn") || self.at_keyword("kernel") {
+            let error = self.span().error("a declaration cannot stand inside a kernel");
+            return Err(error.with_help("move it out, or close the kernel with `}`"));
+        } else {
+            self.bare_expression()?;
+        }
+        self.end_statement(end)
+    }
+
+    fn bare_expression(&mut self) -> Result<()> {
+        let span = self.expression()?;
+        self.terms.push(Term { kind: TermKind::Result, at: span, span });
+        Ok(())
+    }
+
+    /// `name = expression`; gives the name.
+    fn binding(&mut self) -> Result<Span> {
+        let name = self.expect(Token::Name, "a name")?;
+        self.expect(Token::Equals, "`=`")?;
+        self.expression()?;
+        Ok(name)
+    }
+
+    fn end_statement(&mut self, end: Token) -> Result<()> {
+        if self.eat(Token::Semicolon) || self.peek() == end {
+            return Ok(());
+        }
+        Err(self.expected_after_value("an operator or `;`"))
+    }
+
+    fn function(&mut self) -> Result<()> {
+        let name = self.advance();
+        let outer = std::mem::take(&mut self.terms);
+        self.expect(Token::Open, "`(`")?;
+        self.list(Token::Close, |parser| {
+            let at = parser.expect(Token::Name, "a parameter's name")?;
+            if parser.peek() == Token::Colon {
+                let error = parser.span().error("the parameters of a `fn` have no types");
+                return Err(error.with_help("a `fn` is generic; a `kernel` declares types"));
+            }
+            match parser.locals.insert(parser.text(at), parser.locals.len() as u32) {
+                Some(_) => Err(defined_twice(parser.text(at), at)),
+                None => Ok(()),
+            }
+        })?;
+        let arity = self.locals.len();
+        if self.eat(Token::Equals) && self.peek() != Token::OpenBrace {
+            self.expression()?;
+            self.end_statement(Token::End)?;
+        } else {
+            self.expect(Token::OpenBrace, "`=` or `{`")?;
+            self.block(arity as u32)?;
+        }
+        self.locals = FxHashMap::default();
+        let body = std::mem::replace(&mut self.terms, outer);
+        self.syntax.functions.push(UserFunction { name, arity, body });
+        Ok(())
+    }
+
+    /// The rest of `{ let ...; value }`.
+    fn block(&mut self, mut height: u32) -> Result<()> {
+        while self.eat_keyword("let") {
+            let name = self.binding()?;
+            self.locals.insert(self.text(name), height);
+            height += 1;
+            self.end_statement(Token::CloseBrace)?;
+        }
+        if self.ahead(1) == Token::Equals {
+            let error = self.span().error("a `fn` cannot assign");
+            return Err(error.with_help("name a temporary with `let`, and end with the value"));
+        }
+        self.expression()?;
+        self.end_statement(Token::CloseBrace)?;
+        self.expect(Token::CloseBrace, "`}` after the function's value").map(drop)
+    }
+
+    fn kernel(&mut self) -> Result<()> {
+        let name = self.advance();
+        let (mut operands, mut dimensions) = (Vec::new(), Vec::new());
+        for access in [Access::Read, Access::Write] {
+            if access == Access::Read || self.eat(Token::Arrow) {
+                self.expect(Token::Open, "`(`")?;
+                self.list(Token::Close, |parser| {
+                    operands.push(parser.parameter(access, &mut dimensions)?);
+                    Ok(())
+                })?;
+            }
+        }
+        let mut seen = FxHashSet::default();
+        dimensions.retain(|&(symbol, _)| seen.insert(symbol));
+        self.expect(Token::OpenBrace, "`{`")?;
+        let outer = std::mem::take(&mut self.terms);
+        while !self.eat(Token::CloseBrace) {
+            if self.peek() == Token::End {
+                return Err(self.expected("`}`"));
+            }
+            self.statement(Token::CloseBrace)?;
+        }
+        let body = std::mem::replace(&mut self.terms, outer);
+        self.syntax.kernels.push(Kernel { name, operands, dimensions, body });
+        Ok(())
+    }
+
+    /// `name: mut type[extents]`.
+    fn parameter(&mut self, access: Access, named: &mut Vec<(Symbol, Span)>) -> Result<Parameter> {
+        let at = self.expect(Token::Name, "a name")?;
+        self.expect(Token::Colon, "`:` and a type, as in `x: f32[n]`")?;
+        let is_mut = access == Access::Read && self.eat_keyword("mut");
+        let ty = self.ty()?;
+        let mut extents = Vec::new();
+        let is_array = self.eat(Token::OpenBracket);
+        if is_array {
+            self.list(Token::CloseBracket, |parser| {
+                if extents.len() == limits::RANK {
+                    return Err(too_many_axes(parser.span()));
+                }
+                extents.push(parser.extent(named)?);
+                Ok(())
+            })?;
+        }
+        Ok(Parameter {
+            name: self.text(at).to_owned(),
+            access: if is_mut { Access::Update } else { access },
+            declaration: Some(Declaration { ty, shape: is_array.then_some(extents) }),
+            symbol: self.symbol(at),
+            at,
+        })
+    }
+
+    fn extent(&mut self, named: &mut Vec<(Symbol, Span)>) -> Result<Extent> {
+        let at = self.span();
+        if self.eat(Token::Name) {
+            named.push((self.symbol(at), at));
+            return Ok(Extent::Named(self.text(at).to_owned()));
+        }
+        self.expect(Token::Number, "a dimension: a name or a number")?;
+        let value = self.number(at, false)?.value;
+        match usize::try_from(value.to_integer()) {
+            Ok(extent) if value.ty().is_integer() => Ok(Extent::Fixed(extent)),
+            _ => Err(at.error(format!("a dimension must be a whole number, not {value}"))),
+        }
+    }
+
+    fn ty(&mut self) -> Result<Type> {
+        let at = self.expect(Token::Name, "a type")?;
+        let (name, names) = (self.text(at), Type::ALL.map(Type::name));
+        name.parse().map_err(|_| {
+            let error = at.error(format!("`{name}` is not a type"));
+            match respelled_type(name) {
+                Some(ty) => error.with_help(format!("write `{ty}`")),
+                None => error.with_help(format!("use one of {}", names.join(", "))),
+            }
+        })
+    }
+
+    /// Items with commas between them, up to and including `close`.
+    fn list(&mut self, close: Token, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        while !self.eat(close) {
+            item(self)?;
+            if self.peek() != close {
+                let wanted = if close == Token::Close { "`,` or `)`" } else { "`,` or `]`" };
+                self.expect(Token::Comma, wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn number(&self, at: Span, negative: bool) -> Result<Number> {
+        Number::literal(self.text(at), negative).map_err(|error| error.at(at))
+    }
+
+    fn symbol(&mut self, at: Span) -> Symbol {
+        *self.symbols.entry(&self.text[at.range()]).or_insert_with(|| {
+            self.syntax.names.push(at);
+            Symbol(self.syntax.names.len() as u32 - 1)
+        })
+    }
+
+    fn text(&self, span: Span) -> &'a str {
+        &self.text[span.range()]
+    }
+
+    fn ahead(&self, distance: usize) -> Token {
+        self.tokens.get(self.next + distance).map_or(Token::End, |&(token, _)| token)
+    }
+
+    fn peek(&self) -> Token {
+        self.tokens[self.next].0
+    }
+
+    fn span(&self) -> Span {
+        self.tokens[self.next].1
+    }
+
+    fn advance(&mut self) -> Span {
+        self.next += 1;
+        self.tokens[self.next - 1].1
+    }
+
+    fn eat(&mut self, token: Token) -> bool {
+        let found = self.peek() == token;
+        self.next += usize::from(found);
+        found
+    }
+
+    fn at_keyword(&self, keyword: &str) -> bool {
+        (self.peek(), self.ahead(1)) == (Token::Name, Token::Name)
+            && self.text(self.span()) == keyword
+    }
+
+    fn eat_keyword(&mut self, keyword: &str) -> bool {
+        self.at_keyword(keyword) && self.eat(Token::Name)
+    }
+
+    fn expect(&mut self, token: Token, wanted: &str) -> Result<Span> {
+        if self.peek() == token { Ok(self.advance()) } else { Err(self.expected(wanted)) }
+    }
+
+    fn expected(&self, wanted: &str) -> Diagnostic {
+        let found = match self.peek() {
+            Token::End => "the end of the source".to_owned(),
+            _ => listed([self.text(self.span())]),
+        };
+        self.span().error(format!("expected {wanted}, found {found}"))
+    }
+
+    /// Like `expected`, with help for the habits of other languages.
+    fn expected_after_value(&self, wanted: &str) -> Diagnostic {
+        let (last, here) = (self.tokens[self.next - 1].1, self.span());
+        let starts_line = self.text[last.end as usize..here.start as usize].contains('\n');
+        let error = self.expected(wanted);
+        error.with_help(match (self.text(last), self.text(here)) {
+            (_, "and") => "write `&&`",
+            (_, "or") => "write `||`",
+            ("not", _) => "write `!` for `not`",
+            ("return", _) => "a `fn` ends with its value, without `return`",
+            ("if", _) | (_, "if") => "choose between values with `where(condition, a, b)`",
+            (_, "[") => "there is no indexing: slice the argument instead",
+            (_, "=") => "`==` compares; only a name can be assigned",
+            (_, ")") => "no `(` is open here",
+            _ if starts_line && wanted.contains(';') => "end the statement before it with `;`",
+            _ if matches!(self.peek(), Token::Name | Token::Number | Token::Open) => {
+                "a product needs its `*`"
+            }
+            _ => return self.expected(wanted),
+        })
+    }
+}
+
+/// The type that NumPy or C calls `name`.
+fn respelled_type(name: &str) -> Option<Type> {
+    match name {
+        "half" => Some(Type::F16),
+        "float" => Some(Type::F32),
+        "double" => Some(Type::F64),
+        "int" => Some(Type::I64),
+        _ => name.replace("float", "f").replace("uint", "u").replace("int", "i").parse().ok(),
+    }
+}
+
+pub(crate) fn defined_twice(name: &str, at: Span) -> Diagnostic {
+    at.error(format!("`{name}` is defined twice")).with_help("rename one of them")
+}
+
+pub(crate) fn too_many_axes(at: Span) -> Diagnostic {
+    at.error(format!("this array is over the limit of {} dimensions", limits::RANK))
+        .with_help("merge some of its axes")
+}

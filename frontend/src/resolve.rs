@@ -1,0 +1,327 @@
+//! What can be known without types: which names are inputs and outputs, and whether inlining ends.
+
+use rustc_hash::FxHashSet;
+
+use crate::definition::{Access, Parameter};
+use crate::diagnostic::{Diagnostic, Result, Span, counted};
+use crate::limits;
+use crate::number::Number;
+use crate::parser::defined_twice;
+use crate::syntax::{Kernel, Symbol, Syntax, Term, TermKind};
+
+/// The size of a body with its calls inlined, counted without inlining them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cost {
+    operations: usize,
+    /// Terms of every kind: functions that only pass values on take time too.
+    terms: usize,
+}
+
+impl Cost {
+    fn add(&mut self, syntax: &Syntax, term: &Term, costs: &[Cost]) -> Result<()> {
+        let more = match term.kind {
+            TermKind::Prefix(_) | TermKind::Infix(_) | TermKind::Call(_) => {
+                Cost { operations: 1, terms: 0 }
+            }
+            TermKind::Inline { function, arguments } => {
+                let arity = syntax.functions[function as usize].arity;
+                if arity != arguments as usize {
+                    let (name, wanted) = (syntax.text(term.at), counted(arity, "argument"));
+                    return Err(term
+                        .span
+                        .error(format!("`{name}` takes {wanted}, but has {arguments}")));
+                }
+                costs[function as usize]
+            }
+            _ => Cost::default(),
+        };
+        self.operations = self.operations.saturating_add(more.operations);
+        self.terms = self.terms.saturating_add(more.terms).saturating_add(1);
+        Ok(())
+    }
+
+    fn is_over_limit(self) -> bool {
+        self.operations > limits::OPERATIONS || self.terms > 16 * limits::OPERATIONS
+    }
+}
+
+pub(crate) fn too_many_operations(at: Span) -> Diagnostic {
+    let limit = limits::OPERATIONS;
+    at.error(format!("the kernel is over the limit of {limit} operations after inlining"))
+        .with_help("split it into several kernels")
+}
+
+/// The cost of each `fn`, callees first. Recursion is refused.
+pub(crate) fn function_costs(syntax: &Syntax) -> Result<Vec<Cost>> {
+    let count = syntax.functions.len();
+    let mut costs = vec![Cost::default(); count];
+    let (mut begun, mut done) = (vec![false; count], vec![false; count]);
+    let mut path = Vec::new();
+    for root in 0..count {
+        if !std::mem::replace(&mut begun[root], true) {
+            path.push((root, &syntax.functions[root].body[..], Cost::default()));
+        }
+        while let Some((function, rest, cost)) = path.last_mut() {
+            let Some(term) = rest.first() else {
+                (costs[*function], done[*function]) = (*cost, true);
+                path.pop();
+                continue;
+            };
+            match term.kind {
+                TermKind::Inline { function: callee, .. } if !done[callee as usize] => {
+                    let callee = callee as usize;
+                    if std::mem::replace(&mut begun[callee], true) {
+                        let name = syntax.text(syntax.functions[callee].name);
+                        let error = term.at.error(format!("`{name}` calls itself"));
+                        return Err(error.with_help("a `fn` is inlined, so it cannot recurse"));
+                    }
+                    path.push((callee, &syntax.functions[callee].body, Cost::default()));
+                }
+                _ => {
+                    cost.add(syntax, term, &costs)?;
+                    *rest = &rest[1..];
+                }
+            }
+        }
+    }
+    Ok(costs)
+}
+
+/// The operands of a kernel, or else of the script, and the one that each store writes.
+pub(crate) fn operands(
+    syntax: &Syntax,
+    costs: &[Cost],
+    kernel: Option<&Kernel>,
+) -> Result<(Vec<Parameter>, Vec<usize>)> {
+    let mut scope = Scope {
+        syntax,
+        is_declared: kernel.is_some(),
+        names: vec![Meaning::default(); syntax.names.len()],
+        operands: Vec::new(),
+        targets: Vec::new(),
+        inlined: FxHashSet::default(),
+    };
+    if let Some(kernel) = kernel {
+        scope.declare(kernel)?;
+    }
+    let (mut cost, mut has_result) = (Cost::default(), false);
+    for term in kernel.map_or(&syntax.script, |kernel| &kernel.body) {
+        cost.add(syntax, term, costs)?;
+        if cost.is_over_limit() {
+            return Err(too_many_operations(term.at));
+        }
+        match term.kind {
+            TermKind::Name(symbol) => scope.read(symbol, term.at)?,
+            TermKind::Inline { function, .. } => scope.read_through(function)?,
+            TermKind::Let(symbol) => scope.names[symbol.index()].binding = Binding::Let,
+            TermKind::Assign(symbol) => scope.assign(symbol, term.at)?,
+            TermKind::Result if std::mem::replace(&mut has_result, true) => {
+                let error = term.at.error("only one expression can be the output `out`");
+                return Err(error.with_help("name each output, as in `y = ...;`"));
+            }
+            TermKind::Result => scope.result(term.at)?,
+            _ => {}
+        }
+    }
+    scope.finish(kernel)
+}
+
+/// What reading a name gives at this point of the body.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Binding {
+    #[default]
+    Nothing,
+    Operand,
+    Let,
+    Dimension,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Meaning {
+    binding: Binding,
+    operand: Option<u32>,
+}
+
+struct Scope<'a> {
+    syntax: &'a Syntax,
+    is_declared: bool,
+    names: Vec<Meaning>,
+    /// In order of first use, inputs and outputs mixed.
+    operands: Vec<Parameter>,
+    targets: Vec<usize>,
+    /// The functions whose free names have been read. A name stays bound, so once is enough.
+    inlined: FxHashSet<u32>,
+}
+
+impl Scope<'_> {
+    fn declare(&mut self, kernel: &Kernel) -> Result<()> {
+        for parameter in &kernel.operands {
+            if self.names[parameter.symbol.index()].operand.is_some() {
+                return Err(defined_twice(&parameter.name, parameter.at));
+            }
+            self.add(parameter.clone())?;
+        }
+        for &(symbol, at) in &kernel.dimensions {
+            if self.names[symbol.index()].operand.is_some() {
+                let name = self.syntax.name(symbol);
+                return Err(at
+                    .error(format!("`{name}` is both a parameter and a dimension"))
+                    .with_help("drop the parameter: the body can read a dimension as a number"));
+            }
+            self.names[symbol.index()].binding = Binding::Dimension;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, parameter: Parameter) -> Result<usize> {
+        let place = self.operands.len();
+        if place == limits::OPERANDS {
+            return Err((parameter.at)
+                .error(format!("the kernel is over the limit of {place} operands"))
+                .with_help("stack some inputs into one array, or split the kernel"));
+        }
+        let binding =
+            if parameter.access == Access::Write { Binding::Nothing } else { Binding::Operand };
+        self.names[parameter.symbol.index()] = Meaning { binding, operand: Some(place as u32) };
+        self.operands.push(parameter);
+        Ok(place)
+    }
+
+    fn add_undeclared(&mut self, symbol: Symbol, access: Access, at: Span) -> Result<usize> {
+        let name = self.syntax.name(symbol);
+        if !self.is_declared {
+            return self.add(Parameter {
+                name: name.into(),
+                access,
+                declaration: None,
+                symbol,
+                at,
+            });
+        }
+        let is_known = |(_, meaning): &(u32, &Meaning)| match access {
+            Access::Read => meaning.binding != Binding::Nothing,
+            _ => meaning.operand.is_some(),
+        };
+        let known =
+            (0..).zip(&self.names).filter(is_known).map(|(k, _)| self.syntax.name(Symbol(k)));
+        let (message, help) = match access {
+            Access::Read => ("is not defined", "add it to the kernel's parameters"),
+            _ => ("is not an output", "declare it after `->`, or name a temporary with `let`"),
+        };
+        Err(at.error(format!("`{name}` {message}")).suggesting(name, known, help))
+    }
+
+    fn read(&mut self, symbol: Symbol, at: Span) -> Result<()> {
+        let Meaning { binding: Binding::Nothing, operand } = self.names[symbol.index()] else {
+            return Ok(());
+        };
+        let name = self.syntax.name(symbol);
+        if operand.is_some() {
+            return Err(at
+                .error(format!("the output `{name}` is read before it is assigned"))
+                .with_help("to update an array in place, make it a `mut` parameter"));
+        }
+        if Number::constant(name).is_none() {
+            self.add_undeclared(symbol, Access::Read, at)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the free names of a function and of those that it calls.
+    fn read_through(&mut self, function: u32) -> Result<()> {
+        let mut path = Vec::new();
+        let mut next = Some(function);
+        loop {
+            if let Some(function) = next.take().filter(|&function| self.inlined.insert(function)) {
+                path.push(self.syntax.functions[function as usize].body.iter());
+            }
+            let Some(terms) = path.last_mut() else { return Ok(()) };
+            match terms.next() {
+                Some(&Term { kind: TermKind::Name(symbol), at, .. }) => self.read(symbol, at)?,
+                Some(&Term { kind: TermKind::Inline { function, .. }, .. }) => {
+                    next = Some(function)
+                }
+                Some(_) => {}
+                None => drop(path.pop()),
+            }
+        }
+    }
+
+    fn assign(&mut self, symbol: Symbol, at: Span) -> Result<()> {
+        let name = self.syntax.name(symbol);
+        let refused = |what: &str, help: String| {
+            Err(at.error(format!("`{name}` is {what}, so it cannot be assigned")).with_help(help))
+        };
+        let shadow = || format!("write `let {name} = ...`, or give the output another name");
+        let Meaning { binding, operand } = self.names[symbol.index()];
+        let place = match (binding, operand) {
+            (Binding::Let, _) => return refused("a temporary", shadow()),
+            (Binding::Dimension, _) => return refused("a dimension", shadow()),
+            (_, None) if Number::CONSTANTS.contains(&name) => {
+                return refused("a constant", shadow());
+            }
+            (_, None) => self.add_undeclared(symbol, Access::Write, at)?,
+            (_, Some(place)) => place as usize,
+        };
+        if let Parameter { access: access @ Access::Read, declaration, .. } =
+            &mut self.operands[place]
+        {
+            if let Some(declaration) = declaration {
+                return refused("not `mut`", format!("declare it as `{name}: mut {declaration}`"));
+            }
+            *access = Access::Update;
+        }
+        self.names[symbol.index()].binding = Binding::Operand;
+        self.targets.push(place);
+        Ok(())
+    }
+
+    /// A bare expression. It leaves an input that happens to be called `out` as it is.
+    fn result(&mut self, at: Span) -> Result<()> {
+        let out = &mut self.names[Symbol::OUT.index()];
+        out.binding = Binding::Nothing;
+        out.operand.take_if(|place| self.operands[*place as usize].access == Access::Read);
+        if self.is_declared && out.operand.is_none() {
+            let error = at.error("this value goes nowhere");
+            return Err(error.with_help("assign it to one of the kernel's outputs"));
+        }
+        self.assign(Symbol::OUT, at)
+    }
+
+    fn finish(mut self, kernel: Option<&Kernel>) -> Result<(Vec<Parameter>, Vec<usize>)> {
+        let mut is_assigned = vec![false; self.operands.len()];
+        self.targets.iter().for_each(|&place| is_assigned[place] = true);
+        let is_output = |operand: &Parameter| operand.access == Access::Write;
+        if let Some((output, _)) = self
+            .operands
+            .iter()
+            .zip(is_assigned)
+            .find(|&(operand, done)| is_output(operand) && !done)
+        {
+            let error = output.at.error(format!("the output `{}` is never assigned", output.name));
+            return Err(error.with_help(format!("add `{} = ...;`", output.name)));
+        }
+        if self.targets.is_empty() {
+            return Err(match (kernel, self.syntax.script.last()) {
+                (Some(kernel), _) => (kernel.name.error("this kernel writes nothing"))
+                    .with_help("assign an output, as in `-> (y: f32[n])`, or a `mut` parameter"),
+                (None, Some(last)) if !self.syntax.kernels.is_empty() => {
+                    (last.at.error("a kernel cannot see a `let` outside it"))
+                        .with_help("move it inside, or share it as in `fn eps() = 1e-5;`")
+                }
+                (None, last) => (last.map_or(Span::default(), |last| last.at))
+                    .error("the source has no output")
+                    .with_help("end it with an expression, or assign one, as in `y = 2 * x`"),
+            });
+        }
+        if !self.operands.is_sorted_by_key(is_output) {
+            let inputs = self.operands.iter().filter(|operand| !is_output(operand)).count();
+            let mut next = [0..inputs, inputs..self.operands.len()];
+            let moved: Vec<_> =
+                self.operands.iter().flat_map(|o| next[usize::from(is_output(o))].next()).collect();
+            self.targets.iter_mut().for_each(|place| *place = moved[*place]);
+            self.operands.sort_by_key(is_output);
+        }
+        Ok((self.operands, self.targets))
+    }
+}

@@ -1,0 +1,176 @@
+//! Parsed source: each body is a flat list of terms in postfix order.
+
+use std::sync::Arc;
+
+use lanefuse_ir::{Op, Type};
+use smallvec::SmallVec;
+
+use crate::builtin::{Builtin, Keyword, Lanewise};
+use crate::definition::Parameter;
+use crate::diagnostic::Span;
+use crate::number::Number;
+
+/// A name, by its place in [`Syntax::names`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Symbol(pub u32);
+
+impl Symbol {
+    /// `out`, the name of a bare expression's value.
+    pub const OUT: Symbol = Symbol(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A whole source text.
+#[derive(Debug, Default)]
+pub(crate) struct Syntax {
+    pub source: Arc<str>,
+    /// Where each name first appears.
+    pub names: Vec<Span>,
+    pub functions: Vec<UserFunction>,
+    pub kernels: Vec<Kernel>,
+    /// The statements outside any `fn` or `kernel`.
+    pub script: Vec<Term>,
+    pub calls: Vec<Call>,
+}
+
+impl Syntax {
+    pub fn text(&self, span: Span) -> &str {
+        &self.source[span.range()]
+    }
+
+    pub fn name(&self, symbol: Symbol) -> &str {
+        if symbol == Symbol::OUT { "out" } else { self.text(self.names[symbol.index()]) }
+    }
+}
+
+/// A `fn`. Its body leaves each `let` on the stack, above the arguments, and then its value.
+#[derive(Debug)]
+pub(crate) struct UserFunction {
+    pub name: Span,
+    pub arity: usize,
+    pub body: Vec<Term>,
+}
+
+/// A `kernel` declaration.
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub name: Span,
+    /// The parameters, then the outputs.
+    pub operands: Vec<Parameter>,
+    /// The named dimensions, in order of first appearance.
+    pub dimensions: Vec<(Symbol, Span)>,
+    pub body: Vec<Term>,
+}
+
+/// One step of a stack machine.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Term {
+    pub kind: TermKind,
+    /// The token that stands for the step.
+    pub at: Span,
+    /// The whole expression that it completes.
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum TermKind {
+    Number(Number),
+    /// A name of the script or kernel, or a constant.
+    Name(Symbol),
+    /// A parameter or `let` of the enclosing `fn`, by its place on the stack.
+    Local(u32),
+    Prefix(Prefix),
+    Infix(Infix),
+    /// The start of a call that draws random numbers: streams are numbered in source order.
+    Draw,
+    /// A call of a built-in function, by its place in [`Syntax::calls`].
+    Call(u32),
+    /// A call of one of [`Syntax::functions`], with this many arguments.
+    Inline {
+        function: u32,
+        arguments: u32,
+    },
+    Let(Symbol),
+    Assign(Symbol),
+    /// The end of a bare expression.
+    Result,
+}
+
+/// A call of a built-in function. Its values lie on the stack in the order written.
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub builtin: Builtin,
+    pub positional: usize,
+    /// The argument that is a type, as in `bitcast(x, u32)`.
+    pub ty: Option<Type>,
+    /// Each keyword, with how many values it has.
+    pub keywords: SmallVec<[(Keyword, usize); 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Prefix {
+    Plus,
+    Minus,
+    Not,
+    Invert,
+}
+
+impl Prefix {
+    pub const PRECEDENCE: u8 = 10;
+}
+
+macro_rules! infix_operators {
+    ($($variant:ident $symbol:literal $precedence:literal $meaning:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Infix {
+            $($variant,)*
+        }
+
+        impl Infix {
+            pub fn symbol(self) -> &'static str {
+                match self { $(Infix::$variant => $symbol,)* }
+            }
+
+            /// Higher binds tighter.
+            pub fn precedence(self) -> u8 {
+                match self { $(Infix::$variant => $precedence,)* }
+            }
+
+            pub fn meaning(self) -> Lanewise {
+                match self { $(Infix::$variant => $meaning.into(),)* }
+            }
+        }
+    };
+}
+
+infix_operators! {
+    LogicalOr "||" 1 Op::Or;
+    LogicalAnd "&&" 2 Op::And;
+    Equal "==" 3 Op::Eq;
+    NotEqual "!=" 3 Op::Ne;
+    Less "<" 3 Op::Lt;
+    LessEqual "<=" 3 Op::Le;
+    Greater ">" 3 Op::Gt;
+    GreaterEqual ">=" 3 Op::Ge;
+    Or "|" 4 Op::Or;
+    Xor "^" 5 Op::Xor;
+    And "&" 6 Op::And;
+    ShiftLeft "<<" 7 Op::Shl;
+    ShiftRight ">>" 7 Lanewise::ShiftRight;
+    Plus "+" 8 Op::Add;
+    Minus "-" 8 Op::Sub;
+    Times "*" 9 Op::Mul;
+    Divide "/" 9 Lanewise::TrueDivide;
+    FloorDivide "//" 9 Op::FloorDiv;
+    Modulo "%" 9 Op::Mod;
+    Power "**" 11 Op::Pow;
+}
+
+impl Infix {
+    pub fn is_comparison(self) -> bool {
+        self.precedence() == Infix::Equal.precedence()
+    }
+}

@@ -1,0 +1,99 @@
+//! The graph as text: the operands, a line for each node, and the stores.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Dim, DimInfo, Distribution, Graph, Node, NodeId, NodeKind, Operand, Reduction, Role};
+use crate::Type;
+
+impl Display for NodeId {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.0)
+    }
+}
+
+impl Display for Reduction {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Reduction::Sum => "sum",
+            Reduction::Prod => "prod",
+            Reduction::Mean => "mean",
+            Reduction::Var => "var",
+            Reduction::Min => "min",
+            Reduction::Max => "max",
+            Reduction::ArgMin => "argmin",
+            Reduction::ArgMax => "argmax",
+        })
+    }
+}
+
+impl Display for Distribution {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Distribution::Bits => f.write_str("random_bits"),
+            Distribution::Uniform { bits } => write!(f, "uniform{bits}"),
+            Distribution::Normal => f.write_str("normal"),
+        }
+    }
+}
+
+impl Graph {
+    /// A dim's name or fixed extent, or else its place, as in `#1`.
+    fn dim_text(&self, dim: Dim) -> String {
+        match &self.dims[dim.0 as usize] {
+            _ if dim == Dim::ONE => "1".to_owned(),
+            DimInfo { name: Some(name), .. } => name.clone(),
+            DimInfo { fixed: Some(extent), .. } => extent.to_string(),
+            _ => format!("#{}", dim.0),
+        }
+    }
+
+    /// As in `f32[rows, 3]`; a scalar has no brackets.
+    pub(super) fn type_text(&self, ty: Type, shape: &[Dim]) -> String {
+        let dims: Vec<_> = shape.iter().map(|&dim| self.dim_text(dim)).collect();
+        if dims.is_empty() { ty.to_string() } else { format!("{ty}[{}]", dims.join(", ")) }
+    }
+
+    /// What a node does, without its arguments.
+    pub(super) fn operation_text(&self, node: &Node) -> String {
+        match node.kind {
+            NodeKind::Operand(place) => self.operands[place as usize].name.clone(),
+            NodeKind::Constant(value) => value.to_string(),
+            NodeKind::Extent(dim) => format!("extent {}", self.dim_text(dim)),
+            NodeKind::Apply(op) => op.to_string(),
+            NodeKind::Broadcast => "broadcast".to_owned(),
+            NodeKind::Squeeze => "squeeze".to_owned(),
+            NodeKind::Index => "index".to_owned(),
+            NodeKind::Reduce { reduction, axes } => {
+                let axes: Vec<i32> = (-32..0).filter(|axis| axes >> (-1 - axis) & 1 == 1).collect();
+                format!("{reduction} axis={axes:?}")
+            }
+            NodeKind::Random { distribution, stream } => format!("{distribution} stream={stream}"),
+        }
+    }
+}
+
+impl Display for Graph {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for Operand { name, ty, shape, role, .. } in &self.operands {
+            let role = match role {
+                Role::Scalar => "scalar",
+                Role::Input => "input",
+                Role::Output => "output",
+                Role::Update => "update",
+            };
+            writeln!(f, "{role} {name}: {}", self.type_text(*ty, shape))?;
+        }
+        for (id, node) in self.iter() {
+            let ty = self.type_text(node.ty, &node.shape);
+            write!(f, "  {id}: {ty} = {}", self.operation_text(node))?;
+            for (place, arg) in node.args.iter().enumerate() {
+                write!(f, "{} {arg}", if place == 0 { "" } else { "," })?;
+            }
+            writeln!(f)?;
+        }
+        for operand in &self.operands {
+            operand.value.map_or(Ok(()), |value| writeln!(f, "  {} <- {value}", operand.name))?;
+        }
+        Ok(())
+    }
+}
