@@ -47,8 +47,11 @@ impl Numbers {
 
     /// The polynomial at `x`.
     pub fn of<L: Lanes>(self, x: Val<L>) -> Val<L> {
-        let table = self.table(x.ty());
-        horner(x, (0..table.entries() as u64).map(|k| x.constant(table.get(k))))
+        if x.ty() == Type::F32 {
+            horner(x, self.f32.iter().map(|&coefficient| x.constant(coefficient)))
+        } else {
+            horner(x, self.f64.iter().map(|&coefficient| x.constant(coefficient)))
+        }
     }
 }
 
