@@ -10,7 +10,9 @@
 mod builder;
 mod index;
 mod lane;
+mod print;
 mod prune;
+mod verify;
 
 use smallvec::SmallVec;
 
@@ -50,6 +52,18 @@ pub enum Kind {
     Mask(u8),
 }
 
+impl Kind {
+    /// The bytes in each lane, where that is settled: a bool has no width until it is a mask.
+    #[inline]
+    pub fn lane_bytes(self) -> Option<usize> {
+        match self {
+            Kind::Lanes(Type::Bool) | Kind::Index | Kind::Effect => None,
+            Kind::Lanes(ty) => Some(ty.bytes()),
+            Kind::Mask(bytes) => Some(bytes.into()),
+        }
+    }
+}
+
 /// Arithmetic on two indices. It wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum IndexOp {
@@ -59,9 +73,9 @@ pub enum IndexOp {
     Sub,
     /// The product.
     Mul,
-    /// The unsigned quotient; the divisor is not 0.
+    /// The unsigned quotient. The divisor is not 0, and a power of two if the top bit is set.
     Div,
-    /// The unsigned remainder; the divisor is not 0.
+    /// The remainder of that quotient.
     Rem,
     /// The signed minimum.
     Min,
@@ -127,6 +141,8 @@ pub enum Opcode {
     Index(IndexOp),
     /// The low bits of an index, in every lane of an integer type.
     Splat,
+    /// A uniform `u64` as an index. Only with [`staging`](crate::plan::Options::staging).
+    Unsplat,
     /// Operand 1 plus each lane's counter (operand 0), in an integer type.
     Position,
     /// A lane-wise operation.
@@ -196,6 +212,8 @@ pub enum VectorOp {
     StoreBlock(Address, u8),
     /// Stores the lanes of a value that a mask (the last operand) picks; limited as `LoadMasked` is.
     StoreMasked(Address),
+    /// The same bytes as lanes of another width.
+    Reinterpret,
     /// A mask of the lanes below an index, which is from 0 to the number of lanes.
     FirstLanes,
     /// The low (0) or high (1) half of a register in lanes twice as wide: an integer extended by

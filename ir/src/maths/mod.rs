@@ -12,6 +12,8 @@ mod hyperbolic;
 mod inverse_trig;
 mod log;
 mod power;
+pub mod random;
+pub mod reduce;
 mod trig;
 
 pub use trig::sin_cos_turns;

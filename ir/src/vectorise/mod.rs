@@ -1,4 +1,26 @@
-//! Gives a function a vector width.
+//! Gives a legalised function a vector width.
+//!
+//! Each `Lanes` loop becomes a main loop of several interleaved registers, a loop of single
+//! registers, and one partial step. All three are the same instructions, so a result never depends
+//! on where its element stands. A value of a wide type takes more registers than one of a narrow
+//! type, and a uniform value takes one.
+
+mod convert;
+mod memory;
+mod sweep;
+mod transpose;
+mod width;
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::loops::{
+    Builder, Carried, Control, Function, Index, Inst, Kind, Native, Opcode, Value, VectorOp,
+};
+use crate::{Op, Type};
+use memory::Place;
 
 /// What the vectoriser knows of a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,4 +35,284 @@ pub struct Machine {
     pub widening_loads: bool,
     /// Whether stores can bypass the cache.
     pub streaming: bool,
+}
+
+/// `function`, which is legal for `target`, in whole registers of `machine`.
+pub fn run(function: &Function, machine: &Machine, target: &dyn Native) -> Function {
+    let builder = Builder::rewriting(function, None);
+    let output = Output::new(&builder, *machine, target);
+    Vectoriser::new(function, &output).region(0, Step::UNIFORM);
+    builder.finish()
+}
+
+type Registers = SmallVec<[Value; 4]>;
+
+/// The vectorised function, and the operations on its registers.
+struct Output<'b> {
+    builder: &'b Builder<'b>,
+    machine: Machine,
+    target: &'b dyn Native,
+    /// Local memory that elements pass through when they must be moved one by one.
+    bounce: OnceCell<Index<'b>>,
+    /// How many stores there have been.
+    stores: Cell<u32>,
+}
+
+/// The lanes that a body is being copied for.
+#[derive(Clone, Copy)]
+struct Step<'b> {
+    /// How many; 0 outside any `Lanes` loop.
+    lanes: usize,
+    /// How far past the loop's counter the first is.
+    offset: usize,
+    /// How many of them exist, if not all do. Every value then fits one register.
+    count: Option<Index<'b>>,
+}
+
+impl Step<'_> {
+    const UNIFORM: Self = Step { lanes: 0, offset: 0, count: None };
+}
+
+/// What a value of the source has become.
+#[derive(Clone, Default)]
+struct Image<'b> {
+    registers: Registers,
+    /// Whether the registers hold consecutive lanes, rather than one value in all.
+    varies: bool,
+    /// Where it is in memory, as long as there have been only this many stores.
+    place: Option<(Place<'b>, u32)>,
+}
+
+impl Image<'_> {
+    fn uniform(value: Value) -> Self {
+        Image { registers: smallvec![value], varies: false, place: None }
+    }
+
+    fn varying(registers: Registers) -> Self {
+        Image { registers, varies: true, place: None }
+    }
+
+    fn register(&self, k: usize) -> Value {
+        self.registers[if self.varies { k } else { 0 }]
+    }
+}
+
+struct Vectoriser<'b> {
+    source: &'b Function,
+    out: &'b Output<'b>,
+    images: RefCell<Vec<Image<'b>>>,
+    /// Where the pattern of each periodic load is written out.
+    periods: RefCell<FxHashMap<Value, Index<'b>>>,
+}
+
+impl<'b> Output<'b> {
+    fn new(builder: &'b Builder<'b>, machine: Machine, target: &'b dyn Native) -> Self {
+        Output { builder, machine, target, bounce: OnceCell::new(), stores: Cell::new(0) }
+    }
+
+    /// How many registers `lanes` lanes of this width take.
+    fn registers(&self, lanes: usize, bytes: usize) -> usize {
+        (lanes * bytes).div_ceil(self.machine.bytes).max(1)
+    }
+
+    fn kind(&self, value: Value) -> Kind {
+        self.builder.function()[value].kind
+    }
+
+    /// The bytes in each lane of a register.
+    fn width(&self, value: Value) -> usize {
+        self.kind(value).lane_bytes().expect("registers have lanes")
+    }
+
+    fn apply(&self, op: Op, kind: Kind, args: &[Value]) -> Value {
+        self.builder.pinned(Opcode::Apply(op), kind, args)
+    }
+
+    fn vector(&self, op: VectorOp, kind: Kind, args: &[Value]) -> Value {
+        self.builder.pure(Opcode::Vector(op), kind, args)
+    }
+
+    /// A mask that has a lane set if any of `masks` has.
+    fn any(&self, masks: &[Value]) -> Value {
+        match masks {
+            [only] => *only,
+            _ => {
+                let (low, high) = masks.split_at(masks.len() / 2);
+                self.apply(Op::Or, self.kind(masks[0]), &[self.any(low), self.any(high)])
+            }
+        }
+    }
+}
+
+impl<'b> Vectoriser<'b> {
+    fn new(source: &'b Function, out: &'b Output<'b>) -> Self {
+        Vectoriser {
+            source,
+            out,
+            images: RefCell::new(vec![Image::default(); source.insts.len()]),
+            periods: RefCell::default(),
+        }
+    }
+
+    fn image(&self, value: Value) -> Image<'b> {
+        self.images.borrow()[value.index()].clone()
+    }
+
+    fn set(&self, value: Value, image: Image<'b>) {
+        self.images.borrow_mut()[value.index()] = image;
+    }
+
+    fn index(&self, value: Value) -> Index<'b> {
+        self.out.builder.index(self.images.borrow()[value.index()].registers[0])
+    }
+
+    /// A value's image; a bool's as masks for lanes of the given width.
+    fn operand(&self, value: Value, bytes: usize, step: Step<'b>) -> Image<'b> {
+        match (self.source[value].opcode, self.source[value].kind) {
+            (constant @ Opcode::Constant(_), Kind::Lanes(Type::Bool)) => {
+                Image::uniform(self.out.builder.pure(constant, Kind::Mask(bytes as u8), &[]))
+            }
+            (_, Kind::Lanes(Type::Bool)) => self.out.resize_masks(self.image(value), bytes, step),
+            _ => self.image(value),
+        }
+    }
+
+    /// A value in as many registers as it would take if it varied.
+    fn spread(&self, value: Value, bytes: usize, step: Step<'b>) -> Registers {
+        let image = self.operand(value, bytes, step);
+        let count = if self.source[value].kind == Kind::Index {
+            1
+        } else {
+            self.out.registers(step.lanes, bytes)
+        };
+        (0..count).map(|k| image.register(k)).collect()
+    }
+
+    /// The width that a value has so far; for a bool, that of whatever it came from.
+    fn width(&self, value: Value) -> usize {
+        let image = &self.images.borrow()[value.index()];
+        self.out.kind(image.registers[0]).lane_bytes().unwrap_or(8)
+    }
+
+    fn region(&self, region: u32, step: Step<'b>) {
+        for &value in &self.source.regions[region as usize].body {
+            let inst = &self.source[value];
+            match inst.opcode {
+                Opcode::Region(Control::Lanes, id) => self.sweep(id, &inst.args),
+                Opcode::Region(control, id) => self.nested(control, id, &inst.args, step),
+                Opcode::Store(access) => self.store(access, &inst.args, step),
+                Opcode::Transpose(ty) => {
+                    self.out.transpose(ty, std::array::from_fn(|k| self.index(inst.args[k])))
+                }
+                _ => self.set(value, self.value(value, inst, step)),
+            }
+        }
+    }
+
+    fn value(&self, value: Value, inst: &Inst, step: Step<'b>) -> Image<'b> {
+        let (out, builder) = (self.out, self.out.builder);
+        match (inst.opcode, inst.kind) {
+            (Opcode::Constant(_), Kind::Lanes(Type::Bool)) => self.operand(value, 4, step),
+            (Opcode::Index(op), _) => {
+                Image::uniform(self.index(inst.args[0]).apply(op, self.index(inst.args[1])).value())
+            }
+            (Opcode::Unsplat, _) => {
+                Image::uniform(out.unsplat(self.image(inst.args[0]).registers[0]))
+            }
+            (Opcode::Position, Kind::Lanes(ty)) => {
+                out.positions(self.index(inst.args[0]) + self.index(inst.args[1]), ty, step)
+            }
+            (Opcode::Load(access), Kind::Lanes(ty)) => self.load(value, access, ty, step),
+            (Opcode::Horizontal(op), Kind::Lanes(ty)) => {
+                Image::uniform(out.horizontal(op, ty, self.index(inst.args[0])))
+            }
+            (Opcode::Apply(op @ (Op::Cast | Op::Narrow)), Kind::Lanes(to))
+                if self.source.ty(inst.args[0]).bytes() != to.bytes() =>
+            {
+                out.convert(op, self.image(inst.args[0]), self.source.ty(inst.args[0]), to, step)
+            }
+            (Opcode::Apply(_) | Opcode::Lookup(_), _) => self.lane_wise(inst, step),
+            (opcode, kind) => {
+                let args: Registers =
+                    inst.args.iter().map(|&arg| self.index(arg).value()).collect();
+                Image::uniform(builder.pure(opcode, kind, &args))
+            }
+        }
+    }
+
+    fn lane_wise(&self, inst: &Inst, step: Step<'b>) -> Image<'b> {
+        let varying = inst.args.iter().find(|arg| self.images.borrow()[arg.index()].varies);
+        let last = inst.args[inst.args.len() - 1];
+        let bytes = self.source[last]
+            .kind
+            .lane_bytes()
+            .unwrap_or_else(|| self.width(*varying.unwrap_or(&inst.args[0])));
+        let kind =
+            if inst.kind == Kind::Lanes(Type::Bool) { Kind::Mask(bytes as u8) } else { inst.kind };
+        let operands: SmallVec<[Image<'b>; 3]> =
+            inst.args.iter().map(|&arg| self.operand(arg, bytes, step)).collect();
+        let keeps_bits = match (inst.opcode, inst.kind) {
+            (Opcode::Apply(Op::Cast), Kind::Lanes(to)) => {
+                to.is_integer() && self.source.ty(last).is_integer()
+            }
+            (opcode, _) => opcode == Opcode::Apply(Op::Bitcast),
+        };
+        let opcode = if keeps_bits { Opcode::Apply(Op::Bitcast) } else { inst.opcode };
+        let count = if varying.is_some() { self.out.registers(step.lanes, bytes) } else { 1 };
+        let register = |k| {
+            self.out.builder.pinned(
+                opcode,
+                kind,
+                &operands.iter().map(|x| x.register(k)).collect::<Registers>(),
+            )
+        };
+        let place = operands[0].place.filter(|_| keeps_bits);
+        Image { registers: (0..count).map(register).collect(), varies: varying.is_some(), place }
+    }
+
+    /// Copies a scalar loop or a rare path, carrying every register of every carried value.
+    fn nested(&self, control: Control, id: u32, args: &[Value], step: Step<'b>) {
+        let (out, region) = (self.out, &self.source.regions[id as usize]);
+        let widths: Vec<usize> =
+            region.carried.iter().map(|carried| self.width(carried.initial)).collect();
+        // A `WhileAny` gains a first carried mask, which sums up the registers of its condition.
+        let extra = usize::from(control == Control::WhileAny);
+        let gather = |pick: fn(&Carried) -> Value| {
+            let each: Vec<_> = region
+                .carried
+                .iter()
+                .zip(&widths)
+                .map(|(carried, &bytes)| self.spread(pick(carried), bytes, step))
+                .collect();
+            let condition = each.iter().take(extra).map(|masks| out.any(masks));
+            (condition.chain(each.iter().flatten().copied()).collect::<Vec<_>>(), each)
+        };
+        let (initial, each) = gather(|carried| carried.initial);
+        let scatter = |values: &[Value], pick: fn(&Carried) -> Value| {
+            let mut values = values[extra..].iter().copied();
+            for (carried, registers) in region.carried.iter().zip(&each) {
+                let varies = step.lanes > 0 && self.source[carried.initial].kind != Kind::Index;
+                self.set(
+                    pick(carried),
+                    Image {
+                        registers: values.by_ref().take(registers.len()).collect(),
+                        varies,
+                        place: None,
+                    },
+                );
+            }
+        };
+        let args: Registers = args.iter().map(|&arg| out.any(&self.image(arg).registers)).collect();
+        // A loop may store between a load before it and a use inside.
+        out.stores.update(|stores| stores + 1);
+        let results = out.builder.region(control, &args, &initial, |counter, parameters| {
+            if let (Some(name), Some(counter)) = (region.counter, counter) {
+                self.set(name, Image::uniform(counter));
+            }
+            scatter(parameters, |carried| carried.parameter);
+            self.region(id, step);
+            gather(|carried| carried.next).0
+        });
+        scatter(&results, |carried| carried.result);
+    }
 }

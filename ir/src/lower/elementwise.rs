@@ -1,0 +1,144 @@
+//! The kept loops of a nest: plain, or in tiles when some view is transposed.
+
+use super::point::{Lowering, Point, Staged};
+use crate::layout::SHORT_EXTENT;
+use crate::loops::{Control, Index, Kind, Opcode};
+use crate::maths::reduce::BLOCK;
+use crate::plan::{Form, Loop, Plan, Step};
+
+/// A tile of `f32` this size is a third of a level 1 cache.
+const TILE_ELEMENTS: usize = 4096;
+const TILE_HEIGHT: usize = 32;
+const MAX_TILE_WIDTH: usize = 256;
+
+/// Tiles of more views than this would evict one another; the rest are accessed by stride.
+const MAX_STAGED_VIEWS: usize = 8;
+
+/// How many indices of the loop across the lanes a tile covers.
+pub(super) fn tile_height(plan: &Plan<'_>, across: &Loop) -> usize {
+    plan.fixed_extent(&across.dims)
+        .filter(|extent| (1..=SHORT_EXTENT).contains(extent))
+        .unwrap_or(TILE_HEIGHT)
+}
+
+impl<'b> Lowering<'b> {
+    pub fn whole_nest(&self) {
+        let kept = self.nest.kept;
+        let outer = |loops, body: &dyn Fn(&Point<'b>)| {
+            self.within(0..loops, &|k| self.range(k), &self.origin(), body)
+        };
+        match self.nest.form {
+            Form::Tiled(across) => outer(across.min(kept - 1), &|point| self.tiles(across, point)),
+            Form::Across if kept > 0 => {
+                outer(kept - 1, &|point| self.strip(point, self.range(kept - 1)))
+            }
+            _ => outer(kept, &|point| self.row(point)),
+        }
+    }
+
+    /// Everything that happens at one index of the kept loops, or at one in each lane.
+    fn row(&self, point: &Point<'b>) {
+        self.passes(point);
+        self.run(&self.nest.steps, point);
+    }
+
+    /// A range of the last kept loop, in the lanes.
+    fn strip(&self, point: &Point<'b>, range: (Index<'b>, Index<'b>)) {
+        self.in_lanes(self.nest.kept - 1, range, &self.nest.steps, point, &|point| self.row(point));
+    }
+
+    /// Runs `body` with a range of a loop in the lanes: a block at a time if `steps` draw random
+    /// numbers that can be staged.
+    pub fn in_lanes(
+        &self,
+        lanes: usize,
+        (start, end): (Index<'b>, Index<'b>),
+        steps: &[Step],
+        point: &Point<'b>,
+        body: &dyn Fn(&Point<'b>),
+    ) {
+        let sweep = |point: &Point<'b>, range| {
+            self.builder.each(Control::Lanes, range, |i| body(&point.in_lanes(lanes, i)))
+        };
+        if self.stageable_random(steps, lanes).is_empty() {
+            return sweep(point, (start, end));
+        }
+        // Each block starts at a multiple of any period, as the whole range does.
+        let period = usize::from(self.nest.loops[lanes].period.unwrap_or(1));
+        let block = BLOCK / period * period;
+        self.builder.each(Control::For(block as u32), (start, end), |first| {
+            let last = (first + block).min(end);
+            sweep(&self.stage_random(steps, lanes, (first, last), point), (first, last));
+        });
+    }
+
+    fn tiles(&self, across: usize, point: &Point<'b>) {
+        let lanes = self.nest.kept - 1;
+        let height = tile_height(self.plan, &self.nest.loops[across]);
+        let width = (TILE_ELEMENTS / height.next_power_of_two()).min(MAX_TILE_WIDTH);
+        let band = |top: Index<'b>, rows: Index<'b>| {
+            let (start, end) = self.range(lanes);
+            self.builder.each(Control::For(width as u32), (start, end), |left| {
+                let columns = (end - left).min(width);
+                self.through_tiles(
+                    across,
+                    &point.with(across, top).with(lanes, left),
+                    [rows, columns],
+                    [height, width],
+                );
+            });
+        };
+        if height <= SHORT_EXTENT {
+            return band(self.integer(0), self.integer(height));
+        }
+        let (start, end) = self.range(across);
+        self.builder.each(Control::For(height as u32), (start, end), |top| {
+            band(top, (end - top).min(height))
+        });
+    }
+
+    /// Transposes what a tile reads into local memory, runs it, and transposes back what it wrote.
+    fn through_tiles(
+        &self,
+        across: usize,
+        corner: &Point<'b>,
+        [rows, columns]: [Index<'b>; 2],
+        [height, width]: [usize; 2],
+    ) {
+        let (loops, lanes) = (&self.nest.loops, self.nest.kept - 1);
+        let steps = || self.nest.passes.iter().flat_map(|pass| &pass.steps).chain(&self.nest.steps);
+        let transpose = |ty, operands: [Index<'b>; 6]| {
+            self.builder.pinned(Opcode::Transpose(ty), Kind::Effect, &operands.map(Index::value));
+        };
+        let mut inside = corner.clone();
+        let mut written = Vec::new();
+        let views = self.nest.views.iter().enumerate();
+        let transposed = views
+            .filter(|&(_, &view)| self.plan.is_transposed(view, &loops[across], &loops[lanes]));
+        for (place, &view) in transposed.take(MAX_STAGED_VIEWS) {
+            let ty = self.plan.buffer(view).ty;
+            let (cursor, tile) =
+                (self.cursor(place), self.builder.local(height * width * ty.bytes()));
+            let (address, stride, pitch) =
+                (cursor.address(corner, ty.bytes()), cursor.strides[lanes], self.integer(width));
+            if steps().any(|step| matches!(*step, Step::Load(_, loaded) if loaded == place)) {
+                transpose(ty.unsigned(), [tile, pitch, address, stride, rows, columns]);
+            }
+            if steps().any(|step| matches!(*step, Step::Store(_, stored) if stored == place)) {
+                written.push((ty.unsigned(), [address, stride, tile, pitch, columns, rows]));
+            }
+            let moves = [(across, width), (lanes, 1)];
+            inside
+                .staged
+                .push((Staged::View(place), self.local_cursor(tile, corner, ty.bytes(), &moves)));
+        }
+        let strip = |point: &Point<'b>| self.strip(point, (self.integer(0), columns));
+        if across < self.nest.kept {
+            let top = corner.at[across];
+            self.within(across..across + 1, &|_| (top, top + rows), &inside, &strip);
+        } else {
+            strip(&inside);
+        }
+        written.into_iter().for_each(|(ty, operands)| transpose(ty, operands));
+    }
+}

@@ -1,0 +1,145 @@
+//! Turns a plan into loop IR, with operations still as the user wrote them.
+
+mod elementwise;
+mod point;
+mod random;
+mod reduce;
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::{Dim, NodeKind};
+use crate::loops::{Builder, Function, Program, VIRTUAL_LANES};
+use crate::maths::reduce::BLOCK;
+use crate::plan::{Form, Loop, Memory, Nest, Plan, Step};
+use crate::program::{self, Argument, Axis, Interface, Size};
+use point::Lowering;
+
+/// The bytes that each value kept in the workspace has for each element of a row.
+const WORKSPACE_SLOT: usize = 8;
+
+/// Rough picoseconds for each byte of a lane: an instruction, and a load or store from the cache.
+const INSTRUCTION_PS: usize = 1;
+const MEMORY_PS: usize = 8;
+
+/// The loop IR of a plan.
+pub fn lower(plan: &Plan<'_>) -> Program {
+    let mut scratch = vec![Size::product(0, []); plan.scratch_buffers as usize];
+    for buffer in &plan.buffers {
+        if let Memory::Scratch(k) = buffer.memory {
+            scratch[k as usize] = Size::product(buffer.ty.bytes(), buffer.shape.iter().copied());
+        }
+    }
+    let shared = Shared {
+        plan,
+        arguments: RefCell::default(),
+        values: RefCell::new(vec![None; plan.graph.nodes.len()]),
+    };
+    let (mut nests, mut functions) = (Vec::new(), Vec::new());
+    for nest in &plan.nests {
+        let (kept, reduced) = nest.loops.split_at(nest.kept);
+        let (workspace, work) = (workspace(plan, nest), work(plan, nest));
+        if let Form::Split(summaries) = nest.form {
+            let blocks =
+                Size { blocked: Some((dims(reduced).collect(), BLOCK)), ..Size::product(1, []) };
+            let each_block = |factor| Size { factor, dims: dims(kept).collect(), ..blocks.clone() };
+            scratch[summaries as usize] = each_block(reduce::summary_layout(plan, nest).1);
+            let merging = program::Nest {
+                axes: Vec::new(),
+                workspace: workspace.clone(),
+                work: each_block(1000),
+            };
+            nests.extend([
+                program::Nest { axes: vec![Axis { extent: blocks, grain: 1 }], workspace, work },
+                merging,
+            ]);
+            functions.push(shared.function(nest, |lowering| lowering.summarise_blocks(summaries)));
+            functions.push(shared.function(nest, |lowering| lowering.merge_blocks(summaries)));
+        } else {
+            let axes = kept.iter().enumerate().map(|(k, kept)| Axis {
+                extent: Size::product(1, kept.dims.iter().copied()),
+                grain: grain(plan, nest, k),
+            });
+            nests.push(program::Nest { axes: axes.collect(), workspace, work });
+            functions.push(shared.function(nest, |lowering| lowering.whole_nest()));
+        }
+    }
+    Program {
+        interface: Interface { arguments: shared.arguments.into_inner().list, scratch, nests },
+        functions,
+    }
+}
+
+/// What the functions of a program have in common.
+struct Shared<'p> {
+    plan: &'p Plan<'p>,
+    arguments: RefCell<Arguments>,
+    /// The latest value of each node.
+    values: RefCell<Vec<Option<crate::loops::Value>>>,
+}
+
+#[derive(Default)]
+struct Arguments {
+    list: Vec<Argument>,
+    slots: FxHashMap<Argument, u32>,
+}
+
+impl Shared<'_> {
+    fn function(&self, nest: &Nest, build: impl FnOnce(&Lowering<'_>)) -> Function {
+        let builder = Builder::new(None);
+        build(&Lowering { shared: self, plan: self.plan, nest, builder: &builder });
+        builder.finish()
+    }
+
+    fn slot(&self, argument: Argument) -> u32 {
+        let Arguments { list, slots } = &mut *self.arguments.borrow_mut();
+        *slots.entry(argument).or_insert_with(|| {
+            list.push(argument);
+            list.len() as u32 - 1
+        })
+    }
+}
+
+fn dims(loops: &[Loop]) -> impl Iterator<Item = Dim> {
+    loops.iter().flat_map(|each| each.dims.iter().copied())
+}
+
+/// Boxes are cut between whole registers and cache lines, and never through a short tile.
+fn grain(plan: &Plan<'_>, nest: &Nest, k: usize) -> usize {
+    let has_lanes = k + 1 == nest.kept && nest.form != Form::Along;
+    match nest.form {
+        _ if has_lanes => VIRTUAL_LANES * usize::from(nest.loops[k].period.unwrap_or(1)),
+        Form::Tiled(across) if across == k => elementwise::tile_height(plan, &nest.loops[k]),
+        _ => 1,
+    }
+}
+
+fn workspace(plan: &Plan<'_>, nest: &Nest) -> Size {
+    let rows = nest.views.iter().filter_map(|&view| match plan.buffer(view).memory {
+        Memory::Workspace(row) => Some(row as usize + 1),
+        _ => None,
+    });
+    Size::product(WORKSPACE_SLOT * rows.max().unwrap_or(0), dims(&nest.loops[nest.kept..]))
+}
+
+fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
+    let cost = |step: &Step| {
+        let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
+        let node = &plan.graph[id];
+        let per_byte = match (step, node.kind) {
+            _ if node.shape.is_empty() && !matches!(step, Step::Store(..)) => 0,
+            (Step::Compute(_), kind) => INSTRUCTION_PS * kind.cost() as usize,
+            (_, NodeKind::Index) => INSTRUCTION_PS,
+            _ => MEMORY_PS,
+        };
+        per_byte * node.ty.bytes()
+    };
+    let passes = nest.passes.iter().flat_map(|pass| &pass.steps);
+    let each_element = if nest.passes.is_empty() {
+        nest.steps.iter().map(cost).sum()
+    } else {
+        passes.map(cost).sum()
+    };
+    Size::product(usize::max(each_element, 1), dims(&nest.loops))
+}

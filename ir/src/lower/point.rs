@@ -1,0 +1,337 @@
+//! Lowers the steps of a body at one point of a nest's iteration space.
+
+use smallvec::SmallVec;
+
+use super::{Shared, WORKSPACE_SLOT};
+use crate::graph::{Dim, NodeId, NodeKind};
+use crate::layout::Stride;
+use crate::loops::{Access, Builder, Control, Index, Kind, Lane, Opcode, Value};
+use crate::maths::random;
+use crate::plan::{Buffer, Loop, Memory, Nest, Plan, Step, axes_of};
+use crate::program::Argument;
+use crate::{Scalar, Type};
+
+/// One function in the making.
+pub(super) struct Lowering<'b> {
+    pub shared: &'b Shared<'b>,
+    pub plan: &'b Plan<'b>,
+    pub nest: &'b Nest,
+    pub builder: &'b Builder<'b>,
+}
+
+/// Where the loops stand.
+#[derive(Clone)]
+pub(super) struct Point<'b> {
+    /// Each loop's index; for the loop in the lanes, what its counter is added to.
+    pub at: SmallVec<[Index<'b>; 4]>,
+    /// The loop in the lanes, and its counter.
+    pub lanes: Option<(usize, Index<'b>)>,
+    /// What has been put in local memory for now.
+    pub staged: Vec<(Staged, Cursor<'b>)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Staged {
+    View(usize),
+    Random(NodeId),
+}
+
+/// An address, and how many elements each loop moves it by.
+#[derive(Clone)]
+pub(super) struct Cursor<'b> {
+    pub base: Index<'b>,
+    pub strides: SmallVec<[Index<'b>; 4]>,
+}
+
+impl<'b> Cursor<'b> {
+    /// The address at a point, for elements of this size.
+    pub fn address(&self, point: &Point<'b>, bytes: usize) -> Index<'b> {
+        point
+            .at
+            .iter()
+            .zip(&self.strides)
+            .fold(self.base, |address, (&at, &stride)| address + at * (stride * bytes))
+    }
+}
+
+impl<'b> Point<'b> {
+    /// The same point with one loop elsewhere.
+    pub fn with(&self, moved: usize, index: Index<'b>) -> Point<'b> {
+        let mut point = self.clone();
+        point.at[moved] = index;
+        point
+    }
+
+    /// The same point with a loop in the lanes.
+    pub fn in_lanes(&self, lanes: usize, counter: Index<'b>) -> Point<'b> {
+        Point { lanes: Some((lanes, counter)), ..self.clone() }
+    }
+
+    fn staged(&self, what: Staged) -> Option<&Cursor<'b>> {
+        self.staged.iter().rev().find(|(staged, _)| *staged == what).map(|(_, cursor)| cursor)
+    }
+}
+
+/// Bools are bytes in memory.
+fn stored_type(ty: Type) -> Type {
+    if ty == Type::Bool { Type::U8 } else { ty }
+}
+
+impl<'b> Lowering<'b> {
+    pub fn origin(&self) -> Point<'b> {
+        Point {
+            at: SmallVec::from_elem(self.integer(0), self.nest.loops.len()),
+            lanes: None,
+            staged: Vec::new(),
+        }
+    }
+
+    pub fn integer(&self, value: usize) -> Index<'b> {
+        self.builder.integer(value as i64)
+    }
+
+    pub fn argument(&self, argument: Argument) -> Index<'b> {
+        self.builder.leaf(Opcode::Argument(self.shared.slot(argument)))
+    }
+
+    fn dim(&self, dim: Dim) -> Index<'b> {
+        match self.plan.extents[dim.0 as usize] {
+            Some(extent) => self.integer(extent),
+            None => self.argument(Argument::Extent(dim)),
+        }
+    }
+
+    /// How many iterations some loops have together.
+    pub fn extent(&self, loops: &[Loop]) -> Index<'b> {
+        super::dims(loops).fold(self.integer(1), |product, dim| product * self.dim(dim))
+    }
+
+    /// The caller's range for an axis of the function.
+    pub fn range(&self, axis: usize) -> (Index<'b>, Index<'b>) {
+        let bound = |end| self.builder.leaf(Opcode::Bound(2 * axis as u32 + end));
+        (bound(0), bound(1))
+    }
+
+    /// Runs `body` within `For` loops, the `k`th of which covers `range(k)`.
+    pub fn within(
+        &self,
+        mut loops: std::ops::Range<usize>,
+        range: &dyn Fn(usize) -> (Index<'b>, Index<'b>),
+        point: &Point<'b>,
+        body: &dyn Fn(&Point<'b>),
+    ) {
+        match loops.next() {
+            Some(k) => self.builder.each(Control::For(1), range(k), |at| {
+                self.within(loops, range, &point.with(k, at), body)
+            }),
+            None => body(point),
+        }
+    }
+
+    /// All of a loop.
+    pub fn whole(&self, k: usize) -> (Index<'b>, Index<'b>) {
+        (self.integer(0), self.extent(&self.nest.loops[k..=k]))
+    }
+
+    fn own_stride(&self, buffer: &Buffer, axis: usize) -> Index<'b> {
+        match (buffer.layout.strides[axis], buffer.memory) {
+            (Stride::Fixed(step), _) => self.builder.integer(step.into()),
+            (Stride::Spans(inner), _) => {
+                self.own_stride(buffer, inner.into()) * self.dim(buffer.shape[usize::from(inner)])
+            }
+            (Stride::Dynamic, Memory::Operand(operand)) => {
+                self.argument(Argument::Stride { operand, axis: axis as u8 })
+            }
+            (Stride::Dynamic, _) => unreachable!("the planner's own buffers are dense"),
+        }
+    }
+
+    /// Where a view lies, when it is not staged.
+    pub fn cursor(&self, view: usize) -> Cursor<'b> {
+        let view = self.nest.views[view];
+        let buffer = self.plan.buffer(view);
+        let base = match buffer.memory {
+            Memory::Operand(operand) => self.argument(Argument::Address(operand)),
+            Memory::Scratch(scratch) => self.argument(Argument::Scratch(scratch)),
+            Memory::Workspace(row) => {
+                let row_length = self.extent(&self.nest.loops[self.nest.kept..]);
+                self.builder.leaf(Opcode::Workspace) + row_length * (row as usize * WORKSPACE_SLOT)
+            }
+            Memory::Position => self.integer(0),
+        };
+        let stride = |of: &Loop| match self.plan.own_axis(view, of.innermost()) {
+            Some(axis) => self.own_stride(buffer, axis),
+            None => self.integer(0),
+        };
+        Cursor { base, strides: self.nest.loops.iter().map(stride).collect() }
+    }
+
+    /// A cursor whose element at `point` is at `address`, and which only the given loops move.
+    pub fn local_cursor(
+        &self,
+        address: Index<'b>,
+        point: &Point<'b>,
+        bytes: usize,
+        moves: &[(usize, usize)],
+    ) -> Cursor<'b> {
+        let mut cursor = Cursor { base: self.integer(0), strides: self.origin().at };
+        for &(moving, stride) in moves {
+            cursor.strides[moving] = self.integer(stride);
+        }
+        Cursor { base: address - cursor.address(point, bytes), ..cursor }
+    }
+
+    /// How the lanes at `point` reach the elements under `cursor`, with the access's operands.
+    fn access(
+        &self,
+        cursor: &Cursor<'b>,
+        point: &Point<'b>,
+        ty: Type,
+    ) -> (Access, SmallVec<[Value; 4]>) {
+        let address = cursor.address(point, ty.bytes());
+        let (access, operands): (_, &[Index<'b>]) =
+            match point.lanes.map(|(k, i)| (i, cursor.strides[k])) {
+                Some((i, stride)) if stride.as_constant() == Some(1) => {
+                    (Access::Contiguous, &[address, i])
+                }
+                Some((i, stride)) if stride.as_constant() != Some(0) => {
+                    (Access::Strided, &[address, i, stride])
+                }
+                _ => (Access::Broadcast, &[address]),
+            };
+        (access, operands.iter().map(|operand| operand.value()).collect())
+    }
+
+    pub fn load(&self, cursor: &Cursor<'b>, point: &Point<'b>, ty: Type) -> Lane<'b> {
+        let (access, operands) = self.access(cursor, point, ty);
+        self.load_as(access, &operands, ty)
+    }
+
+    pub fn load_as(&self, access: Access, operands: &[Value], ty: Type) -> Lane<'b> {
+        let (opcode, kind) = (Opcode::Load(access), Kind::Lanes(stored_type(ty)));
+        // A uniform value is never one that this function stored, so its load may be hoisted.
+        let place = if access == Access::Broadcast { Builder::pure } else { Builder::pinned };
+        self.builder.lane(place(self.builder, opcode, kind, operands)).cast(ty)
+    }
+
+    pub fn store(&self, cursor: &Cursor<'b>, point: &Point<'b>, value: Lane<'b>, streamed: bool) {
+        let (access, operands) = self.access(cursor, point, value.ty());
+        self.store_as(
+            if streamed && access == Access::Contiguous { Access::Streamed } else { access },
+            &operands,
+            &[value],
+        );
+    }
+
+    pub fn store_as(&self, access: Access, operands: &[Value], values: &[Lane<'b>]) {
+        let values = values.iter().map(|value| value.cast(stored_type(value.ty())).value());
+        let args: SmallVec<[Value; 4]> = operands.iter().copied().chain(values).collect();
+        self.builder.pinned(Opcode::Store(access), Kind::Effect, &args);
+    }
+
+    /// `start` plus each lane's counter.
+    pub fn position(&self, counter: Index<'b>, start: Index<'b>, ty: Type) -> Lane<'b> {
+        self.builder.lane(self.builder.pure(
+            Opcode::Position,
+            Kind::Lanes(ty),
+            &[counter.value(), start.value()],
+        ))
+    }
+
+    pub fn value(&self, node: NodeId) -> Lane<'b> {
+        self.builder
+            .lane(self.shared.values.borrow()[node.index()].expect("steps are in dependency order"))
+    }
+
+    pub fn define(&self, node: NodeId, value: Lane<'b>) {
+        self.shared.values.borrow_mut()[node.index()] = Some(value.value());
+    }
+
+    /// Lowers steps.
+    pub fn run<'s>(&self, steps: impl IntoIterator<Item = &'s Step>, point: &Point<'b>) {
+        for &step in steps {
+            match step {
+                Step::Compute(node) => self.define(node, self.compute(node, point)),
+                Step::Load(node, view) => self.define(node, self.read(view, point)),
+                Step::Store(node, view) => match point.staged(Staged::View(view)) {
+                    Some(cursor) => self.store(cursor, point, self.value(node), false),
+                    None => {
+                        let streamed = self.plan.buffer(self.nest.views[view]).layout.streamed;
+                        self.store(&self.cursor(view), point, self.value(node), streamed);
+                    }
+                },
+            }
+        }
+    }
+
+    /// Lowers the steps that find scalars, which can run outside any loop.
+    pub fn run_scalars(&self, steps: &[Step], point: &Point<'b>) {
+        let is_scalar = |step: &&Step| match **step {
+            Step::Compute(node) | Step::Load(node, _) => axes_of(&self.plan.graph[node].shape) == 0,
+            Step::Store(..) => false,
+        };
+        self.run(steps.iter().filter(is_scalar), point);
+    }
+
+    fn read(&self, place: usize, point: &Point<'b>) -> Lane<'b> {
+        let view = self.nest.views[place];
+        let Buffer { memory, ty, .. } = *self.plan.buffer(view);
+        let cursor =
+            point.staged(Staged::View(place)).cloned().unwrap_or_else(|| self.cursor(place));
+        let moving = point.lanes.map(|(k, i)| (&self.nest.loops[k], i, cursor.strides[k]));
+        match moving.filter(|(.., stride)| stride.as_constant() != Some(0)) {
+            None if memory == Memory::Position => cursor.address(point, 1).splat(ty),
+            Some((_, i, stride)) if memory == Memory::Position => match stride.as_constant() {
+                Some(1) => self.position(i, cursor.address(point, 1), ty),
+                _ => {
+                    self.position(i, self.integer(0), ty) * stride.splat(ty)
+                        + cursor.address(point, 1).splat(ty)
+                }
+            },
+            Some((Loop { period: Some(period), axes, .. }, i, stride))
+                if self.plan.own_axis(view, axes[0]).is_none() =>
+            {
+                let operands = [cursor.address(point, ty.bytes()), i, stride].map(Index::value);
+                self.load_as(Access::Periodic(*period), &operands, ty)
+            }
+            _ => self.load(&cursor, point, ty),
+        }
+    }
+
+    fn compute(&self, id: NodeId, point: &Point<'b>) -> Lane<'b> {
+        let node = &self.plan.graph[id];
+        let arg = |k: usize| self.value(node.args[k]);
+        match node.kind {
+            NodeKind::Operand(operand) => {
+                let argument = Opcode::Argument(self.shared.slot(Argument::Value(operand)));
+                self.builder
+                    .lane(self.builder.pure(argument, Kind::Lanes(stored_type(node.ty)), &[]))
+                    .cast(node.ty)
+            }
+            NodeKind::Constant(constant) => self.builder.constant(constant),
+            NodeKind::Extent(dim) => self.dim(dim).splat(node.ty),
+            NodeKind::Apply(op) => {
+                let args: SmallVec<[Value; 3]> =
+                    node.args.iter().map(|&arg| self.value(arg).value()).collect();
+                self.builder.apply(op, node.ty, &args)
+            }
+            NodeKind::Broadcast | NodeKind::Squeeze => arg(0),
+            NodeKind::Reduce { .. } => self.reduce_unrolled(id, &[arg(0)]),
+            NodeKind::Random { distribution, stream } => match point.staged(Staged::Random(id)) {
+                Some(cursor) => self.staged_random(distribution, node.ty, cursor, point),
+                None => random::draw(
+                    distribution,
+                    node.ty,
+                    stream,
+                    arg(0),
+                    arg(1).cast(Type::U64) + arg(2),
+                ),
+            },
+            NodeKind::Index => unreachable!("positions are loaded"),
+        }
+    }
+
+    pub fn constants(&self, constants: impl IntoIterator<Item = Scalar>) -> Vec<Value> {
+        constants.into_iter().map(|constant| self.builder.constant(constant).value()).collect()
+    }
+}

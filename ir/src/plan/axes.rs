@@ -1,0 +1,184 @@
+//! Orders a nest's axes by stride, merges those that are contiguous, and picks the one for lanes.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::fuse::Group;
+use super::{Axes, Form, Loop, Memory, Plan, View, axes_of, members};
+use crate::layout::{SHORT_EXTENT, Stride};
+
+/// A row of fewer bytes wastes so much of a register that lanes had better run down the rows.
+const NARROW_ROW_BYTES: usize = 32;
+
+/// The nest's loops, how many of them are kept, and its form.
+pub(super) fn arrange(
+    plan: &mut Plan<'_>,
+    group: &Group,
+    views: &[View],
+) -> (Vec<Loop>, usize, Form) {
+    let all = axes_of(&group.domain);
+    let arranger = Arranger { plan, group, views };
+    let order = arranger.memory_order(all);
+    let mut loops =
+        arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 0));
+    if group.reduced == 0 {
+        let form = arranger.elementwise(&mut loops);
+        let kept = loops.len();
+        return (loops, kept, form);
+    }
+    let kept = loops.len();
+    loops.extend(arranger.merge(members(group.reduced)));
+    let rows_are_innermost = group.reduced >> order[order.len() - 1] & 1 == 1;
+    let form = arranger.reducing(&loops, kept, rows_are_innermost);
+    let has_few_rows = loops[..kept].iter().all(|kept| arranger.short_extent(kept).is_some());
+    let is_long =
+        plan.fixed_extent(&group.restricted(group.reduced)).is_none_or(|row| row > SHORT_EXTENT);
+    if form == Form::Along
+        && plan.options.parallel
+        && group.passes.len() == 1
+        && has_few_rows
+        && is_long
+    {
+        return (loops, kept, Form::Split(plan.next_scratch()));
+    }
+    (loops, kept, form)
+}
+
+struct Arranger<'a> {
+    plan: &'a Plan<'a>,
+    group: &'a Group,
+    views: &'a [View],
+}
+
+impl Arranger<'_> {
+    /// All axes, outermost first, in the order of the views that move the most bytes.
+    fn memory_order(&self, all: Axes) -> SmallVec<[u8; 8]> {
+        let mut order: SmallVec<[u8; 8]> = members(all).collect();
+        if order.len() < 2 {
+            return order;
+        }
+        // `inside[a][b]` weighs the views in which axis `a` is faster than axis `b`.
+        let mut inside = [[0u32; Axes::BITS as usize]; Axes::BITS as usize];
+        for &view in
+            self.views.iter().filter(|&&view| self.plan.buffer(view).memory != Memory::Position)
+        {
+            let axes: SmallVec<[u8; 8]> = self.plan.memory_order(view).collect();
+            for (k, &faster) in axes.iter().enumerate() {
+                for &slower in &axes[k + 1..] {
+                    inside[usize::from(faster)][usize::from(slower)] +=
+                        self.plan.buffer(view).ty.bytes() as u32;
+                }
+            }
+        }
+        // Views may disagree in a cycle, so this is a selection rather than a sort.
+        for end in (1..order.len()).rev() {
+            let objections = |k: usize| {
+                let margin = |other: &u8| {
+                    let (a, b) = (usize::from(order[k]), usize::from(*other));
+                    inside[b][a].saturating_sub(inside[a][b])
+                };
+                order[..=end].iter().map(margin).sum::<u32>()
+            };
+            let innermost = (0..=end).rev().min_by_key(|&k| objections(k)).unwrap_or(end);
+            order[innermost..=end].rotate_left(1);
+        }
+        order
+    }
+
+    /// Whether stepping along `outer` is the same to `view` as running off the end of `inner`.
+    fn continues(&self, view: View, outer: u8, inner: u8) -> bool {
+        match self.plan.own_axis(view, inner) {
+            Some(own) => self.plan.stride(view, outer) == Stride::Spans(own as u8),
+            None => self.plan.own_axis(view, outer).is_none(),
+        }
+    }
+
+    fn merge(&self, axes: impl Iterator<Item = u8>) -> Vec<Loop> {
+        let mut loops: Vec<Loop> = Vec::new();
+        for axis in axes {
+            let dim = self.group.domain[self.group.domain.len() - 1 - usize::from(axis)];
+            match loops.last_mut() {
+                Some(outer)
+                    if self
+                        .views
+                        .iter()
+                        .all(|&view| self.continues(view, outer.innermost(), axis)) =>
+                {
+                    outer.axes.push(axis);
+                    outer.dims.push(dim);
+                }
+                _ => loops.push(Loop { axes: smallvec![axis], dims: smallvec![dim], period: None }),
+            }
+        }
+        loops
+    }
+
+    fn short_extent(&self, of: &Loop) -> Option<usize> {
+        self.plan.fixed_extent(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
+    }
+
+    fn is_narrow(&self, of: &Loop) -> bool {
+        let widest = self.views.iter().map(|&view| self.plan.buffer(view).ty.bytes()).max();
+        self.short_extent(of).is_some_and(|extent| extent * widest.unwrap_or(1) < NARROW_ROW_BYTES)
+    }
+
+    fn elementwise(&self, loops: &mut Vec<Loop>) -> Form {
+        let [.., outer, inner] = &mut loops[..] else { return Form::Across };
+        let repeats = |view: View| {
+            self.plan.own_axis(view, outer.innermost()).is_none()
+                && self.plan.buffer(view).memory != Memory::Position
+        };
+        let flattens =
+            |&view: &View| self.continues(view, outer.innermost(), inner.axes[0]) || repeats(view);
+        if let Some(period) = self.short_extent(inner)
+            && self.views.iter().all(flattens)
+        {
+            outer.axes.append(&mut inner.axes);
+            outer.dims.append(&mut inner.dims);
+            outer.period = Some(period as u8);
+            loops.pop();
+            return Form::Across;
+        }
+        if self.is_narrow(inner) && self.short_extent(outer).is_none() {
+            std::mem::swap(outer, inner);
+        }
+        let lanes = loops.len() - 1;
+        let Some(across) = (0..lanes).rev().find(|&k| self.wants_tiles(&loops[k], &loops[lanes]))
+        else {
+            return Form::Across;
+        };
+        loops[across..lanes].rotate_left(1);
+        Form::Tiled(lanes - 1)
+    }
+
+    fn reducing(&self, loops: &[Loop], kept: usize, rows_are_innermost: bool) -> Form {
+        let (Some(lanes), reduced) = (loops[..kept].last(), &loops[kept..]) else {
+            return Form::Along;
+        };
+        let row = self.plan.fixed_extent(&self.group.restricted(self.group.reduced));
+        match reduced {
+            [row] if self.short_extent(row).is_some() && self.wants_tiles(row, lanes) => {
+                Form::Tiled(kept)
+            }
+            _ if row.is_some_and(|row| row <= SHORT_EXTENT) => Form::Across,
+            // A second pass was planned for rows that are taken one at a time.
+            _ if rows_are_innermost || self.is_narrow(lanes) || self.group.passes.len() > 1 => {
+                Form::Along
+            }
+            _ => Form::Across,
+        }
+    }
+
+    fn wants_tiles(&self, across: &Loop, lanes: &Loop) -> bool {
+        self.plan.options.staging
+            && self.views.iter().any(|&view| self.plan.is_transposed(view, across, lanes))
+    }
+}
+
+impl Plan<'_> {
+    /// Whether a view is contiguous along `across` rather than along `lanes`.
+    pub fn is_transposed(&self, view: View, across: &Loop, lanes: &Loop) -> bool {
+        self.buffer(view).memory != Memory::Position
+            && self.stride(view, across.innermost()) == Stride::Fixed(1)
+            && self.own_axis(view, lanes.innermost()).is_some()
+    }
+}

@@ -1,0 +1,197 @@
+//! Lists the steps of each nest: what it computes, what it loads, and what it keeps between passes.
+
+use rustc_hash::FxHashMap;
+
+use super::fuse::{Facts, Fusion, Group, WORTH_KEEPING};
+use super::{Memory, Nest, Pass, Plan, Step, View, axes, axes_of};
+use crate::Type;
+use crate::graph::{NodeId, NodeKind, Role};
+use crate::layout::SHORT_EXTENT;
+
+pub(super) fn run(plan: &mut Plan<'_>, fusion: Fusion) -> Vec<Nest> {
+    let Fusion { mut groups, mut facts } = fusion;
+    let mut visits = Visits { last: vec![0; facts.len()], body: 0 };
+    let mut nests = Vec::with_capacity(groups.len());
+    // Going backwards, a group knows which of its reductions later ones load.
+    while let Some(mut group) = groups.pop() {
+        let reductions = group.passes.iter().flat_map(|pass| &pass.reductions);
+        group.stores.extend(reductions.filter_map(|&node| Some((node, facts[node.index()].home?))));
+        let scheduler = Scheduler {
+            plan,
+            facts: &mut facts,
+            visits: &mut visits,
+            place: groups.len(),
+            group: &group,
+            views: Vec::new(),
+            view_places: FxHashMap::default(),
+            passes: Vec::new(),
+            computed_in: FxHashMap::default(),
+            kept: FxHashMap::default(),
+        };
+        nests.push(scheduler.run());
+    }
+    nests.reverse();
+    nests
+}
+
+/// Which body last listed each node.
+struct Visits {
+    last: Vec<u32>,
+    body: u32,
+}
+
+struct Scheduler<'s, 'g> {
+    plan: &'s mut Plan<'g>,
+    facts: &'s mut [Facts],
+    visits: &'s mut Visits,
+    place: usize,
+    group: &'s Group,
+    views: Vec<View>,
+    view_places: FxHashMap<View, usize>,
+    passes: Vec<Pass>,
+    /// The first pass to compute each costly value that varies along every axis.
+    computed_in: FxHashMap<NodeId, usize>,
+    /// Where such a value waits for later passes.
+    kept: FxHashMap<NodeId, View>,
+}
+
+impl Scheduler<'_, '_> {
+    fn run(mut self) -> Nest {
+        let (graph, group) = (self.plan.graph, self.group);
+        // Short rows are unrolled, and then values stay in registers from pass to pass.
+        let row = self.plan.fixed_extent(&group.restricted(group.reduced));
+        let keeps_values = row.is_none_or(|row| row > SHORT_EXTENT);
+        for (k, roots) in group.passes.iter().enumerate() {
+            let operands =
+                roots.reductions.iter().flat_map(|&node| graph[node].args.iter().copied());
+            let steps = self.body(operands, &roots.stores);
+            for &step in &steps {
+                if let Step::Compute(node) = step
+                    && keeps_values
+                    && self.facts[node.index()].cost >= WORTH_KEEPING
+                    && axes_of(&graph[node].shape) == axes_of(&group.domain)
+                {
+                    self.computed_in.entry(node).or_insert(k);
+                }
+            }
+            self.passes.push(Pass { steps, reductions: roots.reductions.clone() });
+        }
+        let steps = self.body([].into_iter(), &group.stores);
+        let (loops, kept, form) = axes::arrange(self.plan, group, &self.views);
+        Nest { loops, kept, form, views: self.views, passes: self.passes, steps }
+    }
+
+    /// The steps that find `values` and do `stores`.
+    fn body(
+        &mut self,
+        values: impl Iterator<Item = NodeId>,
+        stores: &[(NodeId, View)],
+    ) -> Vec<Step> {
+        self.visits.body += 1;
+        let mut steps = Vec::new();
+        values.for_each(|node| self.list(node, &mut steps));
+        // What the body may yet read is overwritten last.
+        let mut late = Vec::new();
+        for &(node, view) in stores {
+            self.list(node, &mut steps);
+            let is_update = self
+                .plan
+                .graph
+                .operands
+                .get(view.buffer as usize)
+                .is_some_and(|x| x.role == Role::Update);
+            let store = Step::Store(node, self.view(view));
+            if is_update || !self.computed_in.is_empty() { &mut late } else { &mut steps }
+                .push(store);
+        }
+        steps.append(&mut late);
+        steps
+    }
+
+    /// Lists what `root` needs depth first, which keeps few values alive.
+    fn list(&mut self, root: NodeId, steps: &mut Vec<Step>) {
+        let graph = self.plan.graph;
+        let mut pending = vec![(root, false)];
+        while let Some((node, has_operands)) = pending.pop() {
+            if has_operands {
+                steps.push(Step::Compute(node));
+            } else if std::mem::replace(&mut self.visits.last[node.index()], self.visits.body)
+                == self.visits.body
+            {
+                continue;
+            } else if let Some(view) = self.source(node) {
+                steps.push(Step::Load(node, self.view(view)));
+            } else if !self.is_own_reduction(node) {
+                pending.push((node, true));
+                pending.extend(graph[node].args.iter().rev().map(|&arg| (arg, false)));
+            }
+        }
+    }
+
+    fn is_own_reduction(&self, node: NodeId) -> bool {
+        let NodeKind::Reduce { axes, .. } = self.plan.graph[node].kind else { return false };
+        axes & axes_of(&self.plan.graph[self.plan.graph[node].args[0]].shape) != 0
+    }
+
+    /// Where to load a node from, unless it is computed here.
+    fn source(&mut self, id: NodeId) -> Option<View> {
+        let node = &self.plan.graph[id];
+        let facts = &mut self.facts[id.index()];
+        match node.kind {
+            NodeKind::Operand(buffer)
+                if self.plan.graph.operands[buffer as usize].role != Role::Scalar =>
+            {
+                Some(View { buffer, axes: axes_of(&node.shape) })
+            }
+            NodeKind::Index => Some(*facts.home.get_or_insert_with(|| {
+                self.plan.add_buffer(Memory::Position, Type::I64, node.shape.clone())
+            })),
+            _ if facts.producer.is_some_and(|producer| producer < self.place) => {
+                Some(*facts.home.get_or_insert_with(|| self.plan.add_scratch(id)))
+            }
+            _ => self.keep(id),
+        }
+    }
+
+    /// Has the pass that first computed a costly value put it where this one can load it.
+    fn keep(&mut self, node: NodeId) -> Option<View> {
+        let &first = self.computed_in.get(&node)?;
+        if let Some(&view) = self.kept.get(&node) {
+            return Some(view);
+        }
+        let ty = self.plan.graph[node].ty;
+        let mut last_stores = self.group.passes.last()?.stores.iter().map(|&(_, view)| view);
+        let unwritten_output = last_stores.find(|&view| {
+            let buffer = self.plan.buffer(view);
+            let is_output = self
+                .plan
+                .graph
+                .operands
+                .get(view.buffer as usize)
+                .is_some_and(|x| x.role == Role::Output);
+            is_output
+                && buffer.ty == ty
+                && !buffer.layout.streamed
+                && !self.kept.values().any(|&taken| taken == view)
+        });
+        let view = match unwritten_output {
+            Some(view) => view,
+            None if self.plan.options.parallel => {
+                let row = self.group.restricted(self.group.reduced);
+                self.plan.add_buffer(Memory::Workspace(self.kept.len() as u32), ty, row)
+            }
+            None => return None,
+        };
+        self.kept.insert(node, view);
+        let store = Step::Store(node, self.view(view));
+        self.passes[first].steps.push(store);
+        Some(view)
+    }
+
+    fn view(&mut self, view: View) -> usize {
+        *self.view_places.entry(view).or_insert_with(|| {
+            self.views.push(view);
+            self.views.len() - 1
+        })
+    }
+}

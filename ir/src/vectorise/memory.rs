@@ -1,0 +1,405 @@
+//! Loads and stores for each access pattern. None touches a byte before an array's first element
+//! or after its last; what a machine cannot do in registers goes element by element.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Image, Output, Registers, Step, Vectoriser};
+use crate::loops::{
+    Access, Address, Control, Index, IndexOp, Kind, Opcode, Region, Value, VectorOp,
+};
+use crate::{Scalar, Type};
+
+/// Elements at most this far apart are loaded in whole registers and picked out.
+const SHUFFLED_STRIDE: u64 = 4;
+
+/// How many elements a scalar copy moves in each iteration, when their number allows.
+const COPY_UNROLL: usize = 8;
+
+/// Room for one step of any type that is loaded or stored.
+const BOUNCE_REGISTERS: usize = 16;
+
+/// An address in the form that machines take.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'b> {
+    base: Index<'b>,
+    /// An index, and the bytes that it counts in.
+    index: Option<(Index<'b>, usize)>,
+    offset: isize,
+}
+
+impl<'b> Place<'b> {
+    pub fn at(base: Index<'b>) -> Self {
+        Place { base, index: None, offset: 0 }
+    }
+
+    pub fn indexed(base: Index<'b>, index: Index<'b>, bytes: usize) -> Self {
+        Place { base, index: Some((index, bytes)), offset: 0 }
+    }
+
+    pub fn plus(self, bytes: usize) -> Self {
+        Place { offset: self.offset + bytes as isize, ..self }
+    }
+
+    fn minus(self, bytes: usize) -> Self {
+        Place { offset: self.offset - bytes as isize, ..self }
+    }
+
+    fn address(self) -> Index<'b> {
+        self.index.map_or(self.base, |(index, bytes)| self.base + index * bytes)
+            + self.offset as usize
+    }
+}
+
+impl<'b> Output<'b> {
+    /// An instruction that reads or writes at `place`.
+    pub(super) fn access(
+        &self,
+        op: impl FnOnce(Address) -> VectorOp,
+        kind: Kind,
+        mut place: Place<'b>,
+        rest: &[Value],
+    ) -> Value {
+        let function = self.builder.function();
+        let base = &function[place.base.value()];
+        if base.opcode == Opcode::Index(IndexOp::Add)
+            && let Some(added) =
+                function.integer(base.args[1]).and_then(|added| i16::try_from(added).ok())
+        {
+            place = Place {
+                base: self.builder.index(base.args[0]),
+                offset: place.offset + isize::from(added),
+                ..place
+            };
+        }
+        drop(function);
+        let index = place.index.filter(|(index, _)| index.as_constant() != Some(0));
+        let address = Address {
+            scale: index.map_or(0, |(_, bytes)| bytes as u8),
+            offset: place.offset as i32,
+        };
+        let mut args: SmallVec<[Value; 4]> = smallvec![place.base.value()];
+        args.extend(index.map(|(index, _)| index.value()));
+        args.extend_from_slice(rest);
+        self.stores.update(|stores| stores + u32::from(kind == Kind::Effect));
+        self.builder.pinned(Opcode::Vector(op(address)), kind, &args)
+    }
+
+    pub(super) fn load_bytes(&self, place: Place<'b>, kind: Kind, bytes: usize) -> Value {
+        self.access(|at| VectorOp::Load(at, bytes as u8), kind, place, &[])
+    }
+
+    pub(super) fn store_bytes(&self, place: Place<'b>, value: Value, bytes: usize) {
+        self.access(|at| VectorOp::Store(at, bytes as u8), Kind::Effect, place, &[value]);
+    }
+
+    fn bounce(&self) -> Index<'b> {
+        *self.bounce.get_or_init(|| self.builder.local(BOUNCE_REGISTERS * self.machine.bytes))
+    }
+
+    fn can_mask(&self, ty: Type) -> bool {
+        self.machine.masked_bytes.is_some_and(|narrowest| ty.bytes() >= narrowest)
+    }
+
+    pub(super) fn unsplat(&self, register: Value) -> Value {
+        self.store_bytes(Place::at(self.bounce()), register, 8);
+        self.load_bytes(Place::at(self.bounce()), Kind::Index, 8)
+    }
+
+    /// Copies `count` elements between two addresses, each with its stride in elements.
+    pub(super) fn copy(
+        &self,
+        ty: Type,
+        count: Index<'b>,
+        to: [Index<'b>; 2],
+        from: [Index<'b>; 2],
+    ) {
+        let (builder, bytes) = (self.builder, ty.bytes());
+        let unroll = count
+            .as_constant()
+            .map_or(1, |count| COPY_UNROLL.min(1 << count.trailing_zeros().min(8)));
+        let start = [to[0].value(), from[0].value()];
+        builder.fold(
+            Control::For(unroll as u32),
+            (builder.integer(0), count),
+            &start,
+            |_, addresses| {
+                let [mut target, mut source] =
+                    [0, 1].map(|k| Place::at(builder.index(addresses[k])));
+                let advance = |place: Place<'b>, stride: Index<'b>| match stride.as_constant() {
+                    Some(step @ 0..=64) => place.plus(step as usize * bytes),
+                    _ => Place::at(place.base + stride * bytes),
+                };
+                for _ in 0..unroll {
+                    self.store_bytes(target, self.load_bytes(source, Kind::Index, bytes), bytes);
+                    (target, source) = (advance(target, to[1]), advance(source, from[1]));
+                }
+                vec![target.address().value(), source.address().value()]
+            },
+        );
+    }
+
+    fn count(&self, step: Step<'b>) -> Index<'b> {
+        step.count.unwrap_or_else(|| self.builder.integer(step.lanes as i64))
+    }
+
+    pub(super) fn load_registers(&self, place: Place<'b>, ty: Type, step: Step<'b>) -> Registers {
+        let (kind, register) = (Kind::Lanes(ty), self.machine.bytes);
+        match step.count {
+            None => {
+                let bytes = register.min(step.lanes * ty.bytes());
+                (0..self.registers(step.lanes, ty.bytes()))
+                    .map(|k| self.load_bytes(place.plus(k * register), kind, bytes))
+                    .collect()
+            }
+            Some(count) if self.can_mask(ty) => smallvec![self.access(
+                VectorOp::LoadMasked,
+                kind,
+                place,
+                &[self.first_lanes(count, ty)]
+            )],
+            Some(_) => self.gather([place.address(), self.builder.integer(1)], ty, step),
+        }
+    }
+
+    pub(super) fn store_registers(
+        &self,
+        place: Place<'b>,
+        ty: Type,
+        registers: &[Value],
+        step: Step<'b>,
+    ) {
+        match step.count {
+            None => {
+                let bytes = self.machine.bytes.min(step.lanes * ty.bytes());
+                registers.iter().enumerate().for_each(|(k, &register)| {
+                    self.store_bytes(place.plus(k * bytes), register, bytes)
+                });
+            }
+            Some(count) if self.can_mask(ty) => {
+                self.access(
+                    VectorOp::StoreMasked,
+                    Kind::Effect,
+                    place,
+                    &[registers[0], self.first_lanes(count, ty)],
+                );
+            }
+            Some(_) => {
+                self.scatter([place.address(), self.builder.integer(1)], ty, registers, step)
+            }
+        }
+    }
+
+    fn gather(&self, from: [Index<'b>; 2], ty: Type, step: Step<'b>) -> Registers {
+        let bounce = self.bounce();
+        if step.count.is_some() {
+            // Whatever was there could send the missing lanes down a slow path.
+            self.store_bytes(
+                Place::at(bounce),
+                self.builder.constant(Scalar::from(0u32)).value(),
+                self.machine.bytes,
+            );
+        }
+        self.copy(ty, self.count(step), [bounce, self.builder.integer(1)], from);
+        self.load_registers(Place::at(bounce), ty, Step { count: None, ..step })
+    }
+
+    fn scatter(&self, to: [Index<'b>; 2], ty: Type, registers: &[Value], step: Step<'b>) {
+        self.store_registers(Place::at(self.bounce()), ty, registers, Step { count: None, ..step });
+        self.copy(ty, self.count(step), to, [self.bounce(), self.builder.integer(1)]);
+    }
+
+    /// Loads a value again, straight into wider lanes, if it is still in memory.
+    pub(super) fn load_widened(
+        &self,
+        value: &Image<'b>,
+        from: Type,
+        to: Type,
+        step: Step<'b>,
+    ) -> Option<Registers> {
+        let (place, stores) = value.place?;
+        let lanes = self.machine.bytes / to.bytes();
+        let load = |k: usize| {
+            self.access(
+                |at| VectorOp::LoadWidened(at, from),
+                Kind::Lanes(to),
+                place.plus(k * lanes * from.bytes()),
+                &[],
+            )
+        };
+        let is_possible =
+            self.machine.widening_loads && stores == self.stores.get() && step.lanes >= lanes;
+        is_possible.then(|| (0..step.lanes / lanes).map(load).collect())
+    }
+
+    /// Loads elements a few apart from `first` on, with whole registers that end at the last one.
+    fn load_stepped(&self, first: Place<'b>, stride: i64, ty: Type, step: Step<'b>) -> Registers {
+        let (bytes, gap) = (ty.bytes(), stride.unsigned_abs() as usize);
+        let lanes = step.lanes.min(self.machine.bytes / bytes);
+        let span = (lanes - 1) * gap + 1;
+        let start = |source: usize| (source * lanes).min(span - lanes);
+        let register = |k: usize| {
+            let lowest = if stride > 0 {
+                first.plus(k * lanes * gap * bytes)
+            } else {
+                first.minus((k * lanes * gap + span - 1) * bytes)
+            };
+            let load = |source| {
+                self.load_bytes(lowest.plus(start(source) * bytes), Kind::Lanes(ty), lanes * bytes)
+            };
+            self.select_lanes(
+                &(0..span.div_ceil(lanes)).map(load).collect::<Registers>(),
+                lanes,
+                |lane| {
+                    let element = gap * if stride > 0 { lane } else { lanes - 1 - lane };
+                    (element / lanes, element - start(element / lanes))
+                },
+            )
+        };
+        (0..step.lanes / lanes).map(register).collect()
+    }
+}
+
+impl<'b> Vectoriser<'b> {
+    /// The element that the first lane of a step reaches, from operands `base` and `i`.
+    fn place(&self, args: &[Value], stride: Index<'b>, ty: Type, step: Step<'b>) -> Place<'b> {
+        let (base, counter) = (self.index(args[0]), self.index(args[1]));
+        match stride.as_constant() {
+            Some(1) => Place::indexed(base, counter, ty.bytes()).plus(step.offset * ty.bytes()),
+            _ => Place::indexed(base, (counter + step.offset) * stride, ty.bytes()),
+        }
+    }
+
+    /// Writes out each periodic operand of a loop far enough that a step can start at any phase.
+    pub(super) fn repeat_periods(&self, region: &Region, lanes: usize) {
+        let out = self.out;
+        for &value in &region.body {
+            let inst = &self.source[value];
+            let (Opcode::Load(Access::Periodic(period)), Kind::Lanes(ty)) =
+                (inst.opcode, inst.kind)
+            else {
+                continue;
+            };
+            let (period, bytes) = (usize::from(period), ty.bytes());
+            let length = (lanes + period).next_multiple_of(period);
+            let repeated = out.builder.local(length * bytes);
+            let (base, stride) = (self.index(inst.args[0]), self.index(inst.args[2]));
+            let load = |k: usize| {
+                out.load_bytes(Place::at(base + stride * (k * bytes)), Kind::Index, bytes)
+            };
+            let elements: Vec<Value> = (0..period).map(load).collect();
+            out.builder.each(
+                Control::For(period as u32),
+                (out.builder.integer(0), out.builder.integer(length as i64)),
+                |at| {
+                    for (k, &element) in elements.iter().enumerate() {
+                        out.store_bytes(
+                            Place::indexed(repeated, at, bytes).plus(k * bytes),
+                            element,
+                            bytes,
+                        );
+                    }
+                },
+            );
+            self.periods.borrow_mut().insert(value, repeated);
+        }
+    }
+
+    pub(super) fn load(&self, value: Value, access: Access, ty: Type, step: Step<'b>) -> Image<'b> {
+        let (out, args) = (self.out, &self.source[value].args);
+        let contiguous = |place: Place<'b>, step: Step<'b>| Image {
+            place: step.count.is_none().then(|| (place, out.stores.get())),
+            ..Image::varying(out.load_registers(place, ty, step))
+        };
+        match access {
+            Access::Broadcast => Image::uniform(out.access(
+                VectorOp::LoadSplat,
+                Kind::Lanes(ty),
+                Place::at(self.index(args[0])),
+                &[],
+            )),
+            Access::Periodic(period) => {
+                let phase = self.index(args[1]) % usize::from(period);
+                contiguous(
+                    Place::indexed(self.periods.borrow()[&value], phase, ty.bytes()),
+                    Step { count: None, ..step },
+                )
+            }
+            Access::Strided => {
+                let stride = self.index(args[2]);
+                let first = self.place(args, stride, ty, step);
+                Image::varying(match stride.as_constant() {
+                    Some(stride)
+                        if stride.unsigned_abs() <= SHUFFLED_STRIDE && step.count.is_none() =>
+                    {
+                        out.load_stepped(first, stride, ty, step)
+                    }
+                    _ => out.gather([first.address(), stride], ty, step),
+                })
+            }
+            _ => contiguous(self.place(args, out.builder.integer(1), ty, step), step),
+        }
+    }
+
+    pub(super) fn store(&self, access: Access, args: &[Value], step: Step<'b>) {
+        let (out, value) = (self.out, args[args.len() - 1]);
+        let ty = self.source.ty(value);
+        let registers = self.spread(value, ty.bytes(), step);
+        let place = |stride: i64| self.place(args, out.builder.integer(stride), ty, step);
+        let (bytes, is_whole) = (out.machine.bytes, step.count.is_none());
+        let lanes = step.lanes.min(bytes / ty.bytes());
+        match access {
+            Access::Broadcast => {
+                out.store_bytes(Place::at(self.index(args[0])), registers[0], ty.bytes())
+            }
+            Access::Streamed
+                if out.machine.streaming && is_whole && step.lanes * ty.bytes() >= bytes =>
+            {
+                for (k, &register) in registers.iter().enumerate() {
+                    out.access(
+                        VectorOp::StoreStreamed,
+                        Kind::Effect,
+                        place(1).plus(k * bytes),
+                        &[register],
+                    );
+                }
+            }
+            Access::Strided if is_whole && self.index(args[2]).as_constant() == Some(-1) => {
+                let reverse = |&register: &Value| {
+                    out.select_lanes(&[register], lanes, |lane| (0, lanes - 1 - lane))
+                };
+                let reversed: Registers = registers.iter().rev().map(reverse).collect();
+                out.store_registers(
+                    place(-1).minus((step.lanes - 1) * ty.bytes()),
+                    ty,
+                    &reversed,
+                    step,
+                );
+            }
+            Access::Strided => {
+                let stride = self.index(args[2]);
+                out.scatter(
+                    [self.place(args, stride, ty, step).address(), stride],
+                    ty,
+                    &registers,
+                    step,
+                );
+            }
+            Access::Pairs => {
+                for (k, (&even, odd)) in
+                    self.spread(args[2], ty.bytes(), step).iter().zip(registers).enumerate()
+                {
+                    for half in 0..2 {
+                        let zipped = out.select_lanes(&[even, odd], lanes, |lane| {
+                            (lane % 2, (half * lanes + lane) / 2)
+                        });
+                        let count =
+                            step.count.map(|count| (count * 2 - half * lanes).max(0).min(lanes));
+                        let at = place(2).plus((2 * k + half) * lanes * ty.bytes());
+                        out.store_registers(at, ty, &[zipped], Step { lanes, offset: 0, count });
+                    }
+                }
+            }
+            _ => out.store_registers(place(1), ty, &registers, step),
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Turns a `Lanes` loop into loops over registers, and combines what it carried.
+//!
+//! The copies of a carried value live in local memory, where a step of any width finds its own.
+//! The main loop holds them in registers when they fit.
+
+use super::memory::Place;
+use super::{Image, Output, Registers, Step, Vectoriser, width};
+use crate::loops::{
+    Access, Builder, Control, Index, Kind, Opcode, Query, Region, VIRTUAL_LANES, Value, VectorOp,
+};
+use crate::{Op, Type};
+
+const CACHE_LINE: usize = 64;
+
+/// A `Lanes` loop, and where the copies of each carried value are.
+struct Sweep<'b> {
+    id: u32,
+    region: &'b Region,
+    copies: Vec<(Index<'b>, Type)>,
+}
+
+impl<'b> Vectoriser<'b> {
+    pub(super) fn sweep(&self, id: u32, range: &[Value]) {
+        let (out, builder) = (self.out, self.out.builder);
+        let region = &self.source.regions[id as usize];
+        let widths = width::choose(self.source, id, &out.machine);
+        let types = region.carried.iter().map(|carried| self.source.ty(carried.initial));
+        let sweep = Sweep {
+            id,
+            region,
+            copies: types.map(|ty| (builder.local(VIRTUAL_LANES * ty.bytes()), ty)).collect(),
+        };
+        let (mut at, end) = (self.index(range[0]), self.index(range[1]));
+        self.repeat_periods(region, widths.main);
+
+        let steps = |range: (Index<'b>, Index<'b>), lanes: usize, is_partial: bool| {
+            if range.0.value() != range.1.value() {
+                builder.each(Control::For(lanes as u32), range, |i| {
+                    let count = is_partial.then(|| (range.1 - i).min(lanes));
+                    self.step_through_memory(&sweep, i, Step { lanes, offset: 0, count });
+                });
+            }
+            range.1
+        };
+        if let Some((address, bytes)) = self.streamed_output(region) {
+            let misaligned = ((builder.integer(0) - address - at * bytes) % CACHE_LINE) / bytes;
+            at = steps((at, (at + misaligned).min(end)), widths.single, true);
+        }
+        let whole_steps = |at: Index<'b>, lanes: usize| {
+            (at, at + ((end - at) & builder.integer(-(lanes as i64))))
+        };
+        let all_lanes = Step { lanes: VIRTUAL_LANES, offset: 0, count: None };
+        let initial = region.carried.iter().zip(&sweep.copies);
+        let mut copies: Vec<Registers> = initial
+            .map(|(carried, (_, ty))| self.spread(carried.initial, ty.bytes(), all_lanes))
+            .collect();
+        if widths.carries_registers {
+            let range = whole_steps(at, VIRTUAL_LANES);
+            copies = self.steps_in_registers(&sweep, range, widths.main, copies);
+            at = range.1;
+        }
+        for (&(address, ty), registers) in sweep.copies.iter().zip(&copies) {
+            out.store_registers(Place::at(address), ty, registers, all_lanes);
+        }
+        if !widths.carries_registers && widths.main > widths.single {
+            at = steps(whole_steps(at, widths.main), widths.main, false);
+        }
+        at = steps(whole_steps(at, widths.single), widths.single, false);
+        steps((at, end), widths.single, true);
+        for (carried, (address, _)) in region.carried.iter().zip(&sweep.copies) {
+            self.set(carried.result, Image::uniform(address.value()));
+        }
+    }
+
+    /// The base and element size of the first streamed store, which the loop will align.
+    pub(super) fn streamed_output(&self, region: &Region) -> Option<(Index<'b>, usize)> {
+        let mut insts = region.body.iter().map(|&value| &self.source[value]);
+        let store = insts.find(|inst| inst.opcode == Opcode::Store(Access::Streamed))?;
+        let can_peel = self.out.machine.streaming && region.carried.is_empty();
+        can_peel.then(|| (self.index(store.args[0]), self.source.ty(store.args[2]).bytes()))
+    }
+
+    /// Copies the body once, given the registers of each carried value, and gives their next ones.
+    fn step(
+        &self,
+        sweep: &Sweep<'b>,
+        counter: Index<'b>,
+        step: Step<'b>,
+        carried: &[Registers],
+    ) -> Vec<Registers> {
+        self.set(
+            sweep.region.counter.expect("the loop has a counter"),
+            Image::uniform(counter.value()),
+        );
+        for (each, registers) in sweep.region.carried.iter().zip(carried) {
+            self.set(each.parameter, Image::varying(registers.clone()));
+        }
+        self.region(sweep.id, step);
+        sweep
+            .region
+            .carried
+            .iter()
+            .zip(&sweep.copies)
+            .map(|(each, (_, ty))| self.spread(each.next, ty.bytes(), step))
+            .collect()
+    }
+
+    fn step_through_memory(&self, sweep: &Sweep<'b>, counter: Index<'b>, step: Step<'b>) {
+        let (out, whole) = (self.out, Step { count: None, ..step });
+        let place =
+            |address, ty: Type| Place::indexed(address, counter % VIRTUAL_LANES, ty.bytes());
+        let before: Vec<_> = sweep
+            .copies
+            .iter()
+            .map(|&(address, ty)| out.load_registers(place(address, ty), ty, whole))
+            .collect();
+        let after = self.step(sweep, counter, step, &before);
+        for ((&(address, ty), before), mut after) in sweep.copies.iter().zip(before).zip(after) {
+            if let Some(count) = step.count {
+                after[0] = out.apply(
+                    Op::Select,
+                    Kind::Lanes(ty),
+                    &[out.first_lanes(count, ty), after[0], before[0]],
+                );
+            }
+            out.store_registers(place(address, ty), ty, &after, whole);
+        }
+    }
+
+    fn steps_in_registers(
+        &self,
+        sweep: &Sweep<'b>,
+        range: (Index<'b>, Index<'b>),
+        lanes: usize,
+        initial: Vec<Registers>,
+    ) -> Vec<Registers> {
+        let regroup = |values: &[Value]| {
+            let mut values = values.iter().copied();
+            initial
+                .iter()
+                .map(|registers| values.by_ref().take(registers.len()).collect())
+                .collect::<Vec<Registers>>()
+        };
+        let flat: Vec<Value> = initial.iter().flatten().copied().collect();
+        regroup(&self.out.builder.fold(
+            Control::For(VIRTUAL_LANES as u32),
+            range,
+            &flat,
+            |counter, carried| {
+                let (carried, steps) = (regroup(carried), VIRTUAL_LANES / lanes);
+                let mut next = vec![Registers::new(); carried.len()];
+                for k in 0..steps {
+                    let share = |all: &Registers| {
+                        Registers::from_slice(&all[k * all.len() / steps..][..all.len() / steps])
+                    };
+                    let step = Step { lanes, offset: k * lanes, count: None };
+                    let after = self.step(
+                        sweep,
+                        counter,
+                        step,
+                        &carried.iter().map(share).collect::<Vec<_>>(),
+                    );
+                    next.iter_mut().zip(after).for_each(|(all, after)| all.extend(after));
+                }
+                next.into_iter().flatten().collect()
+            },
+        ))
+    }
+}
+
+impl<'b> Output<'b> {
+    /// Combines the copies at `address` into every lane of one register.
+    pub(super) fn horizontal(&self, op: Op, ty: Type, address: Index<'b>) -> Value {
+        let mut registers = self.load_registers(
+            Place::at(address),
+            ty,
+            Step { lanes: VIRTUAL_LANES, offset: 0, count: None },
+        );
+        while registers.len() > 1 {
+            let (low, high) = registers.split_at(registers.len() / 2);
+            registers = low.iter().zip(high).map(|(&a, &b)| self.legal(op, ty, [a, b])).collect();
+        }
+        let lanes = self.machine.bytes / ty.bytes();
+        (0..lanes.ilog2()).rev().fold(registers[0], |all, bit| {
+            let partners =
+                self.shuffle(all, all, (0..lanes).map(|lane| (lane ^ 1 << bit) as u8).collect());
+            self.legal(op, ty, [all, partners])
+        })
+    }
+
+    /// An operation on two registers that the target may lack: legalised by itself, then copied in.
+    fn legal(&self, op: Op, ty: Type, operands: [Value; 2]) -> Value {
+        let kind = Kind::Lanes(ty);
+        if self.target.has(Query { op, operand: ty, result: ty, constant: false }) {
+            return self.apply(op, kind, &operands);
+        }
+        let builder = Builder::new(Some(self.target));
+        let parameters = [0, 1].map(|k| builder.pinned(Opcode::Argument(k), kind, &[]));
+        let result = builder.apply(op, ty, &parameters).value();
+        let mut function = builder.function().clone();
+        function.regions[0].body.retain(|value| !parameters.contains(value));
+        let output = Output::new(self.builder, self.machine, self.target);
+        let inliner = Vectoriser::new(&function, &output);
+        for (parameter, operand) in parameters.into_iter().zip(operands) {
+            inliner.set(parameter, Image::varying(Registers::from_elem(operand, 1)));
+        }
+        inliner.region(0, Step { lanes: self.machine.bytes / ty.bytes(), offset: 0, count: None });
+        inliner.image(result).registers[0]
+    }
+
+    pub(super) fn first_lanes(&self, count: Index<'b>, ty: Type) -> Value {
+        self.vector(VectorOp::FirstLanes, Kind::Mask(ty.bytes() as u8), &[count.value()])
+    }
+}

@@ -1,0 +1,161 @@
+//! Transposes a tile in registers, and its ragged edges element by element.
+
+use super::convert::BLOCK_BYTES;
+use super::memory::Place;
+use super::{Output, Registers};
+use crate::Type;
+use crate::loops::{Control, Index, Kind, Value, VectorOp};
+
+/// The most rows that one square of a transposition spans; taller ones would not fit a tile.
+const MAX_ROWS: usize = 32;
+
+/// `to[r*to_stride + c] = from[c*from_stride + r]`, for each row `r` and column `c`.
+#[derive(Clone, Copy)]
+struct Tile<'b> {
+    ty: Type,
+    to: Index<'b>,
+    to_stride: Index<'b>,
+    from: Index<'b>,
+    from_stride: Index<'b>,
+}
+
+impl<'b> Tile<'b> {
+    fn target(self, row: Index<'b>, column: Index<'b>) -> Index<'b> {
+        self.to + row * (self.to_stride * self.ty.bytes()) + column * self.ty.bytes()
+    }
+
+    fn source(self, row: Index<'b>, column: Index<'b>) -> Index<'b> {
+        self.from + column * (self.from_stride * self.ty.bytes()) + row * self.ty.bytes()
+    }
+}
+
+impl<'b> Output<'b> {
+    pub(super) fn transpose(
+        &self,
+        ty: Type,
+        [to, to_stride, from, from_stride, rows, columns]: [Index<'b>; 6],
+    ) {
+        let tile = Tile { ty, to, to_stride, from, from_stride };
+        let (zero, one) = (self.builder.integer(0), self.builder.integer(1));
+        let (lanes, block) = (self.machine.bytes / ty.bytes(), BLOCK_BYTES / ty.bytes());
+        // Short dense rows are cheaper to pick apart lane by lane, unless they are whole blocks.
+        let packed = |count: Index<'b>, stride: Index<'b>| {
+            let count = count.as_constant().filter(|_| count.value() == stride.value())? as usize;
+            (count < 8 || !count.is_power_of_two() || count < block).then_some(count)
+        };
+        let squares = |[height, width]: [usize; 2], square: &dyn Fn(Index<'b>, Index<'b>)| {
+            let (whole_rows, whole_columns) = (rows - rows % height, columns - columns % width);
+            self.builder.each(Control::For(width as u32), (zero, whole_columns), |column| {
+                self.builder.each(Control::For(height as u32), (zero, whole_rows), |row| {
+                    square(row, column)
+                });
+            });
+            (whole_rows, whole_columns)
+        };
+        let height = rows.as_constant().map_or(MAX_ROWS, |rows| 1 << rows.ilog2()).min(lanes);
+        let (done_rows, done_columns) =
+            match (packed(rows, from_stride), packed(columns, to_stride)) {
+                (Some(rows), _) => {
+                    squares([rows, lanes], &|_, column| self.deinterleave(tile, rows, column))
+                }
+                (_, Some(columns)) => {
+                    squares([lanes, columns], &|row, _| self.interleave(tile, row, columns))
+                }
+                _ if height >= block
+                    && columns.as_constant().is_none_or(|columns| columns as usize >= block) =>
+                {
+                    squares([height, block], &|row, column| {
+                        self.transpose_blocks(tile, row, column, height)
+                    })
+                }
+                _ => (zero, zero),
+            };
+        for (rows, first_column) in [((zero, done_rows), done_columns), ((done_rows, rows), zero)] {
+            if rows.0.value() != rows.1.value() && first_column.value() != columns.value() {
+                self.builder.each(Control::For(1), rows, |row| {
+                    self.copy(
+                        ty,
+                        columns - first_column,
+                        [tile.target(row, first_column), one],
+                        [tile.source(row, first_column), from_stride],
+                    );
+                });
+            }
+        }
+    }
+
+    /// Splits one register's worth of packed columns into their rows.
+    fn deinterleave(&self, tile: Tile<'b>, rows: usize, column: Index<'b>) {
+        let (bytes, lanes) = (self.machine.bytes, self.machine.bytes / tile.ty.bytes());
+        let source = Place::at(tile.source(self.builder.integer(0), column));
+        let packed: Registers = (0..rows)
+            .map(|k| self.load_bytes(source.plus(k * bytes), Kind::Lanes(tile.ty), bytes))
+            .collect();
+        let first = tile.target(self.builder.integer(0), column);
+        for row in 0..rows {
+            let register = self.select_lanes(&packed, lanes, |lane| {
+                ((lane * rows + row) / lanes, (lane * rows + row) % lanes)
+            });
+            self.store_bytes(
+                Place::at(first + tile.to_stride * (row * tile.ty.bytes())),
+                register,
+                bytes,
+            );
+        }
+    }
+
+    /// Packs one register's worth of each column into rows.
+    fn interleave(&self, tile: Tile<'b>, row: Index<'b>, columns: usize) {
+        let (bytes, lanes) = (self.machine.bytes, self.machine.bytes / tile.ty.bytes());
+        let planes =
+            self.load_columns(tile, tile.source(row, self.builder.integer(0)), columns, bytes);
+        let target = Place::at(tile.target(row, self.builder.integer(0)));
+        for k in 0..columns {
+            let register = self.select_lanes(&planes, lanes, |lane| {
+                ((k * lanes + lane) % columns, (k * lanes + lane) / columns)
+            });
+            self.store_bytes(target.plus(k * bytes), register, bytes);
+        }
+    }
+
+    fn load_columns(
+        &self,
+        tile: Tile<'b>,
+        first: Index<'b>,
+        columns: usize,
+        bytes: usize,
+    ) -> Registers {
+        let address = |column: usize| first + tile.from_stride * (column * tile.ty.bytes());
+        (0..columns)
+            .map(|column| self.load_bytes(Place::at(address(column)), Kind::Lanes(tile.ty), bytes))
+            .collect()
+    }
+
+    /// Transposes a square within each 16-byte block of some registers by repeated zipping.
+    fn transpose_blocks(&self, tile: Tile<'b>, row: Index<'b>, column: Index<'b>, height: usize) {
+        let bytes = tile.ty.bytes();
+        let (lanes, side) = (self.machine.bytes / bytes, BLOCK_BYTES / bytes);
+        let mut registers = self.load_columns(tile, tile.source(row, column), side, height * bytes);
+        let zip = |a: Value, b: Value, half: usize| {
+            let from = |lane: usize| {
+                lane % 2 * lanes + lane / side * side + (half * side + lane % side) / 2
+            };
+            self.shuffle(a, b, (0..lanes).map(|lane| from(lane) as u8).collect())
+        };
+        for _ in 0..side.ilog2() {
+            registers = (0..side)
+                .map(|k| zip(registers[k / 2], registers[(k + side) / 2], k % 2))
+                .collect();
+        }
+        let first = tile.target(row, column);
+        for k in 0..height {
+            let place = Place::at(first + tile.to_stride * (k * bytes));
+            self.access(
+                |at| VectorOp::StoreBlock(at, (k / side) as u8),
+                Kind::Effect,
+                place,
+                &[registers[k % side]],
+            );
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Chooses how many lanes a loop takes at a time.
+
+use super::Machine;
+use crate::loops::{Control, Function, Kind, Opcode, VIRTUAL_LANES, Value};
+use crate::{Op, Type};
+
+/// Four independent chains fill the pipelines of current cores; light ones need up to eight.
+const INTERLEAVE: usize = 4;
+const DEEP_INTERLEAVE: usize = 8;
+
+/// Past this many instructions, more copies of a body only fill the instruction cache.
+const CODE_BUDGET: usize = 768;
+
+/// Registers left over for constants and temporaries.
+const SPARE_REGISTERS: usize = 3;
+
+/// The lanes in each kind of step of a loop.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Widths {
+    /// What one register holds of the widest type.
+    pub single: usize,
+    /// What the main loop interleaves.
+    pub main: usize,
+    /// Whether the main loop holds all copies of the carried values in registers.
+    pub carries_registers: bool,
+}
+
+/// What a loop's usual path looks like.
+struct Survey<'f> {
+    function: &'f Function,
+    varies: Vec<bool>,
+    /// Each varying value and region on the path, in order.
+    order: Vec<Value>,
+    /// The place in `order` of each value's last user.
+    last_use: Vec<usize>,
+    /// The bytes of the narrowest and widest lanes on the path.
+    narrowest: usize,
+    usual: usize,
+    /// The same, rare paths included.
+    widest: usize,
+}
+
+impl Survey<'_> {
+    fn visit(&mut self, region: u32, is_rare: bool) {
+        let function = self.function;
+        let region = &function.regions[region as usize];
+        for carried in &region.carried {
+            self.note(carried.parameter, is_rare);
+        }
+        for &value in &region.body {
+            let inst = &function[value];
+            self.used(inst.args.iter().copied());
+            if let Opcode::Region(control, inner) = inst.opcode {
+                let carried = &function.regions[inner as usize].carried;
+                self.used(carried.iter().map(|carried| carried.initial));
+                self.visit(inner, is_rare || control == Control::IfAny);
+                carried.iter().for_each(|carried| self.note(carried.result, is_rare));
+            } else if inst.args.iter().any(|arg| self.varies[arg.index()]) {
+                self.note(value, is_rare);
+                // A uniform value that is stored is spread over the lanes as well.
+                inst.args.iter().for_each(|&arg| self.note_width(arg, is_rare));
+            }
+        }
+        self.used(region.carried.iter().map(|carried| carried.next));
+    }
+
+    fn used(&mut self, values: impl Iterator<Item = Value>) {
+        values.for_each(|value| self.last_use[value.index()] = self.order.len());
+    }
+
+    fn note(&mut self, value: Value, is_rare: bool) {
+        self.varies[value.index()] = true;
+        self.note_width(value, is_rare);
+        if !is_rare && self.function[value].opcode != Opcode::Apply(Op::Bitcast) {
+            self.order.push(value);
+        } else if let [source] = self.function[value].args[..] {
+            self.last_use[source.index()] = self.order.len() + 1;
+        }
+    }
+
+    fn note_width(&mut self, value: Value, is_rare: bool) {
+        if let Some(bytes) = self.function[value].kind.lane_bytes() {
+            self.widest = self.widest.max(bytes);
+            if !is_rare {
+                (self.narrowest, self.usual) = (self.narrowest.min(bytes), self.usual.max(bytes));
+            }
+        }
+    }
+
+    /// The most bytes of each lane that are alive at once.
+    fn peak_bytes(&self, machine: &Machine) -> usize {
+        let mut freed = vec![0; self.order.len() + 2];
+        let (mut live, mut peak) = (0, 0);
+        for (place, &value) in self.order.iter().enumerate() {
+            let bytes = match self.function[value].kind {
+                // Masks have registers of their own where every access can be masked.
+                Kind::Lanes(Type::Bool) if machine.masked_bytes != Some(1) => self.usual,
+                kind => kind.lane_bytes().unwrap_or(0),
+            };
+            live = live + bytes - freed[place];
+            freed[self.last_use[value.index()].max(place + 1)] += bytes;
+            peak = peak.max(live);
+        }
+        peak
+    }
+}
+
+pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Widths {
+    let values = function.insts.len();
+    let mut survey = Survey {
+        function,
+        varies: vec![false; values],
+        order: Vec::new(),
+        last_use: vec![0; values],
+        narrowest: 8,
+        usual: 1,
+        widest: 1,
+    };
+    let lanes = &function.regions[region as usize];
+    survey.varies[lanes.counter.expect("the loop has a counter").index()] = true;
+    survey.visit(region, false);
+
+    let usual = survey.usual;
+    let (single, length) = (machine.bytes / survey.widest, survey.order.len().max(1));
+    let live = survey.peak_bytes(machine).div_ceil(usual).max(1);
+    let room = machine.registers - SPARE_REGISTERS;
+    let is_deep = length >= 8 * live || usual / survey.narrowest.min(usual) > INTERLEAVE;
+    let wanted = if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE };
+    let copies = 1 << wanted.min(room / live).min(CODE_BUDGET / length).max(1).ilog2();
+    let main = copies * machine.bytes / usual;
+    if lanes.carried.is_empty() {
+        return Widths { single, main, carries_registers: false };
+    }
+    let carried: usize = lanes
+        .carried
+        .iter()
+        .filter_map(|carried| function[carried.initial].kind.lane_bytes())
+        .sum();
+    let narrowest = lanes
+        .carried
+        .iter()
+        .filter_map(|carried| function[carried.initial].kind.lane_bytes())
+        .min();
+    let main = main.min(VIRTUAL_LANES);
+    let fits = (carried * VIRTUAL_LANES).div_ceil(machine.bytes) < room;
+    let is_short = length * VIRTUAL_LANES * usual <= CODE_BUDGET / 2 * machine.bytes;
+    Widths {
+        single,
+        main,
+        carries_registers: fits && is_short && main * narrowest.unwrap_or(1) >= machine.bytes,
+    }
+}
