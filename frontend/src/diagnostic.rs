@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// How many characters of a long line are shown before, within and after the marked place.
 const EXCERPT: usize = 50;
@@ -114,16 +114,16 @@ impl Diagnostic {
         let marked = [(*span, AnnotationKind::Primary), (*call, AnnotationKind::Context)];
         let excerpts = marked.map(|(span, kind)| Some((Excerpt::new(source, span?), kind)));
         let mut group = Group::with_title(Level::ERROR.primary_title(message));
-        for (excerpt, kind) in excerpts.iter().flatten() {
-            let mut mark = kind.span(excerpt.marked.clone());
-            if *kind == AnnotationKind::Primary {
-                let origin = Origin::path(path.unwrap_or("<source>"));
-                group = group.element(origin.line(excerpt.line).char_column(excerpt.column));
-            } else {
-                mark = mark.label("in this call");
-            }
-            let snippet = Snippet::source(&excerpt.text).line_start(excerpt.line);
-            group = group.element(snippet.annotation(mark));
+        for (Excerpt { text, marked, line, hidden_column }, kind) in excerpts.iter().flatten() {
+            let path = path.unwrap_or("<source>");
+            let label = match (kind, hidden_column) {
+                (AnnotationKind::Context, _) => Some("in this call".to_owned()),
+                (_, column) => column.map(|column| format!("at {path}:{line}:{column}")),
+            };
+            // The heading would count its column from the start of the excerpt.
+            let heading = hidden_column.is_none().then_some(path);
+            let snippet = Snippet::source(text).line_start(*line).path(heading);
+            group = group.element(snippet.annotation(kind.span(marked.clone()).label(label)));
         }
         let group = group.elements(help.iter().map(|help| Level::HELP.message(help)));
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
@@ -151,7 +151,8 @@ struct Excerpt {
     text: String,
     marked: Range<usize>,
     line: usize,
-    column: usize,
+    /// The span's column, if the start of the line is left out.
+    hidden_column: Option<usize>,
 }
 
 impl Excerpt {
@@ -164,7 +165,8 @@ impl Excerpt {
         let limit = if is_long { EXCERPT } else { usize::MAX };
         let head = |text: &str| text.char_indices().nth(limit).map_or(text.len(), |(at, _)| at);
 
-        let mut text = match before.char_indices().nth_back(limit) {
+        let cut = before.char_indices().nth_back(limit);
+        let mut text = match cut {
             Some((at, _)) => format!("...{}", &before[at..]),
             None => before.to_owned(),
         };
@@ -172,7 +174,8 @@ impl Excerpt {
         let marked = text.len()..text.len() + width;
         let end = width + head(&rest[width..]);
         text.extend([&rest[..end], if end < rest.len() { "..." } else { "" }]);
-        Excerpt { text, marked, line: earlier.matches('\n').count() + 1, column }
+        let line = earlier.matches('\n').count() + 1;
+        Excerpt { text, marked, line, hidden_column: cut.map(|_| column) }
     }
 }
 

@@ -1,11 +1,19 @@
 //! The front end through its public interface.
 
+mod binding;
+mod diagnostics;
+mod fuzz;
 mod graphs;
+mod limits;
+mod names;
+mod trees;
+mod typing;
 
 use lanefuse_frontend::{Access, Argument, Checked, Definition, Diagnostic, Number};
 use lanefuse_ir::graph::simplify;
 
 /// A call written as on the command line: `x=f32[2,3] a=2.5 n=7u8 --shape=[4]`.
+#[derive(Debug)]
 struct Call {
     arguments: Vec<(String, String, Vec<usize>)>,
 }

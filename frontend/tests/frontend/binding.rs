@@ -1,0 +1,101 @@
+//! One checked kernel serves every later call of its kind.
+
+use lanefuse_frontend::{Argument, Definition};
+use lanefuse_ir::Type;
+
+use crate::Call;
+
+/// Checks the first call. Each `good` one then binds and has the same graph; no `bad` one binds,
+/// and checking it again gives the error.
+fn assert_reuse(source: &str, good: &[&str], bad: &[&str]) {
+    let definition = Definition::parse(source).unwrap();
+    let checked = Call::new(good[0]).check(&definition).unwrap();
+    for text in good {
+        let call = Call::new(text);
+        let fresh = call.check(&definition).unwrap();
+        assert_eq!(fresh.graph(), checked.graph(), "{source} with {text}");
+        assert_eq!(call.bind(&definition, &checked), call.bind(&definition, &fresh), "{text}");
+    }
+    for text in bad {
+        let call = Call::new(text);
+        assert_eq!(call.bind(&definition, &checked), None, "{source} with {text}");
+        assert!(call.check(&definition).unwrap_err().span().is_some());
+    }
+}
+
+#[test]
+fn extents_must_agree_only_where_they_meet() {
+    assert_reuse(
+        "p = a + b; q = c",
+        &["a=f32[4,4] b=f32[4] c=f32[4]", "a=f32[0,9] b=f32[9] c=f32[2]"],
+        &["a=f32[4,4] b=f32[5] c=f32[4]", "a=f32[4,4] b=f32[0] c=f32[4]"],
+    );
+    assert_reuse(
+        "sum(a, axis=1)",
+        &["a=f32[2,3] out=f32[2]", "a=f32[5,2] out=f32[5]"],
+        &["a=f32[2,3] out=f32[3]"],
+    );
+}
+
+#[test]
+fn declared_extents_and_scalars() {
+    assert_reuse(
+        "kernel k(x: mut u8[n, 3], w: u8[n, 1], a: u8) { x = x + w + a }",
+        &["x=u8[5,3] w=u8[5,1] a=1", "x=u8[2,3] w=u8[2,1] a=255"],
+        &["x=u8[5,4] w=u8[5,1] a=1", "x=u8[5,3] w=u8[4,1] a=1", "x=u8[5,3] w=u8[5,1] a=256"],
+    );
+}
+
+#[test]
+fn weak_numbers_must_fit_in_every_call() {
+    assert_reuse("x + a", &["x=i8[2] a=0", "x=i8[2] a=-128"], &["x=i8[2] a=128"]);
+    assert_reuse("x + a", &["x=f32[2] a=0.0", "x=f32[2] a=-inf"], &["x=f32[2] a=1e39"]);
+    assert_reuse("x + (a - b)", &["x=u8[2] a=1 b=0", "x=u8[2] a=999 b=998"], &["x=u8[2] a=0 b=1"]);
+    assert_reuse("x * where(x > 0, a, 1)", &["x=u8[2] a=1"], &["x=u8[2] a=256"]);
+    assert_reuse("x + size(x)", &["x=u8[2]", "x=u8[255]"], &["x=u8[256]"]);
+    assert_reuse("x < a", &["x=u8[2] a=1", "x=u8[2] a=-1000"], &[]);
+    assert_reuse("x << a", &["x=u8[2] a=1", "x=u8[2] a=-1000"], &[]);
+}
+
+#[test]
+fn extremes_need_elements() {
+    assert_reuse("argmax(x, axis=1)", &["x=f32[2,2]", "x=f32[0,2]"], &["x=f32[2,0]"]);
+    assert_reuse("p = any(x); q = sum(x)", &["x=f32[2]", "x=f32[0]"], &[]);
+}
+
+#[test]
+fn scalars_give_extents() {
+    assert_reuse(
+        "index(shape=[n, n - 1]) + x",
+        &["n=3 x=i64[2]", "n=6 x=i64[5]"],
+        &["n=3 x=i64[3]", "n=-1 x=i64[2]", "n=2 x=i64[2]"],
+    );
+    assert_reuse("uniform(0, shape=[n, n])", &["n=1", "n=0", "n=70000"], &["n=4000000000"]);
+}
+
+#[test]
+fn sizes_must_not_overflow() {
+    assert_reuse("a + b", &["a=u8[2,1] b=u8[2]"], &["a=u8[4294967296,1] b=u8[4294967296]"]);
+    assert_reuse("sum(a + b)", &["a=u8[2,1] b=u8[2]"], &["a=u8[4294967296,1] b=u8[4294967296]"]);
+}
+
+#[test]
+fn a_kernel_without_a_call_names_what_gives_each_extent() {
+    let source = "kernel k(s: u64, paths: i64, w: f32[steps]) -> (p: f32) {
+        p = mean(normal(s, shape=[paths, steps]) * w);
+    }";
+    let definition = Definition::parse(source).unwrap();
+    assert_eq!(definition.dimensions().collect::<Vec<_>>(), ["steps"]);
+    let checked = definition.check_declared().unwrap();
+    let dims = &checked.graph().dims;
+    assert_eq!((dims.len(), dims[1].name.as_deref()), (3, Some("steps")));
+    assert_eq!(checked.scalar_giving(lanefuse_ir::graph::Dim(2)), Some(1));
+}
+
+#[test]
+fn a_placeholder_types_as_a_number_does() {
+    let definition = Definition::parse("index(shape=[n]) * a").unwrap();
+    let [n, a] = [Type::I32, Type::F32].map(Argument::Placeholder);
+    let checked = definition.check(&[n, a, Argument::Absent], None).unwrap();
+    assert_eq!(checked.graph(), Call::new("n=5i32 a=1f32").check(&definition).unwrap().graph());
+}

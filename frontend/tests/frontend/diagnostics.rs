@@ -1,0 +1,115 @@
+//! The text of the errors.
+
+use insta::assert_snapshot;
+use lanefuse_frontend::Definition;
+
+use crate::check;
+
+fn reports(cases: &[(&str, &str)]) -> String {
+    let report = |(source, call): &(&str, &str)| match check(source, call) {
+        Ok(_) => panic!("`{source}` is accepted"),
+        Err(error) => error.render(None, false),
+    };
+    cases.iter().map(report).collect::<Vec<_>>().join("\n\n")
+}
+
+#[test]
+fn syntax() {
+    let sources = [
+        "",
+        "a +",
+        "sin(a * (b + 1)",
+        "a + b)",
+        "2x + 1",
+        "2 (a + b)",
+        "x = a\r\ny = b",
+        "x += 1",
+        "a and b",
+        "np.sin(x)",
+        "x[0]",
+        "a − b",
+        "300u8 + 99999999999999999999",
+        "a + 1; a + 2",
+        "fn f(x) { y = x; y } f(1)",
+        "fn f(x) = g(x); fn g(x) = f(x); 1",
+        "fn f(x) = x; f(1, 2)",
+        "let t = 1; t = 2",
+    ];
+    assert_snapshot!(reports(&sources.map(|source| (source, ""))));
+}
+
+#[test]
+fn likely_slips() {
+    assert_snapshot!(reports(&[
+        ("0 < x < 1", ""),
+        ("a > b & ok", "a=i32[2] b=i32[2] ok=bool[2]"),
+        ("a > b & ok", "a=f32[2] b=f32[2] ok=bool[2]"),
+        ("x^2 + 1", ""),
+        ("2 ^ n", ""),
+        ("x ^ y", "x=f32[2] y=4"),
+        ("a && b", "a=u8[2] b=u8[2]"),
+    ]));
+}
+
+#[test]
+fn calls() {
+    assert_snapshot!(reports(&[
+        ("sigmiod(x)", ""),
+        ("float32(x)", ""),
+        ("frobnicate(x)", ""),
+        ("clamp(x, 0)", ""),
+        ("sum(x, 1)", ""),
+        ("sum(x, axes=1)", ""),
+        ("sum(x, axis=0, keepdims=true)", ""),
+        ("sum(x, axis=2)", "x=f32[2,3]"),
+        ("sum(x, axis=[1, -1])", "x=f32[2,3]"),
+        ("sum(x, axis=k)", "x=f32[2,3] k=0"),
+        ("max(x)", "x=f32[0]"),
+        ("uniform(s)", "s=1"),
+        ("uniform(s, i32)", "s=1"),
+        ("normal(s, shape=[n])", "s=1 n=-4"),
+        ("price * qty", "price=1 qyt=2"),
+        ("price * qty", "price=1"),
+    ]));
+}
+
+#[test]
+fn types_and_shapes() {
+    assert_snapshot!(reports(&[
+        ("a + b", "a=u64[2] b=i8[2]"),
+        ("x + 300", "x=u8[2]"),
+        ("x * gain", "x=f32[2] gain=1e300"),
+        ("x << 1", "x=f32[2]"),
+        ("bitcast(x, u16)", "x=f32[2]"),
+        ("x = x * 0.5", "x=i32[2]"),
+        ("x = x * 2", "x=3"),
+        ("fn lerp(a, b, t) = a + (b - a) * t;\nlerp(p, q, 0.5)", "p=f32[2,3] q=f32[2]"),
+        ("x = x + y", "x=f32[3] y=f32[2,3]"),
+        ("index(shape=[n]) + x", "n=1 x=i64[3]"),
+    ]));
+}
+
+#[test]
+fn declarations() {
+    let scale = "kernel k(x: f32[r, c], w: f32[c]) -> (y: f32[r, c]) { y = x * w }";
+    assert_snapshot!(reports(&[
+        (scale, "x=f32[2,3] w=f32[1]"),
+        (scale, "x=f64[2,3] w=f32[3]"),
+        ("kernel k(x: f32[n], w: f32[m]) -> (y: f32[n]) { y = x * w }", "x=f32[1] w=f32[1]"),
+        ("kernel k(x: f32[n]) { x = 0 }", ""),
+        ("kernel k(gain: f32) -> (y: f32) { y = gian }", ""),
+        ("kernel k() -> (y: f32, z: f32) { y = 1 }", ""),
+        ("kernel k() -> (y: f32) { y = y + 1 }", ""),
+        ("kernel k(x: float[n]) {}", ""),
+        ("kernel k() -> (y: f32[n]) { y = 1 }", ""),
+        ("kernel k(a: u8) -> (y: u8) { y = a }", "a=2.5"),
+    ]));
+}
+
+#[test]
+fn a_long_line_is_excerpted() {
+    let source = format!("# first\n{0}sine(é){0}", "é + ".repeat(50_000));
+    let error = Definition::parse(&source).unwrap_err();
+    assert_eq!(&source[error.span().unwrap()], "sine");
+    assert_snapshot!(error.render(Some("long.fuse"), false));
+}
