@@ -39,6 +39,13 @@ class Format:
         head = self.round(x)
         return [head, *self.parts(x - head, count - 1)] if count else []
 
+    def positive_parts(self, x: Real, count: int) -> list[Real]:
+        """The same, with all but the last rounded down."""
+        if count == 1:
+            return [self.round(x)]
+        head = mp.floor(x / self.ulp(x)) * self.ulp(x)
+        return [head, *self.positive_parts(x - head, count - 1)]
+
 
 FORMATS = (Format("f32", 32, 24), Format("f64", 64, 53))
 
@@ -57,7 +64,7 @@ def horner(coefficients: list[Real], x: Real) -> Real:
 
 
 def minimax(xs: list[Real], ys: list[Real], ws: list[Real], terms: int) -> list[Real]:
-    """The polynomial p that minimises the greatest `w * |p(x) - y|` over the samples."""
+    """The polynomial that minimises the greatest `w * |p(x) - y|`."""
     nodes = [(2 * k + 1) * len(xs) // (2 * terms + 2) for k in range(terms + 1)]
     for _ in range(20):
         rows = [

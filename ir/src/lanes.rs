@@ -30,6 +30,11 @@ pub trait Lanes: Copy {
     ) -> [Self; N];
     /// What is known of the value. A routine may use this to skip work, never to change a result.
     fn range(self) -> Range;
+    /// Whether `op` on such values is one step. A routine may use this to choose between ways to
+    /// the same bits.
+    fn has(self, _op: Op) -> bool {
+        true
+    }
 }
 
 /// Constants to [look up](Lanes::lookup); the length is a power of two.

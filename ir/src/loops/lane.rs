@@ -111,4 +111,9 @@ impl Lanes for Handle<'_> {
     fn range(self) -> Range {
         self.builder.facts(self.value).range
     }
+
+    fn has(self, op: Op) -> bool {
+        let operand = self.ty();
+        Val(self).target_has(Query { op, operand, result: op.result(operand), constant: false })
+    }
 }

@@ -1,36 +1,45 @@
 //! The activations of neural networks. Each keeps its relative accuracy far into its tail.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
-use super::coefficients::NORMAL_TAIL;
+use super::coefficients::{EXP, LN_2, NORMAL_TAIL, SIGMOID_STEP};
 use super::erf::gaussian_tail;
-use super::exp::{EXP_LIMIT, Unscaled, exp};
-use super::float::{Number, two_to};
+use super::exp::{EXP_LIMIT, exp, step_bits};
+use super::float::{Number, power_of_two, rounder};
 use super::log::log1p;
+use crate::Type;
 use crate::lanes::{Lanes, Val};
 
-/// A factor that keeps `e^-t` finite for as long as its reciprocal is not zero.
-const DAMPING: Number = Number(two_to(-40), two_to(-128));
+/// Beyond this, the sigmoid is 1.
+const SATURATION: Number = Number(20.0, 40.0);
 
-/// `DAMPING e^-t`, or anything negligible beside `DAMPING` where `t` is large.
-fn damped_decay<L: Lanes>(t: Val<L>) -> Val<L> {
-    let tame = (-t).at_most(EXP_LIMIT).at_least(Number(-20.0, -40.0));
-    let power = Unscaled::exp(tame);
-    power.exponent.scale(power.fraction * DAMPING)
+/// The numerator and denominator of `sigmoid(x)`.
+///
+/// With `x = (k + f) log(2) - r` for a whole `k`, they are `2^k` and `2^k + 2^-f e^r`. Both are
+/// raised by the table's power of two, which keeps them normal until the quotient is zero.
+fn logistic<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
+    let (ty, bits) = (x.ty(), step_bits(x));
+    let x = x.at_most(SATURATION).at_least(EXP_LIMIT.times(-1.0));
+    let raised = SIGMOID_STEP.part(0).of(ty).to_bits() >> Type::F64.fraction_bits();
+    let shift = rounder(ty, bits)
+        + f64::from(raised as i32 - Type::F64.exponent_bias() + ty.exponent_bias());
+    let shifted = x.fma(LOG2_E, shift);
+    let n = shifted - shift;
+    let r = n.fma(LN_2.part(1), n.fms(LN_2.part(0), x));
+    let (power, step) = (power_of_two(shifted.to_bits() >> bits), SIGMOID_STEP.at(shifted));
+    (power, step + (step * r).fma(EXP.of(r), power))
 }
 
 /// `1 / (1 + e^-x)`.
 pub fn sigmoid<L: Lanes>(x: Val<L>) -> Val<L> {
-    x.splat(DAMPING) / (damped_decay(x) + DAMPING)
+    let (numerator, denominator) = logistic(x);
+    numerator / denominator
 }
 
-/// `x / (1 + e^-t)`, where `x` is no lower than `-EXP_LIMIT`.
+/// `x sigmoid(t)`, without rounding a sigmoid that is subnormal.
 fn gate<L: Lanes>(x: Val<L>, t: Val<L>) -> Val<L> {
-    // Damping a tiny `x` would lose its bits, so only the far tail stays damped.
-    let is_far = t.lt(-16.0);
-    let damping = is_far.select(x.splat(DAMPING), 1.0);
-    let undo = is_far.select(x.splat(1.0), 1.0 / DAMPING.of(x.ty()));
-    x * damping / damped_decay(t).fma(undo, damping)
+    let (numerator, denominator) = logistic(t);
+    t.gt(SATURATION).select(x, x * numerator / denominator)
 }
 
 /// `x sigmoid(x)`.

@@ -3,8 +3,9 @@
 use std::f64::consts::LOG2_E;
 
 use super::coefficients::{EXP, EXP_PRECISE, EXP_STEP, EXP_STEP_ERROR, EXP2, EXPM1, LN_2};
-use super::float::{Number, Numbers, rounder};
+use super::float::{Number, Numbers, power_of_two, rounder};
 use crate::lanes::{Lanes, Val};
+use crate::{Op, Type};
 
 /// Beyond this, `e^x` is infinite, and `e^-x` is zero even when multiplied by `x`.
 pub const EXP_LIMIT: Number = Number(112.0, 760.0);
@@ -12,19 +13,23 @@ pub const EXP_LIMIT: Number = Number(112.0, 760.0);
 /// An exponent of two, rounded to a multiple of `2^-bits`.
 #[derive(Clone, Copy)]
 pub struct Exponent<L> {
-    /// The exponent plus a [`rounder`].
+    /// Holds the exponent plus twice the type's bias in its low bits, in fixed point.
     shifted: Val<L>,
+    bits: u32,
     pub value: Val<L>,
 }
 
 impl<L: Lanes> Exponent<L> {
-    fn from_shifted(shifted: Val<L>, bits: u32) -> Self {
-        Exponent { shifted, value: shifted - rounder(shifted.ty(), bits) }
+    /// Rounds with the help of `add`, which adds a number to the exponent.
+    fn new(ty: Type, bits: u32, add: impl FnOnce(f64) -> Val<L>) -> Self {
+        let shift = rounder(ty, bits) + f64::from(2 * ty.exponent_bias());
+        let shifted = add(shift);
+        Exponent { shifted, bits, value: shifted - shift }
     }
 
     /// The exponent of the power nearest to `e^x`.
     pub fn nearest(x: Val<L>, bits: u32) -> Self {
-        Self::from_shifted(x.fma(LOG2_E, rounder(x.ty(), bits)), bits)
+        Self::new(x.ty(), bits, |shift| x.fma(LOG2_E, shift))
     }
 
     /// `x - self * log(2)`.
@@ -32,9 +37,18 @@ impl<L: Lanes> Exponent<L> {
         self.value.fnma(LN_2.part(1), self.value.fnma(LN_2.part(0), x))
     }
 
-    /// `y * 2^floor(self)`, rounded once.
+    /// `y * 2^floor(self)`, rounded once, for a `y` that half of that power leaves normal.
     pub fn scale(self, y: Val<L>) -> Val<L> {
-        y.scale(self.value)
+        if y.0.has(Op::Scale) {
+            return y.scale(self.value);
+        }
+        let whole = self.shifted.to_bits() >> self.bits;
+        let bias = y.ty().exponent_bias();
+        if self.value.range().max.max(-self.value.range().min) < f64::from(bias - 1) {
+            return y * power_of_two(whole - bias);
+        }
+        let half = whole >> 1;
+        y * power_of_two(half) * power_of_two(whole - half)
     }
 }
 
@@ -69,7 +83,8 @@ impl<L: Lanes> Unscaled<L> {
     }
 }
 
-fn step_bits<L: Lanes>(x: Val<L>) -> u32 {
+/// How many bits of an exponent's fraction the table of steps covers.
+pub fn step_bits<L: Lanes>(x: Val<L>) -> u32 {
     EXP_STEP.table(x.ty()).entries().ilog2()
 }
 
@@ -82,7 +97,7 @@ pub fn exp<L: Lanes>(x: Val<L>) -> Val<L> {
 pub fn exp2<L: Lanes>(x: Val<L>) -> Val<L> {
     let limit = Number(160.0, 1100.0);
     let x = x.at_most(limit).at_least(limit.times(-1.0));
-    let exponent = Exponent::from_shifted(x + rounder(x.ty(), step_bits(x)), step_bits(x));
+    let exponent = Exponent::new(x.ty(), step_bits(x), |shift| x + shift);
     Unscaled::new(exponent, x - exponent.value, EXP2).scaled()
 }
 
@@ -101,5 +116,5 @@ pub fn expm1<L: Lanes>(x: Val<L>) -> Val<L> {
 pub fn vanishing_power<L: Lanes>(n: Val<L>, factor: f64) -> Val<L> {
     let ty = n.ty();
     let biased = n.lesser(60.0).fma(factor, rounder(ty, 0) + f64::from(ty.exponent_bias()));
-    (biased.to_bits() << ty.fraction_bits()).bitcast(ty)
+    power_of_two(biased)
 }

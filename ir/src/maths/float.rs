@@ -1,7 +1,7 @@
 //! What lets one routine serve `f32` and `f64`: paired constants, polynomials and exact steps.
 
-use crate::Type;
 use crate::lanes::{Lanes, Operand, Table, Val};
+use crate::{Op, Type};
 
 /// A constant that differs by type: for `f32`, then for `f64`.
 #[derive(Clone, Copy)]
@@ -41,8 +41,7 @@ impl Numbers {
 
     /// The entry that the low bits of `index` choose.
     pub fn at<L: Lanes>(self, index: Val<L>) -> Val<L> {
-        let ty = if index.ty().bytes() == 4 { Type::F32 } else { Type::F64 };
-        index.to_bits().lookup(self.table(ty))
+        index.to_bits().lookup(self.table(float_like(index)))
     }
 
     /// The polynomial at `x`.
@@ -99,6 +98,42 @@ pub fn rounder(ty: Type, bits: u32) -> f64 {
 /// `2^exponent`, for the exponent of a normal `f64`.
 pub const fn two_to(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+/// The power of two whose exponent field is the low bits of `field`.
+pub fn power_of_two<L: Lanes>(field: Val<L>) -> Val<L> {
+    let ty = float_like(field);
+    (field.to_bits() << ty.fraction_bits()).bitcast(ty)
+}
+
+fn float_like<L: Lanes>(x: Val<L>) -> Type {
+    if x.ty().bytes() == 4 { Type::F32 } else { Type::F64 }
+}
+
+/// The [exponent](Op::Exponent) and [mantissa](Op::Mantissa) of `x`. If `x` is NaN or below zero
+/// the exponent is NaN, and the mantissa may be anything.
+pub fn split<L: Lanes>(x: Val<L>) -> [Val<L>; 2] {
+    let (ty, nan) = (x.ty(), x.splat(f64::NAN));
+    if x.0.has(Op::Exponent) && x.0.has(Op::Mantissa) {
+        return [x.lt(0.0).select(nan, x.exponent()), x.mantissa()];
+    }
+    let least_normal = 1i64 << ty.fraction_bits();
+    let fields = |x: Val<L>, lift: i32| {
+        let unit = least_normal as f64;
+        let biased = (x.to_bits() >> ty.fraction_bits()).bitcast(ty) | unit;
+        let fraction = (x.to_bits() & (least_normal - 1)).bitcast(ty);
+        [biased - (unit + f64::from(ty.exponent_bias() + lift)), fraction | 1.0]
+    };
+    if x.range().within(two_to(1 - ty.exponent_bias()), two_to(ty.exponent_bias())) {
+        return fields(x, 0);
+    }
+    // Adding one to the exponent field wraps infinities and NaN round to below the normal numbers.
+    let is_abnormal = (x.bitcast(ty.signed()) + least_normal).lt(2 * least_normal);
+    is_abnormal.patch(fields(x, 0), || {
+        let [exponent, mantissa] = fields(x * two_to(64), 64);
+        let extreme = x.eq(0.0).select(x.splat(f64::NEG_INFINITY), x.lt(0.0).select(nan, x));
+        [(x.gt(0.0) & x.lt(1.0)).select(exponent, extreme), mantissa]
+    })
 }
 
 impl<L: Lanes> Val<L> {

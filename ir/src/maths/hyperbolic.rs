@@ -4,7 +4,7 @@ use std::f64::consts::LOG2_E;
 
 use super::coefficients::{COSH, COTH, LN_2, SINH};
 use super::exp::{EXP_LIMIT, Exponent, vanishing_power};
-use super::float::{Number, rounder};
+use super::float::{Number, power_of_two, rounder};
 use super::log::corrected_log;
 use crate::Type;
 use crate::lanes::{Lanes, Val};
@@ -49,7 +49,7 @@ pub fn tanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let r = (shifted - shift).fnma(LN_2.part(0).times(0.5), a);
     let square = r * r;
     let c = square.fma(COTH.of(square), 1.0);
-    let growth = (shifted.to_bits() << ty.fraction_bits()).bitcast(ty) - 0.5;
+    let growth = power_of_two(shifted) - 0.5;
     let sum = c + r;
     (growth.fma(sum, r) / growth.fma(sum, c)).copysign(x)
 }

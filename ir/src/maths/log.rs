@@ -3,7 +3,7 @@
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 use super::coefficients::{LN_2, LOG, LOG_INVERSE, LOG_STEP, LOG2, LOG10, LOG10_2};
-use super::float::{Number, Numbers, rounder, two_to};
+use super::float::{Number, Numbers, rounder, split, two_to};
 use crate::lanes::{Lanes, Val};
 
 /// The index of the entry of `inverses` for a mantissa, and `mantissa * inverse - 1`.
@@ -18,8 +18,8 @@ pub fn reduce_mantissa<L: Lanes>(mantissa: Val<L>, inverses: Numbers) -> (Val<L>
 
 /// `t` and `r`. `t` is exact, and stands for the whole logarithm when that is not finite.
 fn reduce<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
-    let exponent = x.lt(0.0).select(x.splat(f64::NAN), x.exponent());
-    let (index, r) = reduce_mantissa(x.mantissa(), LOG_INVERSE);
+    let [exponent, mantissa] = split(x);
+    let (index, r) = reduce_mantissa(mantissa, LOG_INVERSE);
     (exponent + LOG_STEP.at(index), r)
 }
 

@@ -4,15 +4,15 @@ use super::coefficients::{
     CBRT, CBRT_STEP, POW_INVERSE, POW_LN_2, POW_LOG, POW_LOG_HEAD, POW_LOG_TAIL,
 };
 use super::exp::{EXP_LIMIT, Unscaled};
-use super::float::{Number, rounder, two_to};
+use super::float::{Number, power_of_two, rounder, split, two_to};
 use super::log::reduce_mantissa;
 use crate::lanes::{Lanes, Val};
 
 /// `log(|x|)` as a rounded value and its error, about ten bits better than the type. NaN for zero
 /// and the infinities.
 fn long_log<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
-    let exponent = x.exponent();
-    let (index, r) = reduce_mantissa(x.mantissa(), POW_INVERSE);
+    let [exponent, mantissa] = split(x.abs());
+    let (index, r) = reduce_mantissa(mantissa, POW_INVERSE);
     let coarse = exponent.fma(POW_LN_2.part(0), POW_LOG_HEAD.at(index));
     let coarse_error = exponent.fma(POW_LN_2.part(1), POW_LOG_TAIL.at(index));
     let half = r * 0.5;
@@ -50,16 +50,15 @@ pub fn rsqrt<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// The cube root, by one step of Halley's method; exact for cubes.
 pub fn cbrt<L: Lanes>(x: Val<L>) -> Val<L> {
-    let shift = rounder(x.ty(), 0);
-    let (exponent, mantissa) = (x.exponent(), x.mantissa());
-    let third = (exponent - 1.0).fma(1.0 / 3.0, shift) - shift;
-    let rest = third.fnma(3.0, exponent);
-    let cube = mantissa.scale(rest.greater(0.0).lesser(2.0));
-    let guess = CBRT.of(mantissa) * CBRT_STEP.at(rest + shift);
+    let shift = rounder(x.ty(), 0) + f64::from(x.ty().exponent_bias());
+    let [exponent, mantissa] = split(x.abs());
+    let third = (exponent - 1.0).fma(1.0 / 3.0, shift);
+    let rest = (third - shift).fnma(3.0, exponent + shift);
+    let cube = mantissa * power_of_two(rest);
+    let guess = CBRT.of(mantissa) * CBRT_STEP.at(rest);
     let excess = (guess * guess).fms(guess, cube);
     let root = guess.fnma(excess / cube.fma(3.0, excess + excess), guess);
-    let third = third.greater(Number(-50.0, -360.0)).lesser(Number(50.0, 360.0));
-    exponent.is_finite().select(root.scale(third).copysign(x), x)
+    exponent.is_finite().select((root * power_of_two(third)).copysign(x), x)
 }
 
 /// `sqrt(a^2 + b^2)`.

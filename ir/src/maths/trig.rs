@@ -2,8 +2,10 @@
 
 use std::f64::consts::FRAC_1_PI;
 
-use super::coefficients::{COS_TURNS, INVERSE_PI_32, INVERSE_PI_64, PI, SIN, SIN_TURNS, TAN};
-use super::float::{Number, rounder, two_to};
+use super::coefficients::{
+    COS_TURNS, INVERSE_PI_32, INVERSE_PI_64, PI, PI_FROM_BELOW, SIN, SIN_TURNS, TAN,
+};
+use super::float::{Number, odd_series, rounder, two_to};
 use crate::Type;
 use crate::lanes::{Lanes, Table, Val};
 
@@ -37,13 +39,10 @@ fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
         let shifted = x.fma(FRAC_1_PI / grid.spacing(), shift);
         (shifted, shifted - shift)
     };
-    // The first step is exact. Where a part is negative, `-n` stands in so that -0 survives.
-    let r = (0..3).fold(x, |r, k| match PI.part(k).times(grid.spacing()) {
-        part if part.of(x.ty()) > 0.0 || grid == Grid::Offset => n.fnma(part, r),
-        part => (x.splat(shift) - shifted).fnma(part.times(-1.0), r),
-    });
+    let pi = if grid == Grid::Offset { PI } else { PI_FROM_BELOW };
+    let r = (0..3).fold(x, |r, k| n.fnma(pi.part(k).times(grid.spacing()), r));
     let usual = [r, shifted.parity()];
-    if x.range().min >= -MODERATE.of(x.ty()) && x.range().max <= MODERATE.of(x.ty()) {
+    if x.range().max.max(-x.range().min) <= MODERATE.of(x.ty()) {
         return usual;
     }
     x.abs().gt(MODERATE).patch(usual, || reduce_huge(x, grid))
@@ -99,7 +98,9 @@ fn sine<L: Lanes>([r, parity]: [Val<L>; 2]) -> Val<L> {
     let square = r * r;
     // Adding zero turns a cube of -0 into +0, whose negative multiple leaves `r` as it is.
     let sine = square.fma(r, 0.0).fma(SIN.of(square), r);
-    sine.at_most(Number(1.0, 1.0)).at_least(Number(-1.0, -1.0))
+    // In `f32`, trying every input shows that no rounding carries the result past 1.
+    let bound = Number(f64::INFINITY, 1.0);
+    sine.at_most(bound).at_least(bound.times(-1.0))
 }
 
 /// The sine; never beyond 1.
@@ -115,7 +116,7 @@ pub fn cos<L: Lanes>(x: Val<L>) -> Val<L> {
 /// The tangent.
 pub fn tan<L: Lanes>(x: Val<L>) -> Val<L> {
     let [r, parity] = reduce(x, Grid::Halves);
-    let tangent = super::float::odd_series(r, TAN);
+    let tangent = odd_series(r, TAN);
     parity.has_sign_bit().select(x.splat(-1.0) / tangent, tangent)
 }
 
