@@ -140,11 +140,19 @@ impl Checked {
                 return false;
             }
         }
-        (self.steps.is_empty() || self.run_steps(|k| argument(k).scalar(), extents).is_some())
+        (self.steps.is_empty() || self.run_steps(|k| argument(k).scalar(), extents, true).is_some())
             && self.nonempty.iter().all(|dim| extents[dim.0 as usize] != 0)
             && self.sizes.iter().all(|(shape, bytes)| {
                 is_addressable(shape.iter().map(|dim| extents[dim.0 as usize]), *bytes)
             })
+    }
+
+    /// Whether a call that was [bound](Self::bind) to `extents` is sound, and has the same
+    /// extents, with these values for its scalars.
+    #[inline]
+    #[must_use]
+    pub fn rebind(&self, scalar: impl Fn(usize) -> Option<Scalar>, extents: &mut [usize]) -> bool {
+        self.steps.is_empty() || self.run_steps(scalar, extents, false).is_some()
     }
 
     #[inline]
@@ -152,6 +160,7 @@ impl Checked {
         &self,
         scalar: impl Fn(usize) -> Option<Scalar>,
         extents: &mut [usize],
+        may_set_extents: bool,
     ) -> Option<()> {
         let mut values = SmallVec::<[Scalar; 32]>::new();
         for &step in &self.steps {
@@ -167,7 +176,8 @@ impl Checked {
                 Step::Fits(place, ty) => fits(values[place as usize], ty).then_some(())?,
                 Step::Gives(place, claim) => {
                     let extent = values[place as usize].to_integer().try_into().ok()?;
-                    claim.make(extent, extents).then_some(())?;
+                    let is_first = claim.is_first && may_set_extents;
+                    Claim { is_first, ..claim }.make(extent, extents).then_some(())?;
                 }
             }
         }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod graph;
+pub mod interpret;
 pub mod lanes;
 pub mod layout;
 pub mod legalise;

@@ -1,1 +1,44 @@
 //! Compiles array expressions to fused SIMD code in microseconds.
+//!
+//! ```
+//! let (xs, ys) = (vec![1.0f32, 2.0, 3.0], vec![0.0f32; 3]);
+//! let z: Vec<f32> = lanefuse::eval!("a * x + sin(y)", a = 2.0, x = &xs, y = &ys)?.try_into()?;
+//! assert_eq!(z, [2.0, 4.0, 6.0]);
+//! # Ok::<(), lanefuse::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | evaluate a formula in one line | [`eval!`] |
+//! | parse once, and run into your own buffers | [`Kernel`] and [`Call`] |
+//! | call in a hot loop | [`Prepared`] |
+//! | pass strided or raw memory | [`View`] and [`ViewMut`] |
+//! | see inferred types, the IR or the assembly | [`Kernel::specialize`] |
+//! | build a formula as a tree | [`Expr`] |
+//! | quantise, normalise or draw random numbers | [`ops`] |
+
+mod array;
+mod cache;
+mod call;
+mod cpu;
+mod error;
+mod executable;
+mod float_mode;
+mod interpreter;
+mod kernel;
+pub mod ops;
+mod pipeline;
+mod settings;
+
+pub use array::{Array, Element, View, ViewMut};
+pub use call::{Argument, Arguments, Call, Inferred, Outputs, Prepared, Specialized};
+pub use error::{Error, ErrorKind};
+pub use kernel::{CacheStatistics, Kernel};
+pub use lanefuse_codegen::{Stage, Target};
+pub use lanefuse_frontend::{
+    Accepts, Access, BinaryOpType, Declaration, Definition, Diagnostic, Expr, Extent, Function,
+    Group, Module, Number, Parameter, TernaryOpType, UnaryOpType, limits,
+};
+pub use lanefuse_ir::{Class, Scalar, Type};
+pub use settings::Settings;
+pub use {half, ndarray};

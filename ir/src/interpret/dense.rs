@@ -1,0 +1,71 @@
+//! The interpreter's values: whole arrays in row-major order.
+
+use smallvec::SmallVec;
+
+use super::{Offsets, OutOfMemory};
+use crate::{Scalar, Type};
+
+pub(super) type Extents = SmallVec<[usize; 4]>;
+
+pub(super) struct Dense {
+    pub shape: Extents,
+    ty: Type,
+    bytes: Vec<u8>,
+}
+
+impl Dense {
+    /// Fills an array from `elements`, in row-major order.
+    pub fn collect(
+        ty: Type,
+        shape: Extents,
+        elements: impl Iterator<Item = Scalar>,
+    ) -> Result<Dense, OutOfMemory> {
+        let size = shape.iter().fold(ty.bytes(), |size, &extent| size.saturating_mul(extent));
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size).map_err(|_| OutOfMemory { bytes: size })?;
+        for element in elements.take(size / ty.bytes()) {
+            debug_assert_eq!(element.ty(), ty);
+            let bits = element.bits();
+            match ty.bytes() {
+                1 => bytes.push(bits as u8),
+                2 => bytes.extend_from_slice(&(bits as u16).to_ne_bytes()),
+                4 => bytes.extend_from_slice(&(bits as u32).to_ne_bytes()),
+                _ => bytes.extend_from_slice(&bits.to_ne_bytes()),
+            }
+        }
+        Ok(Dense { shape, ty, bytes })
+    }
+
+    /// The element at a row-major position.
+    #[inline]
+    pub fn get(&self, position: isize) -> Scalar {
+        let position = position as usize;
+        let bits = match self.ty.bytes() {
+            1 => self.bytes[position].into(),
+            2 => u16::from_ne_bytes(self.bytes.as_chunks().0[position]).into(),
+            4 => u32::from_ne_bytes(self.bytes.as_chunks().0[position]).into(),
+            _ => u64::from_ne_bytes(self.bytes.as_chunks().0[position]),
+        };
+        Scalar::from_bits(self.ty, bits)
+    }
+
+    /// Each axis's extent and stride, outermost first; axes of extent 1 have stride 0.
+    pub fn axes(&self) -> SmallVec<[(usize, isize); 4]> {
+        let mut axes = SmallVec::from_elem((1, 0), self.shape.len());
+        let mut stride = 1isize;
+        for (axis, &extent) in axes.iter_mut().zip(&self.shape).rev() {
+            *axis = (extent, if extent == 1 { 0 } else { stride });
+            stride = stride.wrapping_mul(extent as isize);
+        }
+        axes
+    }
+
+    /// The elements of this array once it is broadcast to `shape`.
+    pub fn broadcast(&self, shape: &[usize]) -> impl Iterator<Item = Scalar> + use<'_> {
+        let mut axes: SmallVec<[(usize, isize); 4]> = shape.iter().map(|&n| (n, 0)).collect();
+        for (axis, (_, stride)) in axes.iter_mut().rev().zip(self.axes().into_iter().rev()) {
+            axis.1 = stride;
+        }
+        Offsets::new(axes.into_iter()).map(|position| self.get(position))
+    }
+}

@@ -1,0 +1,88 @@
+//! Aligned, uninitialised memory whose allocation may fail.
+
+use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use lanefuse_ir::program::SCRATCH_ALIGNMENT as ALIGNMENT;
+
+use super::Element;
+use crate::Error;
+
+/// From this size, huge pages save more in page faults than they waste.
+#[cfg(target_os = "linux")]
+const HUGE_PAGES_FROM: usize = 4 << 20;
+
+/// Memory that starts on a cache line. It is allocated as a `Vec` of its elements would be, with
+/// slack to align it, so that it can become one.
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    allocation: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: a buffer owns its allocation, as a `Vec<u8>` does.
+unsafe impl Send for Buffer {}
+// SAFETY: it has no interior mutability; whoever writes through `start` argues their own access.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Room for `bytes` bytes of elements that are each `element` bytes wide.
+    pub fn new(bytes: usize, element: usize) -> Result<Buffer, Error> {
+        let layout = Layout::from_size_align(bytes.saturating_add(ALIGNMENT), element)
+            .map_err(|_| Error::out_of_memory(bytes))?;
+        // SAFETY: the layout's size is at least `ALIGNMENT`, so not zero.
+        let allocation = NonNull::new(unsafe { alloc::alloc(layout) })
+            .ok_or_else(|| Error::out_of_memory(bytes))?;
+        #[cfg(target_os = "linux")]
+        if bytes >= HUGE_PAGES_FROM {
+            // The largest base page of any supported system.
+            const PAGE: usize = 64 << 10;
+            let skipped = allocation.as_ptr().addr().wrapping_neg() % PAGE;
+            let start = allocation.as_ptr().wrapping_add(skipped);
+            let length = (bytes - skipped) / PAGE * PAGE;
+            // SAFETY: the pages lie inside the allocation, and the advice changes no contents.
+            // A system without huge pages refuses it, which is harmless.
+            unsafe { libc::madvise(start.cast(), length, libc::MADV_HUGEPAGE) };
+        }
+        Ok(Buffer { allocation, layout })
+    }
+
+    /// The first aligned byte.
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.allocation.as_ptr().wrapping_add(self.slack())
+    }
+
+    #[inline]
+    fn slack(&self) -> usize {
+        self.allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT
+    }
+
+    /// The allocation as a vector, and how many zeros precede the elements in it.
+    ///
+    /// # Safety
+    ///
+    /// The buffer was made for elements as wide as `T`, and is full of valid ones.
+    pub unsafe fn into_padded_vec<T: Element>(self) -> (Vec<T>, usize) {
+        const { assert!(align_of::<T>() == size_of::<T>()) };
+        let buffer = ManuallyDrop::new(self);
+        let padding = buffer.slack() / size_of::<T>();
+        let capacity = buffer.layout.size() / size_of::<T>();
+        let length = capacity - ALIGNMENT / size_of::<T>() + padding;
+        let first = buffer.allocation.as_ptr().cast::<T>();
+        // SAFETY: the global allocator gave `capacity` elements at `T`'s alignment. Zero bytes
+        // are a valid `Element`, and the caller vouches for those after the padding.
+        unsafe {
+            first.write_bytes(0, padding);
+            (Vec::from_raw_parts(first, length, capacity), padding)
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout.
+        unsafe { alloc::dealloc(self.allocation.as_ptr(), self.layout) };
+    }
+}

@@ -1,0 +1,199 @@
+//! What a call passes for one operand.
+
+use std::marker::PhantomData;
+
+use half::{bf16, f16};
+use lanefuse_frontend::{self as frontend, Number};
+use lanefuse_ir::{Scalar, Type};
+
+use crate::array::{Geometry, Strided};
+use crate::{Error, View, ViewMut};
+
+/// A number or a borrowed array.
+///
+/// | From | It is |
+/// |---|---|
+/// | a Rust number or `bool` | a weak number, which takes the type that it meets |
+/// | a [`Scalar`] | a number of fixed type |
+/// | whatever converts to a [`View`] | an array to read |
+/// | whatever converts to a [`ViewMut`] | an array to read or write |
+#[derive(Debug)]
+pub struct Argument<'a> {
+    pub(super) form: Form,
+    /// A number's bits, or the address of an array's first element.
+    pub(super) word: u64,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+/// All of an argument but its value.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Form {
+    pub kind: Kind,
+    pub geometry: Geometry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    WeakNumber,
+    TypedNumber,
+    SharedArray,
+    ExclusiveArray,
+    /// There is no number, only a type.
+    DescribedNumber,
+    /// There is no array, only a type and a shape.
+    DescribedArray,
+}
+
+impl Kind {
+    #[inline]
+    pub fn is_number(self) -> bool {
+        matches!(self, Kind::WeakNumber | Kind::TypedNumber | Kind::DescribedNumber)
+    }
+
+    pub fn is_described(self) -> bool {
+        matches!(self, Kind::DescribedNumber | Kind::DescribedArray)
+    }
+}
+
+impl Argument<'_> {
+    #[inline]
+    fn new(kind: Kind, geometry: Geometry, word: u64) -> Self {
+        Argument { form: Form { kind, geometry }, word, borrow: PhantomData }
+    }
+
+    #[inline]
+    fn number(kind: Kind, value: Scalar) -> Self {
+        Argument::new(kind, Geometry::scalar(value.ty()), value.bits())
+    }
+
+    #[inline]
+    fn array(kind: Kind, Strided { first, geometry }: Strided) -> Self {
+        Argument::new(kind, geometry, first.expose_provenance() as u64)
+    }
+
+    /// Reads `f32` as a typed number, and `f32[8, 1024]` as a row-major array.
+    pub(super) fn described(text: &str) -> Result<Self, Error> {
+        let faulty = |cause: &dyn std::fmt::Display| {
+            Error::argument(format!("`{text}` is not a type such as `f32[8,1024]`: {cause}"))
+        };
+        let (ty, extents) =
+            text.split_once('[').map_or((text, None), |(ty, rest)| (ty, Some(rest)));
+        let ty: Type = ty.trim().parse().map_err(|cause| faulty(&cause))?;
+        let Some(extents) = extents else {
+            return Ok(Argument::new(Kind::DescribedNumber, Geometry::scalar(ty), 0));
+        };
+        let extents = extents.trim().strip_suffix(']').ok_or_else(|| faulty(&"`]` is missing"))?;
+        let shape = extents.trim().split_terminator(',').map(|extent| extent.trim().parse());
+        let shape = shape.collect::<Result<Vec<usize>, _>>().map_err(|cause| faulty(&cause))?;
+        Ok(Argument::new(Kind::DescribedArray, Geometry::row_major(ty, &shape)?, 0))
+    }
+
+    /// The value of a number.
+    #[inline]
+    pub(super) fn scalar(&self) -> Scalar {
+        Scalar::from_bits(self.form.geometry.ty, self.word)
+    }
+
+    /// The argument as the type checker sees it.
+    #[inline]
+    pub(super) fn for_checker(&self) -> frontend::Argument<'_> {
+        let Geometry { ty, ref shape, .. } = self.form.geometry;
+        match self.form.kind {
+            Kind::WeakNumber => frontend::Argument::Weak(self.scalar()),
+            Kind::TypedNumber => frontend::Argument::Typed(self.scalar()),
+            Kind::DescribedNumber => frontend::Argument::Placeholder(ty),
+            Kind::SharedArray | Kind::ExclusiveArray | Kind::DescribedArray => {
+                frontend::Argument::Array { ty, shape }
+            }
+        }
+    }
+}
+
+impl<'a> From<View<'a>> for Argument<'a> {
+    #[inline]
+    fn from(view: View<'a>) -> Self {
+        Argument::array(Kind::SharedArray, view.strided)
+    }
+}
+
+impl<'a> From<ViewMut<'a>> for Argument<'a> {
+    #[inline]
+    fn from(view: ViewMut<'a>) -> Self {
+        Argument::array(Kind::ExclusiveArray, view.strided)
+    }
+}
+
+impl From<Scalar> for Argument<'_> {
+    #[inline]
+    fn from(value: Scalar) -> Self {
+        Argument::number(Kind::TypedNumber, value)
+    }
+}
+
+impl From<Number> for Argument<'_> {
+    #[inline]
+    fn from(Number { value, weak }: Number) -> Self {
+        if weak {
+            Argument::number(Kind::WeakNumber, Number::weak(value).value)
+        } else {
+            value.into()
+        }
+    }
+}
+
+macro_rules! weak_numbers {
+    ($($rust:ty $(as $sized:ty)?),*) => {$(
+        impl From<$rust> for Argument<'_> {
+            #[inline]
+            fn from(value: $rust) -> Self {
+                Number { value: Scalar::from(value $(as $sized)?), weak: true }.into()
+            }
+        }
+    )*};
+}
+
+weak_numbers!(bool, i8, i16, i32, i64, isize as i64, u8, u16, u32, u64, usize as u64);
+weak_numbers!(f16, bf16, f32, f64);
+
+/// The arguments of a [`Prepared`](crate::Prepared) call: a tuple of up to twelve things that
+/// convert to [`Argument`], or any number of those in an array, a `Vec` or a mutable slice.
+pub trait Arguments<'a> {
+    /// The arguments, in order.
+    fn into_list(self) -> impl AsMut<[Argument<'a>]>;
+}
+
+macro_rules! lists {
+    ($([$($generics:tt)*] $list:ty;)*) => {$(
+        impl<'a, $($generics)*> Arguments<'a> for $list {
+            #[inline]
+            fn into_list(self) -> impl AsMut<[Argument<'a>]> {
+                self
+            }
+        }
+    )*};
+}
+
+lists! {
+    [] &mut [Argument<'a>];
+    [] Vec<Argument<'a>>;
+    [const N: usize] [Argument<'a>; N];
+}
+
+macro_rules! tuples {
+    ($($ty:ident $value:ident),*) => {
+        impl<'a, $($ty: Into<Argument<'a>>),*> Arguments<'a> for ($($ty,)*) {
+            #[inline]
+            fn into_list(self) -> impl AsMut<[Argument<'a>]> {
+                let ($($value,)*) = self;
+                [$($value.into()),*] as [Argument<'a>; _]
+            }
+        }
+        tuples!(@shorter $($ty $value),*);
+    };
+    (@shorter) => {};
+    (@shorter $first:ident $dropped:ident $(, $ty:ident $value:ident)*) => {
+        tuples!($($ty $value),*);
+    };
+}
+
+tuples!(A a, B b, C c, D d, E e, F f, G g, H h, I i, J j, K k, L l);

@@ -1,0 +1,72 @@
+//! A typed kernel to look at, not to run.
+
+use std::sync::Arc;
+
+use lanefuse_codegen::Stage;
+use lanefuse_frontend::Definition;
+use lanefuse_ir::Type;
+use lanefuse_ir::graph::{Dim, Graph};
+use lanefuse_ir::layout::Layout;
+
+use super::Resolved;
+use super::variants::Typed;
+use crate::{Error, Settings, float_mode};
+
+/// A kernel typed for some operands and a target; see [`Kernel::specialize`](crate::Kernel::specialize).
+#[derive(Clone, Debug)]
+pub struct Specialized {
+    typed: Arc<Typed>,
+    layouts: Vec<Layout>,
+    outputs: Vec<Inferred>,
+    settings: Settings,
+}
+
+/// An output's type and shape.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inferred {
+    /// Its name.
+    pub name: String,
+    /// Its elements' type.
+    pub ty: Type,
+    /// Its extents, unless a declared kernel with named dimensions was given no operands.
+    pub shape: Option<Vec<usize>>,
+}
+
+impl Specialized {
+    pub(super) fn new(call: Resolved, settings: Settings) -> Specialized {
+        let outputs = infer(call.graph(), |dim| Some(call.extents[dim.0 as usize]));
+        Specialized { layouts: call.layouts(), typed: call.typed, outputs, settings }
+    }
+
+    /// A declared kernel on row-major arrays.
+    pub(super) fn declared(definition: &Definition, settings: Settings) -> Result<Self, Error> {
+        let typed = Typed::new(float_mode::isolated(|| definition.check_declared())?);
+        let graph = typed.checked.graph();
+        let layouts = (graph.operands.iter())
+            .map(|operand| Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE)))
+            .collect();
+        let outputs = infer(graph, |dim| graph.dims[dim.0 as usize].fixed);
+        Ok(Specialized { typed, layouts, outputs, settings })
+    }
+
+    /// What the kernel writes, updated inputs first.
+    pub fn outputs(&self) -> &[Inferred] {
+        &self.outputs
+    }
+
+    /// The text of a stage. For a named target it is the same on every host.
+    pub fn emit(&self, stage: Stage) -> Result<String, Error> {
+        let (graph, target) = (self.typed.checked.graph(), self.settings.target);
+        Ok(float_mode::isolated(|| crate::pipeline::emit(graph, &self.layouts, target, stage))?)
+    }
+}
+
+fn infer(graph: &Graph, extent: impl Fn(Dim) -> Option<usize>) -> Vec<Inferred> {
+    let written = graph.operands.iter().filter(|operand| operand.value.is_some());
+    let inferred = written.map(|operand| Inferred {
+        name: operand.name.clone(),
+        ty: operand.ty,
+        shape: operand.shape.iter().map(|&dim| extent(dim)).collect(),
+    });
+    inferred.collect()
+}

@@ -1,0 +1,67 @@
+//! Compiled nests and the executable memory that holds them.
+
+use std::mem::{self, ManuallyDrop};
+
+use cranelift_jit::{JITBuilder, JITModule};
+use lanefuse_codegen::Target;
+use lanefuse_ir::graph::Graph;
+use lanefuse_ir::layout::Layout;
+use lanefuse_ir::program::Interface;
+
+use crate::{Error, ErrorKind};
+
+/// A nest, as [`lanefuse_ir::program`] defines it.
+#[cfg(target_arch = "x86_64")]
+pub(super) type Entry = unsafe extern "sysv64" fn(*const u64, *const [u64; 2], *mut u8);
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) type Entry = unsafe extern "C" fn(*const u64, *const [u64; 2], *mut u8);
+
+/// A program that this CPU can run. Dropping it unmaps the code.
+pub(crate) struct MachineCode {
+    pub(super) interface: Interface,
+    /// One for each nest; valid for as long as `self`.
+    pub(super) entries: Vec<Entry>,
+    /// The most stack that a nest takes.
+    pub(super) frame_bytes: usize,
+    _memory: Memory,
+}
+
+/// A `JITModule` leaks its pages unless it is told to free them.
+struct Memory(ManuallyDrop<JITModule>);
+
+// SAFETY: once shared, the module is not touched again until it is dropped.
+unsafe impl Sync for Memory {}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: the module is not used again. Its code is reached only through a `Schedule`,
+        // which keeps the `MachineCode` alive and returns only once every thread has left it.
+        unsafe { ManuallyDrop::take(&mut self.0).free_memory() };
+    }
+}
+
+impl MachineCode {
+    pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Self, Error> {
+        let builder = JITBuilder::new(cranelift_module::default_libcall_names()).unwrap();
+        let mut memory = Memory(ManuallyDrop::new(JITModule::new(builder)));
+        let module = &mut *memory.0;
+        let compiled = crate::pipeline::compile(graph, layouts, target, module)?;
+        module.finalize_definitions().map_err(|cause| {
+            let message = format!(
+                "the system refuses executable memory ({cause}); compile the kernel ahead of \
+                 time with `lanefuse build`, or use the target `interp`"
+            );
+            Error::new(ErrorKind::Target, message)
+        })?;
+        let entries = compiled.nests.iter().map(|&nest| {
+            // SAFETY: the back end gives every nest this signature.
+            unsafe { mem::transmute::<*const u8, Entry>(module.get_finalized_function(nest)) }
+        });
+        Ok(MachineCode {
+            entries: entries.collect(),
+            interface: compiled.interface,
+            frame_bytes: compiled.frame_bytes,
+            _memory: memory,
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Running machine code in this process.
+
+mod code;
+mod schedule;
+mod threads;
+mod tiling;
+
+pub(crate) use code::MachineCode;
+pub(crate) use schedule::Schedule;

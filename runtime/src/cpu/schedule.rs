@@ -1,0 +1,176 @@
+//! Calls a program's nests, by the convention of [`lanefuse_ir::program`].
+
+use std::sync::Arc;
+use std::thread;
+
+use lanefuse_ir::program::Argument;
+
+use super::MachineCode;
+use super::code::Entry;
+use super::threads::{Team, is_worth_sharing};
+use super::tiling::Ranges;
+use crate::array::Buffer;
+use crate::call::Resolved;
+use crate::{Error, ErrorKind};
+
+/// The largest frame to put on a stack that we did not make.
+const LARGEST_BORROWED_FRAME: usize = 128 << 10;
+
+/// The stack to add to a larger frame, for the thread itself and for signal handlers.
+const STACK_MARGIN: usize = 256 << 10;
+
+/// All that running a program takes for given extents and strides, but for the operands' words.
+pub(crate) struct Schedule {
+    code: Arc<MachineCode>,
+    block: Vec<u64>,
+    /// Which slot of the block takes which operand's address or value.
+    operand_slots: Vec<(usize, usize)>,
+    steps: Vec<Step>,
+    workspace: *mut u8,
+    /// The scratch buffers and the workspace.
+    _buffers: Vec<Buffer>,
+    held_bytes: usize,
+    thread_limit: usize,
+}
+
+// SAFETY: `workspace` points into one of the schedule's own buffers.
+unsafe impl Send for Schedule {}
+// SAFETY: it is used only through `&mut self`.
+unsafe impl Sync for Schedule {}
+
+/// A nest whose iteration space is not empty.
+struct Step {
+    entry: Entry,
+    whole: Ranges,
+    nest: usize,
+    workspace_bytes: usize,
+    /// Its work in picoseconds, if threads are to share it.
+    shared_work: Option<usize>,
+}
+
+impl Schedule {
+    pub fn new(
+        code: Arc<MachineCode>,
+        call: &Resolved,
+        thread_limit: usize,
+    ) -> Result<Self, Error> {
+        let Resolved { extents, operands, .. } = call;
+        let interface = &code.interface;
+        let may_share = thread_limit > 1 && code.frame_bytes <= LARGEST_BORROWED_FRAME;
+        let mut steps = Vec::with_capacity(interface.nests.len());
+        for (place, (nest, &entry)) in interface.nests.iter().zip(&code.entries).enumerate() {
+            let whole: Ranges =
+                nest.axes.iter().map(|axis| [0, axis.extent.evaluate(extents) as u64]).collect();
+            if whole.iter().all(|&[_, end]| end > 0) {
+                let work = nest.work.evaluate(extents);
+                let shared_work = (may_share && is_worth_sharing(work)).then_some(work);
+                let workspace_bytes = nest.workspace.evaluate(extents);
+                steps.push(Step { entry, whole, nest: place, workspace_bytes, shared_work });
+            }
+        }
+
+        let mut buffers = Vec::new();
+        let mut held_bytes = 0;
+        let mut allocate = |bytes| {
+            buffers.push(Buffer::new(bytes, 1)?);
+            held_bytes += bytes;
+            Ok::<_, Error>(buffers[buffers.len() - 1].start())
+        };
+        let workspace = match steps.iter().map(|step| step.workspace_bytes).max() {
+            None | Some(0) => std::ptr::null_mut(),
+            Some(bytes) => allocate(bytes)?,
+        };
+        let scratch = interface.scratch.iter().map(|size| allocate(size.evaluate(extents)));
+        let scratch = scratch.collect::<Result<Vec<_>, _>>()?;
+
+        let mut operand_slots = Vec::with_capacity(operands.len());
+        let fill = |(slot, &argument)| match argument {
+            Argument::Address(operand) | Argument::Value(operand) => {
+                operand_slots.push((slot, operand as usize));
+                0
+            }
+            Argument::Extent(dim) => extents[dim.0 as usize] as u64,
+            Argument::Stride { operand, axis } => {
+                operands[operand as usize].strides[axis as usize] as u64
+            }
+            Argument::Scratch(buffer) => scratch[buffer as usize].expose_provenance() as u64,
+        };
+        let block = interface.arguments.iter().enumerate().map(fill).collect();
+        Ok(Schedule {
+            code,
+            block,
+            operand_slots,
+            steps,
+            workspace,
+            _buffers: buffers,
+            held_bytes,
+            thread_limit,
+        })
+    }
+
+    /// The scratch memory that the schedule keeps from run to run.
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// Runs the program on `words`: each operand's address, or a scalar's bits.
+    ///
+    /// # Safety
+    ///
+    /// The arrays have the geometry that `new` was given and the code was compiled for. Those
+    /// that the program reads are initialised, and those that it writes overlap no other.
+    #[inline]
+    pub unsafe fn run(&mut self, words: &[u64]) -> Result<(), Error> {
+        for &(slot, operand) in &self.operand_slots {
+            self.block[slot] = words[operand];
+        }
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if self.code.frame_bytes > LARGEST_BORROWED_FRAME {
+                return self.run_on_own_stack();
+            }
+            self.run_steps();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn run_steps(&mut self) {
+        for step in &self.steps {
+            // SAFETY: `self.code` keeps the entry mapped, and was compiled for this CPU. The block
+            // is as the interface asks, the box is not empty, and the workspace is large enough.
+            unsafe {
+                match step.shared_work {
+                    None => (step.entry)(self.block.as_ptr(), step.whole.as_ptr(), self.workspace),
+                    Some(work) => self.share(step, work),
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn share(&self, step: &Step, work: usize) {
+        let axes = step.whole.iter().zip(&self.code.interface.nests[step.nest].axes);
+        let axes = axes.map(|(&[_, end], axis)| (end as usize, axis.grain));
+        let block = self.block.as_ptr();
+        // SAFETY: as in `run_steps`; disjoint boxes of a nest may run at the same time.
+        unsafe {
+            match Team::gather(work, self.thread_limit, axes) {
+                Some(team) => team.run(step.entry, block, self.workspace, step.workspace_bytes),
+                None => (step.entry)(block, step.whole.as_ptr(), self.workspace),
+            }
+        }
+    }
+
+    #[cold]
+    unsafe fn run_on_own_stack(&mut self) -> Result<(), Error> {
+        let bytes = self.code.frame_bytes + STACK_MARGIN;
+        let builder = thread::Builder::new().stack_size(bytes);
+        // SAFETY: the scope ends before the caller's promise does.
+        let run = || unsafe { self.run_steps() };
+        thread::scope(|scope| builder.spawn_scoped(scope, run).map(drop)).map_err(|cause| {
+            let message = format!("cannot start a thread with a stack of {bytes} bytes: {cause}");
+            Error::new(ErrorKind::Memory, message)
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Shares one nest among the threads of the caller's rayon pool.
+//!
+//! The caller starts on the boxes at once, and helpers join in as they wake. It waits only for
+//! boxes that a helper has begun, never for a helper to arrive, so a sleeping or busy pool costs
+//! next to nothing. Each thread has a run of boxes of its own, which keeps data in one core's
+//! cache from call to call, and takes from the others' when that is done.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::code::Entry;
+use super::tiling::{Tiling, share};
+use crate::array::Buffer;
+
+/// The least work, in picoseconds, that repays waking a thread.
+const WORK_PER_THREAD: usize = 40_000_000;
+
+/// The work, in picoseconds, to aim for in a box: the last box is what the others wait for.
+const WORK_PER_BOX: usize = 10_000_000;
+
+const MOST_BOXES_PER_THREAD: usize = 256;
+
+/// How long to spin for the last boxes; to sleep and wake takes about as long.
+const SPIN: Duration = Duration::from_micros(50);
+
+/// How a nest is shared.
+pub(super) struct Team {
+    threads: usize,
+    tiling: Tiling,
+}
+
+/// Whether a nest of `work` picoseconds repays a second thread.
+pub(super) fn is_worth_sharing(work: usize) -> bool {
+    work >= 2 * WORK_PER_THREAD
+}
+
+impl Team {
+    /// At most `limit` threads for `work` over axes of these extents and grains, if several can
+    /// be used. This starts rayon's global pool unless the caller is in another.
+    pub fn gather(
+        work: usize,
+        limit: usize,
+        axes: impl Iterator<Item = (usize, usize)>,
+    ) -> Option<Team> {
+        // Jobs that wait in this worker's queue mean that no other worker is idle.
+        if rayon_core::current_thread_has_pending_tasks() == Some(true) {
+            return None;
+        }
+        let threads = rayon_core::current_num_threads().min(limit).min(work / WORK_PER_THREAD);
+        let tiling = Tiling::new(axes, (work / WORK_PER_BOX).min(threads * MOST_BOXES_PER_THREAD));
+        let threads = threads.min(tiling.boxes());
+        (threads > 1).then_some(Team { threads, tiling })
+    }
+
+    /// Runs `entry` on every box, and returns once all are done.
+    ///
+    /// # Safety
+    ///
+    /// It is sound to call `entry` with `arguments` on disjoint boxes at the same time, each with
+    /// a workspace of `workspace_bytes`. `workspace` is one such.
+    pub unsafe fn run(
+        self,
+        entry: Entry,
+        arguments: *const u64,
+        workspace: *mut u8,
+        workspace_bytes: usize,
+    ) {
+        let Team { threads, tiling } = self;
+        let boxes = tiling.boxes();
+        let run = |member| Run {
+            next: AtomicUsize::new(share(boxes, threads, member)),
+            end: share(boxes, threads, member + 1),
+        };
+        let job = Arc::new(Job {
+            entry,
+            arguments,
+            tiling,
+            runs: (0..threads).map(run).collect(),
+            unfinished: AtomicUsize::new(boxes),
+            caller: thread::current(),
+        });
+        for member in 1..threads {
+            let job = Arc::clone(&job);
+            rayon_core::spawn(move || {
+                // A helper that gets no workspace leaves its boxes to the others.
+                if let Ok(workspace) = Buffer::new(workspace_bytes, 1) {
+                    // SAFETY: the workspace is this thread's own, and large enough.
+                    if unsafe { job.work(member, workspace.start()) } {
+                        job.caller.unpark();
+                    }
+                }
+            });
+        }
+        // SAFETY: the caller vouches for its workspace.
+        unsafe { job.work(0, workspace) };
+        let started = Instant::now();
+        while job.unfinished.load(Ordering::Acquire) > 0 {
+            if started.elapsed() < SPIN { std::hint::spin_loop() } else { thread::park() }
+        }
+    }
+}
+
+struct Job {
+    entry: Entry,
+    arguments: *const u64,
+    tiling: Tiling,
+    runs: Vec<Run>,
+    unfinished: AtomicUsize,
+    caller: Thread,
+}
+
+/// The boxes from `next` to `end` are unclaimed. Each run has a cache line to itself.
+#[repr(align(64))]
+struct Run {
+    next: AtomicUsize,
+    end: usize,
+}
+
+// SAFETY: `arguments` is only read, and only while the caller of `Team::run` keeps it alive.
+unsafe impl Send for Job {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Job {}
+
+impl Job {
+    /// Runs boxes until none is unclaimed, and says whether that finished the job.
+    ///
+    /// # Safety
+    ///
+    /// `workspace` is large enough, and no other thread uses it.
+    unsafe fn work(&self, member: usize, workspace: *mut u8) -> bool {
+        let mut done = 0;
+        for run in self.runs[member..].iter().chain(&self.runs[..member]) {
+            let claim = || Some(run.next.fetch_add(1, Ordering::Relaxed)).filter(|&k| k < run.end);
+            while let Some(number) = claim() {
+                // SAFETY: each box is claimed once. It still counts as unfinished, so `Team::run`
+                // has not returned, and what its caller vouched for holds.
+                unsafe {
+                    (self.entry)(self.arguments, self.tiling.ranges(number).as_ptr(), workspace)
+                };
+                done += 1;
+            }
+        }
+        done > 0 && self.unfinished.fetch_sub(done, Ordering::Release) == done
+    }
+}

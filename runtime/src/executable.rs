@@ -1,0 +1,72 @@
+//! The ways to run a kernel. A kind of target is a variant of each of the two enums here.
+
+use std::sync::Arc;
+
+use lanefuse_codegen::Target;
+use lanefuse_ir::graph::Graph;
+use lanefuse_ir::layout::Layout;
+
+use crate::call::Resolved;
+use crate::cpu::{MachineCode, Schedule};
+use crate::{Error, Settings, interpreter};
+
+/// A graph compiled for some layouts and a target. It serves any extents, is shared among
+/// threads, and is cheap to clone.
+#[derive(Clone)]
+pub(crate) enum Program {
+    Interpreter,
+    Cpu(Arc<MachineCode>),
+}
+
+/// A program made ready for one call's extents and strides, with any memory that it works in.
+pub(crate) enum Launcher {
+    Interpreter,
+    Cpu(Schedule),
+}
+
+impl Program {
+    /// `graph` is as the type checker left it, and `target` runs here.
+    pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Program, Error> {
+        Ok(match target {
+            Target::Interp => Program::Interpreter,
+            _ => Program::Cpu(Arc::new(MachineCode::compile(graph, layouts, target)?)),
+        })
+    }
+
+    pub fn launcher(self, call: &Resolved, settings: Settings) -> Result<Launcher, Error> {
+        Ok(match self {
+            Program::Interpreter => Launcher::Interpreter,
+            Program::Cpu(code) => {
+                Launcher::Cpu(Schedule::new(code, call, settings.thread_limit())?)
+            }
+        })
+    }
+}
+
+impl Launcher {
+    /// The memory that it keeps from run to run.
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Launcher::Interpreter => 0,
+            Launcher::Cpu(schedule) => schedule.held_bytes(),
+        }
+    }
+
+    /// Runs on `words`: for each of the graph's operands, the address of its first element or the
+    /// bits of its value. On success every element of every output has been stored.
+    ///
+    /// # Safety
+    ///
+    /// `call` is the one that the launcher was made for, and gives each array's geometry. Arrays
+    /// that are read are initialised, and those that are written overlap no other.
+    #[inline]
+    pub unsafe fn run(&mut self, call: &Resolved, words: &[u64]) -> Result<(), Error> {
+        // SAFETY: each of these asks for what the caller promises.
+        unsafe {
+            match self {
+                Launcher::Interpreter => interpreter::run(call, words),
+                Launcher::Cpu(schedule) => schedule.run(words),
+            }
+        }
+    }
+}
