@@ -40,27 +40,30 @@ pub fn lower(plan: &Plan<'_>) -> Program {
     for nest in &plan.nests {
         let (kept, reduced) = nest.loops.split_at(nest.kept);
         let (workspace, work) = (workspace(plan, nest), work(plan, nest));
+        let axes = kept.iter().enumerate().map(|(k, kept)| Axis {
+            extent: Size::product(1, kept.dims.iter().copied()),
+            grain: grain(plan, nest, k),
+        });
         if let Form::Split(summaries) = nest.form {
             let blocks =
                 Size { blocked: Some((dims(reduced).collect(), BLOCK)), ..Size::product(1, []) };
             let each_block = |factor| Size { factor, dims: dims(kept).collect(), ..blocks.clone() };
-            scratch[summaries as usize] = each_block(reduce::summary_layout(plan, nest).1);
+            scratch[summaries as usize] = each_block(summary_bytes(plan, nest));
+            let rows =
+                axes.filter(|_| plan.distributed.is_some()).map(|axis| Axis { grain: 1, ..axis });
+            let axes = [Axis { extent: blocks.clone(), grain: 1 }]
+                .into_iter()
+                .chain(rows.clone())
+                .collect();
             let merging = program::Nest {
-                axes: Vec::new(),
+                axes: rows.collect(),
                 workspace: workspace.clone(),
                 work: each_block(1000),
             };
-            nests.extend([
-                program::Nest { axes: vec![Axis { extent: blocks, grain: 1 }], workspace, work },
-                merging,
-            ]);
+            nests.extend([program::Nest { axes, workspace, work }, merging]);
             functions.push(shared.function(nest, |lowering| lowering.summarise_blocks(summaries)));
             functions.push(shared.function(nest, |lowering| lowering.merge_blocks(summaries)));
         } else {
-            let axes = kept.iter().enumerate().map(|(k, kept)| Axis {
-                extent: Size::product(1, kept.dims.iter().copied()),
-                grain: grain(plan, nest, k),
-            });
             nests.push(program::Nest { axes: axes.collect(), workspace, work });
             functions.push(shared.function(nest, |lowering| lowering.whole_nest()));
         }
@@ -69,6 +72,11 @@ pub fn lower(plan: &Plan<'_>) -> Program {
         interface: Interface { arguments: shared.arguments.into_inner().list, scratch, nests },
         functions,
     }
+}
+
+/// The scratch memory that a [split](Form::Split) nest takes for each block of each row.
+pub fn summary_bytes(plan: &Plan<'_>, nest: &Nest) -> usize {
+    reduce::summary_layout(plan, nest).1
 }
 
 /// What the functions of a program have in common.

@@ -362,14 +362,18 @@ impl<'b> Lowering<'b> {
             .map(move |offset| Cursor { base: base + offset, strides: SmallVec::new() })
     }
 
-    fn each_row(&self, body: &dyn Fn(&Point<'b>)) {
-        self.within(0..self.nest.kept, &|k| self.whole(k), &self.origin(), body);
+    /// The kept loops of a split nest; any ranges for them start at `first_axis`.
+    fn each_row(&self, first_axis: usize, body: &dyn Fn(&Point<'b>)) {
+        let range = |k| {
+            if self.plan.distributed.is_some() { self.range(first_axis + k) } else { self.whole(k) }
+        };
+        self.within(0..self.nest.kept, &range, &self.origin(), body);
     }
 
     /// The first function of a split nest.
     pub fn summarise_blocks(&self, scratch: u32) {
         self.builder.each(Control::For(1), self.range(0), |block| {
-            self.each_row(&|point| {
+            self.each_row(1, &|point| {
                 let start = block * BLOCK;
                 let summaries = self.summarise(
                     &self.nest.passes[0],
@@ -389,7 +393,7 @@ impl<'b> Lowering<'b> {
     /// The second function of a split nest.
     pub fn merge_blocks(&self, scratch: u32) {
         let pass = &self.nest.passes[0];
-        self.each_row(&|point| {
+        self.each_row(0, &|point| {
             self.fold_blocks(pass, point, &|seen, _| {
                 let mut slots = self.summary_slots(scratch, seen / BLOCK, point);
                 let summary = |reducer: Reducer| {

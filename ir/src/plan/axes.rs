@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
-use super::{Axes, Form, Loop, Memory, Plan, View, axes_of, members};
+use super::{Axes, Form, Loop, Memory, Plan, Rows, View, axes_of, members};
 use crate::layout::{SHORT_EXTENT, Stride};
 
 /// A row of fewer bytes wastes so much of a register that lanes had better run down the rows.
@@ -32,12 +32,8 @@ pub(super) fn arrange(
     let has_few_rows = loops[..kept].iter().all(|kept| arranger.short_extent(kept).is_some());
     let is_long =
         plan.fixed_extent(&group.restricted(group.reduced)).is_none_or(|row| row > SHORT_EXTENT);
-    if form == Form::Along
-        && plan.options.parallel
-        && group.passes.len() == 1
-        && has_few_rows
-        && is_long
-    {
+    let splits = (form == Form::Along && has_few_rows) || plan.distributed == Some(Rows::Split);
+    if splits && plan.options.parallel && group.passes.len() == 1 && is_long {
         return (loops, kept, Form::Split(plan.next_scratch()));
     }
     (loops, kept, form)

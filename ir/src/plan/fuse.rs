@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Axes, Plan, View, axes_of};
+use super::{Axes, Plan, Rows, View, axes_of};
 use crate::graph::{Dim, Node, NodeId, NodeKind, Role, Shape};
 
 /// Work that costs this much is worth a store and a load to avoid repeating.
@@ -207,7 +207,8 @@ impl Fuser<'_, '_> {
             .and_then(|&group| Some((group, self.pass_in(group, operand.ready)?)));
         let (group, pass) = joined.unwrap_or_else(|| {
             // Threads share a nest by rows, so a single row is better off as separate nests.
-            let has_rows = key.1 != all || !self.plan.options.parallel;
+            let has_rows = (key.1 != all || !self.plan.options.parallel)
+                && self.plan.distributed != Some(Rows::Split);
             (
                 self.add_group(
                     key.clone(),

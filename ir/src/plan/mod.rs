@@ -24,6 +24,15 @@ pub struct Options {
     pub staging: bool,
 }
 
+/// How rows are reduced on a machine whose cores each have their own memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rows {
+    /// As on threads: unless rows are few, one core takes a whole row through all its passes.
+    Whole,
+    /// A row may be more than a core can hold, so each pass is a [split](Form::Split) nest.
+    Split,
+}
+
 /// A set of axes: bit `k` is the `k`th from the end.
 pub type Axes = u32;
 
@@ -143,6 +152,9 @@ pub struct Plan<'g> {
     pub graph: &'g Graph,
     /// What was allowed.
     pub options: Options,
+    /// Set if cores have their own memory. Both functions of a split nest then take ranges of its
+    /// kept loops too.
+    pub distributed: Option<Rows>,
     /// The graph's operands, then the planner's own buffers.
     pub buffers: Vec<Buffer>,
     /// The nests, in the order that they run.
@@ -155,6 +167,20 @@ pub struct Plan<'g> {
 
 /// Plans `graph` for operands with these layouts, one for each.
 pub fn plan<'g>(graph: &'g Graph, layouts: &[Layout], options: Options) -> Plan<'g> {
+    plan_for(graph, layouts, options, None)
+}
+
+/// Plans `graph` for cores that each have their own memory.
+pub fn distribute<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
+    plan_for(graph, layouts, Options { parallel: true, staging: false }, Some(rows))
+}
+
+fn plan_for<'g>(
+    graph: &'g Graph,
+    layouts: &[Layout],
+    options: Options,
+    distributed: Option<Rows>,
+) -> Plan<'g> {
     let mut extents: Vec<_> = graph.dims.iter().map(|dim| dim.fixed).collect();
     extents[Dim::ONE.0 as usize] = Some(1);
     let mut buffers = Vec::with_capacity(graph.operands.len());
@@ -170,7 +196,15 @@ pub fn plan<'g>(graph: &'g Graph, layouts: &[Layout], options: Options) -> Plan<
             layout: layout.clone(),
         });
     }
-    let mut plan = Plan { graph, options, buffers, nests: Vec::new(), extents, scratch_buffers: 0 };
+    let mut plan = Plan {
+        graph,
+        options,
+        distributed,
+        buffers,
+        nests: Vec::new(),
+        extents,
+        scratch_buffers: 0,
+    };
     let fusion = fuse::run(&mut plan);
     plan.nests = schedule::run(&mut plan, fusion);
     plan
