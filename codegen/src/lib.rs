@@ -2,5 +2,6 @@
 
 pub mod ptx;
 mod target;
+pub mod tile;
 
 pub use target::{Stage, Target, TargetError, UnknownName};

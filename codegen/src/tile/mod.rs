@@ -1,0 +1,256 @@
+//! The back end for the tile accelerator: a vertex for each nest, and what a mapper must know.
+//!
+//! The shared planner and lowering are used as they are, but each view of a nest gets an address
+//! and strides of its own, so that a tile holds only a [`Window`] of each array. The legalised
+//! loop IR is then selected into instructions, allocated to registers and scheduled.
+
+mod accumulators;
+mod allocate;
+mod arithmetic;
+mod code;
+mod listing;
+mod liveness;
+mod schedule;
+mod select;
+mod streams;
+mod windows;
+mod words;
+
+use lanefuse_ir::graph::{Dim, Graph};
+use lanefuse_ir::layout::Layout;
+use lanefuse_ir::loops::{self, Function};
+use lanefuse_ir::plan::Rows;
+use lanefuse_ir::program::{Argument, Size};
+use lanefuse_ir::{legalise, lower};
+use lanefuse_tile::{Base, Field, Machine, Program, Vertex};
+
+use listing::Listing;
+use select::Selector;
+use words::{Emitter, Pool};
+
+/// Where a worker's frame holds the address of its workspace.
+pub const WORKSPACE_OFFSET: u32 = 0;
+
+/// Where a worker's frame holds word `k` of its box: axis `k / 2` starts at an even word and
+/// ends at an odd one.
+pub const fn bound_offset(k: u32) -> u32 {
+    4 + 4 * k
+}
+
+/// A kernel for tiles.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// The code.
+    pub program: Program,
+    /// The arrays: the graph's operands, then those that pass values between vertices.
+    pub arrays: Vec<Array>,
+    /// How to launch each of the program's vertices, which run in order.
+    pub nests: Vec<Nest>,
+}
+
+/// A dense row-major array.
+#[derive(Clone, Debug)]
+pub struct Array {
+    /// What the program's fields call it.
+    pub name: String,
+    /// The size of an element.
+    pub element_bytes: usize,
+    /// How many elements it has.
+    pub elements: Size,
+    /// Whether a worker stores only part of a word, or of an element, so that the rest needs zeros.
+    pub needs_zeros: bool,
+}
+
+/// How to launch one vertex. Each worker takes a box of the iteration space.
+#[derive(Clone, Debug)]
+pub struct Nest {
+    /// The iteration space, outermost first.
+    pub axes: Vec<Axis>,
+    /// How many elements the vertex goes through in all.
+    pub points: Size,
+    /// The length of a row, if each is reduced by a single worker.
+    pub row: Option<Size>,
+    /// What a box reads and writes.
+    pub windows: Vec<Window>,
+    /// The windows of which no two may share a bank.
+    pub banked: Vec<usize>,
+    /// What each offset of the state holds.
+    pub state: Vec<(u32, Source)>,
+    /// The size of the state.
+    pub state_bytes: u32,
+    /// The bytes of workspace that each worker needs.
+    pub workspace: Size,
+    /// If the vertex stores parts of words, the part of each frame that must hold zeros, as the
+    /// workspace must then too.
+    pub zeroed: Option<std::ops::Range<u32>>,
+}
+
+/// One axis of a [`Nest`].
+#[derive(Clone, Debug)]
+pub struct Axis {
+    /// The whole range is from 0 to this.
+    pub extent: Size,
+    /// A box starts at a multiple of this.
+    pub grain: usize,
+}
+
+/// The part of an array that a box touches.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    /// Its place in [`Compiled::arrays`].
+    pub array: usize,
+    /// Its axes, outermost first. On a tile the last is contiguous, and the others' strides are free.
+    pub spans: Vec<Span>,
+    /// Whether the vertex needs what it holds.
+    pub reads: bool,
+    /// Whether the vertex writes all of it.
+    pub writes: bool,
+}
+
+/// One axis of a [`Window`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    /// Which indices a box touches.
+    pub covers: Covers,
+    /// The distance between them in the whole array, in elements.
+    pub stride: Size,
+}
+
+/// Which indices of a [`Span`] a box touches.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Covers {
+    /// The box's range of this axis.
+    Axis(usize),
+    /// All up to this extent.
+    Whole(Size),
+    /// Those that occur in the blocks of a row that the box's first axis counts.
+    Blocks {
+        /// The span's extent.
+        extent: Size,
+        /// How many elements of the row go to each of its indices.
+        inner: Size,
+        /// The length of the row.
+        row: Size,
+    },
+}
+
+/// What a field of a vertex's state holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The 64 bits of this scalar operand.
+    Value(u32),
+    /// An extent.
+    Extent(Dim),
+    /// Where this window would have the element whose indices are all 0.
+    Address(usize),
+    /// The distance on the tile, in elements, along a window's span.
+    Stride(usize, usize),
+    /// How many indices of a window's span there is room for.
+    Pitch(usize, usize),
+}
+
+/// What selection finds out about a vertex's arguments.
+#[derive(Default)]
+struct Binding {
+    /// Each slot of the argument block that it reads, and the offset in its state.
+    offsets: Vec<(u32, u32)>,
+    bytes: u32,
+    /// The slots whose buffers combined accesses may use.
+    banked: Vec<u32>,
+    rewrites_words: bool,
+}
+
+impl Binding {
+    fn offset(&mut self, slot: u32, bytes: u32) -> u32 {
+        if let Some(&(_, offset)) = self.offsets.iter().find(|known| known.0 == slot) {
+            return offset;
+        }
+        self.bytes = self.bytes.next_multiple_of(bytes) + bytes;
+        self.offsets.push((slot, self.bytes - bytes));
+        self.bytes - bytes
+    }
+}
+
+/// The loop IR that [`compile`] selects instructions from, with the maths expanded.
+pub fn legalised(graph: &Graph, layouts: &[Layout], rows: Rows) -> loops::Program {
+    let mut program = lower::lower(&windows::Windowed::new(graph, layouts, rows).plan);
+    program.functions.iter_mut().for_each(|function| *function = legalise_function(function));
+    program
+}
+
+fn legalise_function(function: &Function) -> Function {
+    legalise::run(&accumulators::run(function), &arithmetic::Operations)
+}
+
+/// Compiles `graph`. The host lays arrays out densely, so `layouts` only tell of short rows.
+pub fn compile(graph: &Graph, layouts: &[Layout], rows: Rows, machine: &Machine) -> Compiled {
+    let windowed = windows::Windowed::new(graph, layouts, rows);
+    let loops::Program { interface, functions } = lower::lower(&windowed.plan);
+    let (mut pool, mut listing) = (Pool::default(), Listing::default());
+    let (mut vertices, mut nests) = (Vec::new(), Vec::new());
+    for (k, function) in functions.iter().enumerate() {
+        let (entry, mut nest) = (listing.end(), windowed.outline(k));
+        let locals = bound_offset(2 * nest.axes.len() as u32).next_multiple_of(8);
+        let arguments = &interface.arguments;
+        let (binding, frame_bytes) =
+            vertex(function, arguments, locals, machine, &mut pool, &mut listing);
+        let banked = std::mem::take(&mut listing.banked);
+
+        nest.workspace = interface.nests[k].workspace.clone();
+        nest.zeroed = binding.rewrites_words.then_some(locals..locals + function.local_bytes);
+        nest.state_bytes = binding.bytes.next_multiple_of(8);
+        let mut vertex = Vertex { entry, frame_bytes, ..Vertex::default() };
+        for (slot, offset) in binding.offsets {
+            let (source, name) = windowed.bind(k, arguments[slot as usize], &mut nest);
+            if let (Source::Address(window), true) = (source, banked.contains(&slot)) {
+                nest.banked.push(window);
+                vertex.banked.push(name.clone());
+            }
+            nest.state.push((offset, source));
+            vertex.fields.push(Field { base: Base::State, offset, name });
+        }
+        let workspace = (nest.workspace.factor > 0).then(|| (WORKSPACE_OFFSET, "workspace".into()));
+        let bounds = (0..2 * nest.axes.len() as u32)
+            .map(|k| (bound_offset(k), format!("{}{}", ["start", "end"][k as usize % 2], k / 2)));
+        let fields = workspace.into_iter().chain(bounds);
+        vertex.fields.extend(fields.map(|(offset, name)| Field {
+            base: Base::Worker,
+            offset,
+            name,
+        }));
+        (vertex.name, vertex.kind) = (format!("nest{k}"), windowed.kind(k, &nest));
+        vertices.push(vertex);
+        nests.push(nest);
+    }
+    let program = Program { data: pool.data, code: listing.finish(), vertices };
+    Compiled { program, arrays: windowed.arrays, nests }
+}
+
+/// Appends one function's code to `listing`, and returns its arguments and its frame's size.
+fn vertex(
+    function: &Function,
+    arguments: &[Argument],
+    locals: u32,
+    machine: &Machine,
+    pool: &mut Pool,
+    listing: &mut Listing,
+) -> (Binding, u32) {
+    let (function, mut binding) = (&legalise_function(function), Binding::default());
+    let mut selector = Selector {
+        code: Emitter::new(pool, locals + function.local_bytes),
+        binding: &mut binding,
+        function,
+        arguments,
+        machine,
+        locals,
+        values: vec![Default::default(); function.insts.len()],
+        width: 1,
+        streams: Default::default(),
+        phases: Default::default(),
+        rewrites_words: false,
+    };
+    selector.region(&function.regions[0]);
+    let Emitter { mut items, registers, frame_bytes, .. } = selector.code;
+    code::remove_unused(&mut items, registers.len());
+    (binding, allocate::run(&items, registers, frame_bytes, machine, listing))
+}

@@ -1,0 +1,307 @@
+//! Fits a plan to distributed memory, and describes what each of its functions touches.
+
+use lanefuse_ir::graph::{Dim, Graph, Role};
+use lanefuse_ir::layout::{Layout, Stride};
+use lanefuse_ir::lower;
+use lanefuse_ir::maths::reduce::BLOCK;
+use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Plan, Rows, Step};
+use lanefuse_ir::program::{Argument, Size};
+
+use super::{Array, Axis, Covers, Nest, Source, Span, Window};
+
+/// The most lanes that a worker takes at once. Boxes that start at a multiple stay aligned.
+const WIDEST_VECTOR: usize = 4;
+
+/// What one function of the lowered program does of its nest.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Whole,
+    Summarise,
+    Merge,
+}
+
+/// A plan in which each view is an operand of its own, with its strides given at launch.
+pub(super) struct Windowed<'g> {
+    pub plan: Plan<'g>,
+    pub arrays: Vec<Array>,
+    /// The plan as it was made.
+    dense: Plan<'g>,
+    /// For each function, its nest and its part in that.
+    functions: Vec<(usize, Stage)>,
+    /// For each new operand, the view that it stands for within its nest.
+    views: Vec<usize>,
+}
+
+fn product(loops: &[Loop]) -> Size {
+    Size::product(1, loops.iter().flat_map(|each| each.dims.iter().copied()))
+}
+
+fn blocks(reduced: &[Loop]) -> Size {
+    Size { blocked: Some((product(reduced).dims, BLOCK)), ..Size::product(1, []) }
+}
+
+/// A name as one word of the text form.
+fn word(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
+/// The plan for dense copies of the operands.
+fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
+    let dense = graph.operands.iter().zip(layouts).map(|(operand, given)| {
+        let layout = Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE));
+        let short_extent =
+            given.short_extent.filter(|_| given.order.first() == layout.order.first());
+        Layout { short_extent, ..layout }
+    });
+    let mut plan = plan::distribute(graph, &Vec::from_iter(dense), rows);
+    for nest in &mut plan.nests {
+        // A range of blocks is no box of several reduced loops, so it could not be sent back.
+        let mut steps = nest.passes.iter().flat_map(|pass| &pass.steps);
+        let stores = steps.any(|step| matches!(step, Step::Store(..)));
+        if matches!(nest.form, Form::Split(_)) && stores && nest.loops.len() > nest.kept + 1 {
+            nest.form = Form::Along;
+        }
+    }
+    plan
+}
+
+impl<'g> Windowed<'g> {
+    pub fn new(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Windowed<'g> {
+        let dense = dense_plan(graph, layouts, rows);
+        let (mut plan, mut functions, mut views) = (dense.clone(), Vec::new(), Vec::new());
+        let operands = graph.operands.len();
+        let array = |name, buffer: &Buffer| Array {
+            name,
+            element_bytes: buffer.ty.bytes(),
+            elements: Size::product(1, buffer.shape.iter().copied()),
+            needs_zeros: buffer.ty.bytes() < 4,
+        };
+        let named = graph.operands.iter().zip(&dense.buffers);
+        let mut arrays: Vec<_> =
+            named.map(|(operand, buffer)| array(word(&operand.name), buffer)).collect();
+        arrays.extend((0..dense.scratch_buffers).map(|k| Array {
+            name: format!("scratch{k}"),
+            element_bytes: 1,
+            elements: Size::product(0, []),
+            needs_zeros: true,
+        }));
+        for buffer in &dense.buffers {
+            if let Memory::Scratch(k) = buffer.memory {
+                arrays[operands + k as usize] = array(format!("scratch{k}"), buffer);
+            }
+        }
+
+        for (k, nest) in plan.nests.iter_mut().enumerate() {
+            for (place, view) in nest.views.iter_mut().enumerate() {
+                let mut buffer = dense.buffer(*view).clone();
+                if let Memory::Operand(_) | Memory::Scratch(_) = buffer.memory {
+                    let spanning =
+                        buffer.layout.strides.iter_mut().filter(|x| matches!(x, Stride::Spans(_)));
+                    spanning.for_each(|stride| *stride = Stride::Dynamic);
+                    buffer.memory = Memory::Operand(views.len() as u32);
+                    views.push(place);
+                    view.buffer = plan.buffers.len() as u32;
+                    plan.buffers.push(buffer);
+                }
+            }
+            let Form::Split(scratch) = nest.form else {
+                functions.push((k, Stage::Whole));
+                continue;
+            };
+            functions.extend([(k, Stage::Summarise), (k, Stage::Merge)]);
+            let (kept, reduced) = nest.loops.split_at_mut(nest.kept);
+            let summaries = &mut arrays[operands + scratch as usize];
+            summaries.element_bytes = lower::summary_bytes(&dense, &dense.nests[k]);
+            summaries.elements = Size { dims: product(kept).dims, ..blocks(reduced) };
+            // These extents serve only to find summaries, so new dims let a launch give a tile's own.
+            for (axis, kept) in kept.iter_mut().enumerate() {
+                kept.dims = [Dim((graph.dims.len() + axis) as u32)].into_iter().collect();
+                plan.extents.resize(plan.extents.len().max(graph.dims.len() + axis + 1), None);
+            }
+        }
+        Windowed { plan, arrays, dense, functions, views }
+    }
+
+    /// A function's iteration space, as yet without windows or state.
+    pub fn outline(&self, function: usize) -> Nest {
+        let (nest, stage) = self.nest(function);
+        let (kept, reduced) = nest.loops.split_at(nest.kept);
+        let blocks =
+            (stage == Stage::Summarise).then(|| Axis { extent: blocks(reduced), grain: 1 });
+        let kept_axes = kept.iter().enumerate().map(|(k, each)| {
+            let has_lanes = nest.form == Form::Across && k + 1 == nest.kept;
+            let grain =
+                if has_lanes { WIDEST_VECTOR * usize::from(each.period.unwrap_or(1)) } else { 1 };
+            Axis { extent: product(&kept[k..=k]), grain }
+        });
+        Nest {
+            axes: blocks.into_iter().chain(kept_axes).collect(),
+            points: product(&nest.loops),
+            row: (stage == Stage::Whole && !reduced.is_empty()).then(|| product(reduced)),
+            windows: Vec::new(),
+            banked: Vec::new(),
+            state: Vec::new(),
+            state_bytes: 0,
+            workspace: Size::product(0, []),
+            zeroed: None,
+        }
+    }
+
+    fn nest(&self, function: usize) -> (&plan::Nest, Stage) {
+        let (nest, stage) = self.functions[function];
+        (&self.dense.nests[nest], stage)
+    }
+
+    /// What an argument of a function means at launch, and its name. Adds its window to `outline`.
+    pub fn bind(
+        &self,
+        function: usize,
+        argument: Argument,
+        outline: &mut Nest,
+    ) -> (Source, String) {
+        let graph = self.dense.graph;
+        let (nest, stage) = self.nest(function);
+        let mut add = |view: Option<usize>| {
+            let window = view
+                .map_or_else(|| self.summaries(nest, stage), |view| self.window(nest, stage, view));
+            let name = &self.arrays[window.array].name;
+            let place =
+                outline.windows.iter().position(|known| *known == window).unwrap_or_else(|| {
+                    outline.windows.push(window);
+                    outline.windows.len() - 1
+                });
+            (place, name)
+        };
+        match argument {
+            Argument::Value(operand) => {
+                (Source::Value(operand), self.arrays[operand as usize].name.clone())
+            }
+            Argument::Extent(dim @ Dim(k)) => match graph.dims.get(k as usize) {
+                Some(info) => (
+                    Source::Extent(dim),
+                    format!("extent.{}", info.name.as_deref().map_or(k.to_string(), word)),
+                ),
+                None => {
+                    let ((window, name), span) = (add(None), 1 + k as usize - graph.dims.len());
+                    (Source::Pitch(window, span), format!("{name}.pitch{span}"))
+                }
+            },
+            Argument::Scratch(_) | Argument::Address(_) => {
+                let (window, name) = match argument {
+                    Argument::Address(operand) => add(Some(self.views[operand as usize])),
+                    _ => add(None),
+                };
+                (Source::Address(window), format!("{name}.address"))
+            }
+            Argument::Stride { operand, axis } => {
+                let view = self.views[operand as usize];
+                let span = self
+                    .moving_loops(nest, view)
+                    .iter()
+                    .position(|&(own, _)| own == usize::from(axis));
+                let (window, name) = add(Some(view));
+                (
+                    Source::Stride(window, span.expect("a loop runs along it")),
+                    format!("{name}.stride{axis}"),
+                )
+            }
+        }
+    }
+
+    /// The loops that move a view, each after the buffer's own axis for it, outermost first.
+    fn moving_loops(&self, nest: &plan::Nest, view: usize) -> Vec<(usize, usize)> {
+        let own = |(k, each): (usize, &Loop)| {
+            Some((self.dense.own_axis(nest.views[view], each.innermost())?, k))
+        };
+        let mut loops: Vec<_> = nest.loops.iter().enumerate().filter_map(own).collect();
+        loops.sort_unstable();
+        loops
+    }
+
+    fn window(&self, nest: &plan::Nest, stage: Stage, place: usize) -> Window {
+        let (graph, view) = (self.dense.graph, nest.views[place]);
+        let buffer = self.dense.buffer(view);
+        let span = |(own, k): (usize, usize)| {
+            let (each, extent) = (&nest.loops[k], product(&nest.loops[k..=k]));
+            let covers = match each.period {
+                Some(period) if self.dense.own_axis(view, each.axes[0]).is_none() => {
+                    Covers::Whole(Size::product(period.into(), []))
+                }
+                _ if k < nest.kept => Covers::Axis(k + usize::from(stage == Stage::Summarise)),
+                _ if stage == Stage::Summarise => {
+                    let (inner, row) =
+                        (product(&nest.loops[k + 1..]), product(&nest.loops[nest.kept..]));
+                    Covers::Blocks { extent, inner, row }
+                }
+                _ => Covers::Whole(extent),
+            };
+            Span { covers, stride: Size::product(1, buffer.shape[own + 1..].iter().copied()) }
+        };
+        let passes =
+            nest.passes.iter().flat_map(|pass| &pass.steps).filter(|_| stage != Stage::Merge);
+        let mut steps = passes.chain(nest.steps.iter().filter(|_| stage != Stage::Summarise));
+        let is_loaded = steps.clone().any(|step| matches!(*step, Step::Load(_, x) if x == place));
+        let writes = steps.any(|step| matches!(*step, Step::Store(_, x) if x == place));
+        let (array, is_update) = match buffer.memory {
+            Memory::Operand(k) => (k as usize, graph.operands[k as usize].role == Role::Update),
+            Memory::Scratch(k) => (graph.operands.len() + k as usize, false),
+            Memory::Workspace(_) | Memory::Position => {
+                unreachable!("these have no address to pass")
+            }
+        };
+        let spans = self.moving_loops(nest, place).into_iter().map(span).collect();
+        Window { array, spans, reads: !writes || (is_update && is_loaded), writes }
+    }
+
+    /// The summaries of a split nest: for each block, a record for each row.
+    fn summaries(&self, nest: &plan::Nest, stage: Stage) -> Window {
+        let Form::Split(scratch) = nest.form else { unreachable!("other scratch is an operand") };
+        let ((kept, reduced), writes) = (nest.loops.split_at(nest.kept), stage == Stage::Summarise);
+        let covers = if writes { Covers::Axis(0) } else { Covers::Whole(blocks(reduced)) };
+        let rows = (0..kept.len()).map(|k| Span {
+            covers: Covers::Axis(k + usize::from(writes)),
+            stride: product(&kept[k + 1..]),
+        });
+        Window {
+            array: self.dense.graph.operands.len() + scratch as usize,
+            spans: [Span { covers, stride: product(kept) }].into_iter().chain(rows).collect(),
+            reads: !writes,
+            writes,
+        }
+    }
+
+    /// How a vertex goes through its data, in poplibs' terms where it has them.
+    pub fn kind(&self, function: usize, outline: &Nest) -> String {
+        let (nest, stage) = self.nest(function);
+        let shape = match (stage, nest.loops.len()) {
+            (Stage::Summarise, _) => return "block summaries".into(),
+            (Stage::Merge, _) => return "merge of summaries".into(),
+            _ if !nest.passes.is_empty() => return "reduction".into(),
+            (_, 0) => return "scalar".into(),
+            (_, 1) => "1D",
+            _ => "2D",
+        };
+        let any = |test: &dyn Fn(&Window) -> bool| outline.windows.iter().any(test);
+        let lanes = nest.kept - 1;
+        let has_lanes = |window: &Window| {
+            window.spans.iter().any(|span| !matches!(span.covers, Covers::Axis(k) if k != lanes))
+        };
+        let axes = |window: &Window| {
+            window.spans.iter().filter(|x| matches!(x.covers, Covers::Axis(_))).count()
+        };
+        let has_value = outline.state.iter().any(|(_, source)| matches!(source, Source::Value(_)));
+        let traits = [
+            (shape, true),
+            ("in place", any(&|window| window.reads && window.writes)),
+            ("broadcast scalar", has_value || any(&|window| window.spans.is_empty())),
+            ("vector inner", any(&|window| has_lanes(window) && axes(window) < nest.kept)),
+            ("vector outer", any(&|window| !has_lanes(window) && !window.spans.is_empty())),
+        ];
+        traits
+            .iter()
+            .filter(|(_, holds)| *holds)
+            .map(|(name, _)| *name)
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
