@@ -12,12 +12,14 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::lexer::is_name;
+use crate::limits;
 use crate::number::Number;
 use crate::op_types::{BinaryOpType, TernaryOpType, UnaryOpType};
+use crate::parser::source_too_long;
 use crate::syntax::{Infix, Prefix};
 
 /// The depth at which a part of a tree is written as a `let`, to stay within the nesting limit.
-const DEEPEST: usize = crate::limits::NESTING / 4;
+const DEEPEST: usize = limits::NESTING / 4;
 
 /// An expression. Cloning is cheap, and a clone is the same value, computed once.
 ///
@@ -133,7 +135,19 @@ impl Expr {
                 return Err(error.with_help("use letters, digits and `_`, and start with no digit"));
             }
         }
-        Ok(self.to_string())
+        let mut source = BoundedSource(String::new());
+        write!(source, "{self}").map_err(|_| source_too_long())?;
+        Ok(source.0)
+    }
+}
+
+/// Stops at the limit on source text, as a small tree can repeat a long name very often.
+struct BoundedSource(String);
+
+impl Write for BoundedSource {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > limits::SOURCE_BYTES { Err(fmt::Error) } else { Ok(()) }
     }
 }
 

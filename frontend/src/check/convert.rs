@@ -105,12 +105,10 @@ impl Checker<'_> {
     pub(super) fn bitcast(&mut self, value: Value, ty: Type) -> Result<Value> {
         let from = value.ty;
         if !Op::Bitcast.accepts(&[from], ty) {
-            let help = match () {
-                () if from == Type::Bool || ty == Type::Bool => {
-                    "convert a bool with a cast instead"
-                }
-                () if value.weak => "a plain number has 64 bits; give it a type, as in `1u32`",
-                () => "both types must have the same width",
+            let help = match (from, ty) {
+                (Type::Bool, _) | (_, Type::Bool) => "convert a bool with a cast instead",
+                _ if value.weak => "a plain number has 64 bits; give it a type, as in `1u32`",
+                _ => "both types must have the same width",
             };
             return Err(self
                 .term

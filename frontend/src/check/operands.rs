@@ -12,7 +12,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::limits;
 use crate::number::Number;
 use crate::parser::too_many_axes;
-use crate::promote::{computed_in, holds};
+use crate::promote::holds;
 
 impl<'a> Checker<'a> {
     /// Makes an operand of each parameter, and binds the inputs' and dimensions' names.
@@ -188,10 +188,11 @@ impl<'a> Checker<'a> {
             let message = format!("`{name}` is {ty}, which cannot hold this {} value", value.ty);
             return Err(value.span.error(message).with_help(format!("cast it with `{ty}(...)`")));
         }
-        let node = match ty.is_half() {
-            // Straight from 64 bits, so that it rounds once.
-            true => self.convert_unchecked(value, ty)?,
-            false => self.convert(value, computed_in(ty))?,
+        // Rounding to a storage type may overflow to infinity.
+        let node = if ty.is_half() {
+            self.convert_unchecked(value, ty)?
+        } else {
+            self.convert(value, ty)?
         };
         let node = self.fit_shape(node, place)?;
         self.operands[place].value = Some(node);

@@ -88,6 +88,13 @@ fn dimensions() {
 }
 
 #[test]
+fn a_tree_may_not_outgrow_the_source_limit() {
+    let name = Expr::input("x".repeat(1 << 20));
+    let error = Definition::from_expr(&Expr::call("f", vec![name; 100_000])).unwrap_err();
+    assert!(error.message().contains("limit of 4 MiB"), "{error}");
+}
+
+#[test]
 fn trees_of_any_depth_or_sharing() {
     on_small_stack(|| {
         let x = Expr::input("x");
