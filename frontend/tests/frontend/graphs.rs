@@ -2,7 +2,8 @@
 
 use insta::assert_snapshot;
 use lanefuse_frontend::Definition;
-use lanefuse_ir::graph::{NodeKind, simplify};
+use lanefuse_ir::Type;
+use lanefuse_ir::graph::{Dim, Graph, NodeId, NodeKind, simplify};
 
 use crate::{check, graph, outputs};
 
@@ -123,4 +124,23 @@ fn streams_are_numbered_in_source_order_around_the_pins() {
     assert_eq!(streams("uniform(random_bits(s))"), [1, 0]);
     assert_eq!(streams("fn f(x) = x * x + uniform(s); f(f(normal(s)))"), [0, 1, 2]);
     assert_eq!(streams("let unused = uniform(s); uniform(s)"), [1]);
+}
+
+#[test]
+fn the_verifier_names_what_is_broken() {
+    let fault = |damage: fn(&mut Graph)| {
+        let mut graph = check("x - sum(x, axis=1)", "x=f32[2,3]").unwrap().graph().clone();
+        damage(&mut graph);
+        graph.verify().unwrap_err()
+    };
+    assert_eq!(fault(|g| g.nodes[1].args[0] = NodeId(2)), "%1: an argument does not precede it");
+    assert_eq!(fault(|g| g.nodes[1].args.clear()), "%1: wrong number of arguments");
+    assert_eq!(fault(|g| g.nodes[1].shape.reverse()), "%1: wrong shape");
+    assert_eq!(fault(|g| g.nodes[2].ty = Type::F16), "%2: wrong types");
+    assert_eq!(fault(|g| g.nodes[2].shape[0] = Dim(9)), "%2: no such dim");
+    assert_eq!(fault(|g| g.nodes[0].kind = NodeKind::Operand(1)), "%0: an output is read");
+    assert_eq!(
+        fault(|g| g.operands[1].shape.reverse()),
+        "`out`: its value does not broadcast to it"
+    );
 }

@@ -1,10 +1,11 @@
-"""Prints numpy_types.txt: NumPy 2's `result_type` of each two types with every third."""
+"""Prints numpy_types.txt: NumPy 2's `result_type` of every three types."""
 
 import itertools
 
 import numpy as np
 
-NAMES = ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64"]
+INTEGERS = ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]
+NAMES = ["bool", *INTEGERS, "f16", "f32", "f64"]
 DTYPES = {n: np.dtype(n if n == "bool" else f"{n[0]}{int(n[1:]) // 8}") for n in NAMES}
 
 
