@@ -181,6 +181,12 @@ impl Function {
         }
     }
 
+    /// Whether it is computed by an approximation, with a [bound](Self::ulp_bound) or without.
+    pub fn is_approximated(&self) -> bool {
+        let unbounded = [Op::Silu, Op::Softplus, Op::GeluErf, Op::GeluTanh];
+        self.op().is_some_and(|op| op.info().ulp_bound.is_some() || unbounded.contains(&op))
+    }
+
     /// The promised error in `f32` and `f64`, in ULP, for an approximated function that has one.
     pub fn ulp_bound(&self) -> Option<u8> {
         self.op()?.info().ulp_bound

@@ -1,0 +1,31 @@
+//! Replaces a file whole or not at all.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+/// Has `fill` write a new file, which then takes the place of `path`.
+///
+/// The old contents stay intact for whoever has them open or mapped, so `path` may be an input.
+pub fn write(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    // Following a link keeps it a link.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let old = fs::metadata(&path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        // A pipe or a device has no contents to lose, and must not be replaced.
+        return fill(&mut File::options().write(true).open(&path)?);
+    }
+    let read_only = old.as_ref().is_some_and(|old| old.permissions().readonly());
+    ensure!(!read_only, "the file is read-only; make it writable or choose another name");
+
+    let folder = path.parent().unwrap_or(&path);
+    let mut new =
+        tempfile::Builder::new().prefix(".lanefuse-").make_in(folder, |at| File::create_new(at))?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    fill(new.as_file_mut())?;
+    new.persist(&path).map_err(|failure| failure.error)?;
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! The `lanefuse` command.
+
+mod args;
+mod atomic;
+mod bench;
+mod eval;
+mod job;
+mod listing;
+mod npy;
+mod print;
+mod progress;
+mod slice;
+mod stored;
+mod value;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
+
+use crate::args::Command;
+
+fn main() -> ExitCode {
+    // Passing a limit on file size is then an error like a full disk, and is cleaned up after.
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
+    };
+    let command = Command::parse();
+    let Err(error) = run(&command).and_then(|text| print(&text)) else {
+        return ExitCode::SUCCESS;
+    };
+    // There is nowhere to report a failure of this.
+    let _ = writeln!(io::stderr(), "{}", report(&error, &command));
+    ExitCode::FAILURE
+}
+
+/// Does the work, and gives the text for standard output.
+fn run(command: &Command) -> Result<String> {
+    match command {
+        Command::Eval(run) => eval::eval(run),
+        Command::Bench { run, json } => bench::bench(run, *json),
+        Command::Emit { call, stage } => eval::emit(call, *stage),
+        Command::Ops { name } => listing::ops(name.as_deref()),
+        Command::Targets => Ok(listing::targets()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Command::command(), "lanefuse", &mut script);
+            Ok(String::from_utf8(script)?)
+        }
+    }
+}
+
+fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    written.context("cannot write to standard output")
+}
+
+fn report(error: &anyhow::Error, command: &Command) -> String {
+    let file = match command {
+        Command::Eval(run) | Command::Bench { run, .. } => run.call.file(),
+        Command::Emit { call, .. } => call.file(),
+        _ => None,
+    };
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    match error.downcast_ref().and_then(lanefuse::Error::diagnostic) {
+        Some(diagnostic) => diagnostic.render(file, colour),
+        None => format!("error: {error:#}"),
+    }
+}
