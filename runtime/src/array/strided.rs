@@ -73,7 +73,7 @@ impl Geometry {
 
     /// The size of the elements, without any gaps.
     pub fn bytes(&self) -> usize {
-        self.len() * self.ty.bytes()
+        self.len().saturating_mul(self.ty.bytes())
     }
 
     /// Each axis's extent and stride, outermost first.
