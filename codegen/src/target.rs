@@ -69,6 +69,8 @@ named! {
         Sse2 "sse2",
         /// Any 64-bit Arm CPU.
         Neon "neon",
+        /// An NVIDIA GPU of compute capability 7.0 or later.
+        Cuda "cuda",
         /// The reference interpreter.
         Interp "interp",
     }
@@ -195,6 +197,7 @@ impl Target {
             Target::Ssse3 => x86!("ssse3" "SSSE3"),
             Target::Sse2 => x86!("sse2" "SSE2"),
             Target::Neon => cfg!(not(target_arch = "aarch64")).then_some("a 64-bit Arm CPU"),
+            Target::Cuda => crate::ptx::missing_feature(),
             Target::Portable => {
                 let supported = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
                 (!supported).then_some("an x86-64 or 64-bit Arm CPU")

@@ -8,6 +8,8 @@ use lanefuse_ir::layout::Layout;
 
 use crate::call::Resolved;
 use crate::cpu::{MachineCode, Schedule};
+#[cfg(feature = "cuda")]
+use crate::cuda;
 use crate::{Error, Settings, interpreter};
 
 /// A graph compiled for some layouts and a target. It serves any extents, is shared among
@@ -16,12 +18,16 @@ use crate::{Error, Settings, interpreter};
 pub(crate) enum Program {
     Interpreter,
     Cpu(Arc<MachineCode>),
+    #[cfg(feature = "cuda")]
+    Cuda(Arc<cuda::DeviceCode>),
 }
 
 /// A program made ready for one call's extents and strides, with any memory that it works in.
 pub(crate) enum Launcher {
     Interpreter,
     Cpu(Schedule),
+    #[cfg(feature = "cuda")]
+    Cuda(Arc<cuda::DeviceCode>),
 }
 
 impl Program {
@@ -29,6 +35,8 @@ impl Program {
     pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Program, Error> {
         Ok(match target {
             Target::Interp => Program::Interpreter,
+            #[cfg(feature = "cuda")]
+            Target::Cuda => Program::Cuda(Arc::new(cuda::DeviceCode::compile(graph, layouts))),
             _ => Program::Cpu(Arc::new(MachineCode::compile(graph, layouts, target)?)),
         })
     }
@@ -36,6 +44,8 @@ impl Program {
     pub fn launcher(self, call: &Resolved, settings: Settings) -> Result<Launcher, Error> {
         Ok(match self {
             Program::Interpreter => Launcher::Interpreter,
+            #[cfg(feature = "cuda")]
+            Program::Cuda(code) => Launcher::Cuda(code),
             Program::Cpu(code) => {
                 Launcher::Cpu(Schedule::new(code, call, settings.thread_limit())?)
             }
@@ -48,6 +58,8 @@ impl Launcher {
     pub fn held_bytes(&self) -> usize {
         match self {
             Launcher::Interpreter => 0,
+            #[cfg(feature = "cuda")]
+            Launcher::Cuda(_) => 0,
             Launcher::Cpu(schedule) => schedule.held_bytes(),
         }
     }
@@ -65,6 +77,8 @@ impl Launcher {
         unsafe {
             match self {
                 Launcher::Interpreter => interpreter::run(call, words),
+                #[cfg(feature = "cuda")]
+                Launcher::Cuda(code) => cuda::run_on_host_arrays(code, call, words),
                 Launcher::Cpu(schedule) => schedule.run(words),
             }
         }

@@ -21,6 +21,8 @@ mod array;
 mod cache;
 mod call;
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod error;
 mod executable;
 mod float_mode;

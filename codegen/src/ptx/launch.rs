@@ -124,8 +124,9 @@ impl Entry {
 
 impl Launch {
     /// The parameters that precede the arguments. `buffer` is the address of
-    /// [`buffer_bytes`](Launch::buffer_bytes) of device memory, or 0 if that is 0.
+    /// [`buffer_bytes`](Launch::buffer_bytes) of device memory, if that is not 0.
     pub fn parameters(&self, buffer: u64) -> Vec<u64> {
+        let buffer = if self.buffer_bytes == 0 { 0 } else { buffer };
         let axes = self.axes.iter().flatten().map(|&word| word as u64);
         [self.boxes as u64, buffer, self.warp_bytes as u64].into_iter().chain(axes).collect()
     }

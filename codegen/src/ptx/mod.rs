@@ -13,6 +13,7 @@
 //!
 //! Warps never wait for each other and nothing is atomic. [`Entry::launch`] cuts the boxes.
 
+mod driver;
 mod lanes;
 mod launch;
 mod memory;
@@ -20,10 +21,13 @@ mod nest;
 mod ops;
 mod writer;
 
-use lanefuse_ir::legalise;
+use lanefuse_ir::graph::{self, Graph, NodeKind};
+use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::Program;
 use lanefuse_ir::program::Interface;
+use lanefuse_ir::{legalise, lower, plan};
 
+pub(crate) use driver::missing_feature;
 pub use launch::{BLOCK_THREADS, Entry, Launch};
 
 /// The threads that run one box.
@@ -43,17 +47,25 @@ pub struct Module {
     pub entries: Vec<Entry>,
 }
 
+/// How a graph is planned for a GPU. Staged random words let one Philox block serve four elements,
+/// but a staged tile takes so much shared memory that few warps could run.
+pub(crate) fn options(graph: &Graph) -> plan::Options {
+    let draws = graph.nodes.iter().any(|node| matches!(node.kind, NodeKind::Random { .. }));
+    plan::Options { parallel: true, staging: draws }
+}
+
 impl Module {
-    /// Compiles each nest of `program` to an entry point called `nest0`, `nest1` and so on.
-    pub fn compile(program: &Program) -> Module {
-        let interface = program.interface.clone();
+    /// Compiles each nest of a typed kernel to an entry point called `nest0`, `nest1` and so on.
+    pub fn compile(graph: &Graph, layouts: &[Layout]) -> Module {
+        let graph = graph::simplify(graph);
+        let Program { interface, functions } =
+            lower::lower(&plan::plan(&graph, layouts, options(&graph)));
         let mut text = String::from(
             ".version 7.0\n.target sm_70\n.address_size 64\n\n\
              .extern .shared .align 64 .b8 block_memory[];\n",
         );
         let mut entries = Vec::new();
-        for (place, (function, nest)) in program.functions.iter().zip(&interface.nests).enumerate()
-        {
+        for (place, (function, nest)) in functions.iter().zip(&interface.nests).enumerate() {
             let function = legalise::run(function, &ops::Instructions);
             let entry = Entry::new(format!("nest{place}"), &function, nest);
             text += &nest::emit(&function, &entry, &interface.arguments);

@@ -179,12 +179,13 @@ impl Emitter<'_> {
                 let index = self.uniform(args[0]);
                 self.writer.low_bits(index, ty)
             }
+            Opcode::Unsplat => self.uniform(args[0]),
             Opcode::Horizontal(op) => self.horizontal(op, ty, args[0]),
             Opcode::Position => return self.position(ty, args[0], args[1]),
             Opcode::Apply(op) => return self.apply(op, ty, args),
             Opcode::Lookup(table) => return self.lookup(table, ty, args[0]),
             Opcode::Load(access) => return self.load(access, ty, args),
-            Opcode::Store(_) | Opcode::Transpose(_) | Opcode::Unsplat | Opcode::Region(..) => {
+            Opcode::Store(_) | Opcode::Transpose(_) | Opcode::Region(..) => {
                 self.effect(inst);
                 return Regs::new();
             }
@@ -199,8 +200,7 @@ impl Emitter<'_> {
     /// yet to read the old value, and after it, in case another wants the new one.
     fn effect(&mut self, inst: &Inst) {
         let function = self.function;
-        let mut stores =
-            matches!(inst.opcode, Opcode::Store(_) | Opcode::Transpose(_) | Opcode::Unsplat);
+        let mut stores = matches!(inst.opcode, Opcode::Store(_) | Opcode::Transpose(_));
         if let Opcode::Region(Control::Lanes, id) = inst.opcode {
             function.walk(id, &mut |_, inner| stores |= matches!(inner.opcode, Opcode::Store(_)));
         }

@@ -57,7 +57,7 @@ impl Kind {
 
 impl Argument<'_> {
     #[inline]
-    fn new(kind: Kind, geometry: Geometry, word: u64) -> Self {
+    pub(super) fn new(kind: Kind, geometry: Geometry, word: u64) -> Self {
         Argument { form: Form { kind, geometry }, word, borrow: PhantomData }
     }
 

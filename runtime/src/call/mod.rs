@@ -6,6 +6,8 @@
 //! from those of the thread's [recent] calls.
 
 mod argument;
+#[cfg(feature = "cuda")]
+mod elsewhere;
 mod launch;
 mod memory_order;
 mod outputs;
@@ -89,7 +91,12 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    fn with(mut self, name: &'a str, access: Option<Access>, argument: Argument<'a>) -> Self {
+    pub(crate) fn with(
+        mut self,
+        name: &'a str,
+        access: Option<Access>,
+        argument: Argument<'a>,
+    ) -> Self {
         self.bindings.push(Binding { name, access, argument });
         self
     }

@@ -34,7 +34,7 @@ pub(crate) struct Resolved {
     /// Each of the graph's operands' geometry; a number has no axes.
     pub operands: Vec<Geometry>,
     /// The places of the outputs that were given no buffer.
-    pub(super) fresh: Vec<usize>,
+    pub fresh: Vec<usize>,
 }
 
 impl Resolved {

@@ -25,6 +25,7 @@ type Status = u32;
 const SUCCESS: Status = 0;
 const INVALID_VALUE: Status = 1;
 const OUT_OF_MEMORY: Status = 2;
+const NO_DEVICE: Status = 100;
 const INVALID_DEVICE: Status = 101;
 const INVALID_CONTEXT: Status = 201;
 const NOT_FOUND: Status = 500;
@@ -59,7 +60,11 @@ macro_rules! driver {
 }
 
 driver! {
-    : cuInit(_: u32) {}
+    : cuInit(_: u32) {
+        if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|devices| devices.is_empty()) {
+            return NO_DEVICE;
+        }
+    }
     : cuGetErrorString(status: Status, text: *mut *const c_char) {
         *text = match status {
             OUT_OF_MEMORY => c"out of memory".as_ptr(),
@@ -67,13 +72,13 @@ driver! {
             _ => c"refused by the mock driver".as_ptr(),
         };
     }
+    : cuDeviceGetCount(count: *mut i32) { *count = 1 }
     : cuDeviceGet(device: *mut i32, ordinal: i32) {
         if ordinal != 0 {
             return INVALID_DEVICE;
         }
         *device = 0;
     }
-    : cuDeviceGetName(name: *mut c_char, _: i32, _: i32) { name.copy_from(c"mock".as_ptr(), 5) }
     : cuDeviceGetAttribute(value: *mut i32, attribute: u32, _: i32) {
         *value = match attribute {
             16 => 1,   // multiprocessors
@@ -116,10 +121,6 @@ driver! {
     }
     bound: cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, _: Handle) {
         to.copy_from(memory().bytes(from, bytes).as_ptr(), bytes)
-    }
-    bound: cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, _: Handle) {
-        let copy = memory().bytes(from, bytes).to_vec();
-        memory().bytes(to, bytes).copy_from_slice(&copy)
     }
 
     bound: cuModuleLoadData(module: *mut *mut Module, text: *const c_char) {
