@@ -1,1 +1,6 @@
 //! Conformance, differential and snapshot tests of lanefuse.
+
+pub mod differential;
+mod targets;
+
+pub use targets::{notice, targets};

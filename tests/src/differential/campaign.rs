@@ -1,0 +1,126 @@
+//! Many seeded cases, and a report of the smallest failures.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
+use std::{env, ptr, thread};
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, RngExt, SeedableRng};
+
+use super::Failure;
+
+/// A campaign stops after this many failures, and prints the shortest few.
+const ENOUGH_FAILURES: usize = 20;
+const PRINTED_FAILURES: usize = 4;
+
+/// The source of a case's choices.
+pub struct Dice(Xoshiro256PlusPlus);
+
+impl Dice {
+    /// The same choices for the same seed, on any machine.
+    pub fn new(seed: u64) -> Dice {
+        Dice(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// Any 64 bits.
+    pub fn bits(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// A number from `low` to `high`, inclusive.
+    pub fn between(&mut self, low: usize, high: usize) -> usize {
+        self.0.random_range(low..=high)
+    }
+
+    /// A number from -1 to 1.
+    pub fn real(&mut self) -> f64 {
+        self.0.random_range(-1.0..1.0)
+    }
+
+    /// True once in `times`.
+    pub fn one_in(&mut self, times: usize) -> bool {
+        self.between(1, times) == 1
+    }
+
+    /// One of `choices`.
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.between(0, choices.len() - 1)].clone()
+    }
+
+    /// Puts `items` in any order.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        rand::seq::SliceRandom::shuffle(items, &mut self.0);
+    }
+}
+
+fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
+    let text = env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} is `{text}`, not a number")))
+}
+
+thread_local! {
+    static SEED: Cell<Option<u64>> = const { Cell::new(None) };
+    /// What to print if the kernel that this thread is running crashes.
+    static LAST_WORDS: Cell<*const str> = const { Cell::new("") };
+}
+
+/// Runs `test` with each of `cases` seeds, and panics if any fails.
+pub fn campaign(cases: usize, test: impl Fn(&mut Dice) -> Result<(), Failure>) {
+    let cases = (cases as f64 * setting("LANEFUSE_TEST_EFFORT").unwrap_or(1.0)).ceil() as u64;
+    let seeds = setting("LANEFUSE_TEST_SEED").map_or(0..cases, |seed| seed..seed + 1);
+    // Tests take different cases from one seed.
+    let salt = test_name().bytes().fold(0u64, |hash, byte| hash.rotate_left(7) ^ u64::from(byte));
+    let mut failures = Vec::new();
+    for seed in seeds {
+        SEED.set(Some(seed));
+        match catch_unwind(AssertUnwindSafe(|| test(&mut Dice::new(seed ^ salt)))) {
+            Ok(Ok(())) => {}
+            Ok(Err(failure)) => failures.push(failure.0),
+            Err(_) => failures.push(format!("the test panicked\n{}", rerun_command())),
+        }
+        if failures.len() == ENOUGH_FAILURES {
+            break;
+        }
+    }
+    let (count, last) = (failures.len(), SEED.take().unwrap_or(0));
+    failures.sort_by_key(String::len);
+    failures.truncate(PRINTED_FAILURES);
+    assert!(count == 0, "{count} of seeds 0 to {last} failed:\n\n{}", failures.join("\n"));
+}
+
+fn test_name() -> String {
+    thread::current().name().unwrap_or_default().into()
+}
+
+/// The command that runs the current case alone.
+pub(super) fn rerun_command() -> String {
+    let seed = SEED.get().map_or(String::new(), |seed| format!("LANEFUSE_TEST_SEED={seed} "));
+    format!("{seed}cargo test -p lanefuse-tests --test suite -- --exact {}\n", test_name())
+}
+
+/// Runs `action`. If a signal such as that of a guard page ends it, `words` are printed first.
+pub(super) fn with_last_words<T>(words: &str, action: impl FnOnce() -> T) -> thread::Result<T> {
+    extern "C" fn print(_: i32) {
+        let words = LAST_WORDS.get();
+        // SAFETY: the text outlives `action`, and `write` may be called in a signal handler.
+        unsafe { libc::write(2, words.cast(), (words as *const [u8]).len()) };
+    }
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| {
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            // SAFETY: zeros are a valid `sigaction`. The handler runs once, so the faulting
+            // instruction then ends the process as it would have.
+            unsafe {
+                let mut handler: libc::sigaction = std::mem::zeroed();
+                handler.sa_sigaction = print as *const () as usize;
+                handler.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
+                libc::sigaction(signal, &handler, ptr::null_mut());
+            }
+        }
+    });
+    LAST_WORDS.set(words);
+    let result = catch_unwind(AssertUnwindSafe(action));
+    LAST_WORDS.set("");
+    result
+}

@@ -1,0 +1,263 @@
+//! One call of one kernel, checked on every target.
+
+use std::fmt::{self, Write};
+
+use lanefuse::{Argument, Array, Kernel, Scalar, Target, Type};
+
+use super::campaign::{rerun_command, with_last_words};
+use super::guarded::Guarded;
+use super::{Data, Dice, Layout};
+use crate::targets;
+
+/// What went wrong, and how to see it again.
+pub struct Failure(pub(super) String);
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\n{}", self.0)
+    }
+}
+
+/// A script and its arguments. Those that the script does not read are not passed.
+#[derive(Clone, Debug, Default)]
+pub struct Case {
+    /// The script.
+    pub source: String,
+    /// Its arrays. One that it assigns is updated in place.
+    pub arrays: Vec<(String, Data)>,
+    /// Its typed numbers.
+    pub scalars: Vec<(String, Scalar)>,
+    /// The shape of its generators.
+    pub shape: Option<Vec<usize>>,
+    /// The most threads to use; 0 is taken as 1.
+    pub threads: usize,
+    /// Smaller scripts on the same arguments. If the case fails, the first of them that fails too
+    /// is reported in its place.
+    pub simpler: Vec<String>,
+}
+
+/// A case whose inputs lie in memory.
+struct Staged<'c> {
+    case: &'c Case,
+    kernel: Kernel,
+    inputs: Vec<(&'c str, Guarded)>,
+    updates: Vec<(&'c str, &'c Data)>,
+}
+
+/// What the interpreter gave for one output, and where the targets are to put theirs.
+struct Expected {
+    name: String,
+    ty: Type,
+    layout: Layout,
+    values: Vec<Scalar>,
+}
+
+impl Case {
+    /// A script with no arguments yet.
+    pub fn new(source: impl Into<String>) -> Case {
+        Case { source: source.into(), ..Case::default() }
+    }
+
+    /// Adds an array.
+    pub fn with(mut self, name: &str, data: Data) -> Case {
+        self.arrays.push((name.into(), data));
+        self
+    }
+
+    /// The interpreter's outputs, or why the script does not suit its arguments.
+    pub fn interpret(&self) -> Result<Vec<(String, Array)>, String> {
+        Staged::new(self)?.allocating(Target::Interp)
+    }
+
+    /// Compares every target with the interpreter, with each output in any layout.
+    pub fn check(&self, dice: &mut Dice) -> Result<(), Failure> {
+        let seed = dice.bits();
+        self.check_into(|shape| {
+            Layout::any(
+                &mut Dice::new(shape.iter().fold(seed, |x, &n| x.rotate_left(9) ^ n as u64)),
+                shape,
+            )
+        })
+    }
+
+    /// Compares every target with the interpreter, with `layout(shape)` for each output.
+    pub fn check_into(&self, layout: impl FnMut(&[usize]) -> Layout) -> Result<(), Failure> {
+        self.check_on(targets(), layout)
+    }
+
+    /// As [`Case::check_into`], on these targets.
+    pub fn check_on(
+        &self,
+        targets: &[Target],
+        mut layout: impl FnMut(&[usize]) -> Layout,
+    ) -> Result<(), Failure> {
+        let Err(failure) = self.compare(targets, &mut layout).unwrap_or_else(|error| {
+            Err(Failure(format!("the interpreter refuses\n  {}\n{error}\n", self.source)))
+        }) else {
+            return Ok(());
+        };
+        let mut simpler = self.simpler.iter().map(|x| Case { source: x.clone(), ..self.clone() });
+        Err(simpler
+            .find_map(|case| case.compare(targets, &mut layout).ok()?.err())
+            .unwrap_or(failure))
+    }
+
+    /// The outer error is the interpreter's.
+    fn compare(
+        &self,
+        targets: &[Target],
+        layout: &mut dyn FnMut(&[usize]) -> Layout,
+    ) -> Result<Result<(), Failure>, String> {
+        let staged = Staged::new(self)?;
+        let expect = |(name, array): (String, Array)| Expected {
+            layout: staged
+                .update(&name)
+                .map_or_else(|| layout(array.shape()), |x| x.layout.clone()),
+            name,
+            ty: array.ty(),
+            values: array.iter().collect(),
+        };
+        let expected: Vec<_> = staged.allocating(Target::Interp)?.into_iter().map(expect).collect();
+        let description = staged.describe(&expected);
+        let mut faults = String::new();
+        for &target in targets {
+            let words = format!("\n{target}: crashed\n{description}");
+            match with_last_words(&words, || staged.compare(target, &expected)) {
+                Ok(Ok(())) => {}
+                Ok(Err(fault)) => faults += &format!("{target}: {fault}\n"),
+                Err(panic) => {
+                    let text = panic.downcast_ref::<String>().map(String::as_str);
+                    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                    faults += &format!("{target}: panicked: {text}\n");
+                }
+            }
+        }
+        Ok(if faults.is_empty() { Ok(()) } else { Err(Failure(faults + &description)) })
+    }
+}
+
+impl<'c> Staged<'c> {
+    fn new(case: &'c Case) -> Result<Staged<'c>, String> {
+        let kernel = Kernel::parse(&case.source).map_err(|error| error.to_string())?;
+        let (mut inputs, mut updates) = (Vec::new(), Vec::new());
+        for (name, data) in case.arrays.iter().filter(|(name, _)| reads(&kernel, name)) {
+            if kernel.outputs().into_iter().any(|output| output == name) {
+                updates.push((name.as_str(), data));
+            } else {
+                inputs.push((name.as_str(), Guarded::read_only(data)));
+            }
+        }
+        Ok(Staged { case, kernel, inputs, updates })
+    }
+
+    fn update(&self, name: &str) -> Option<&'c Data> {
+        self.updates.iter().find(|&&(updated, _)| updated == name).map(|&(_, data)| data)
+    }
+
+    fn scalars(&self) -> impl Iterator<Item = &'c (String, Scalar)> {
+        self.case.scalars.iter().filter(|(name, _)| reads(&self.kernel, name))
+    }
+
+    /// Calls the kernel with these arrays to write. Gives the outputs that it allocated.
+    fn run(
+        &self,
+        target: Target,
+        written: &mut [(&str, Guarded)],
+    ) -> Result<Vec<(String, Array)>, String> {
+        let mut call = self.kernel.call().target(target).threads(self.case.threads.max(1));
+        if let Some(shape) = &self.case.shape {
+            call = call.shape(shape);
+        }
+        for (name, array) in &self.inputs {
+            call = call.input(name, array.view());
+        }
+        for (name, scalar) in self.scalars() {
+            call = call.input(name, Argument::from(*scalar));
+        }
+        for (name, array) in written {
+            call = match self.update(name) {
+                Some(_) => call.inout(name, array.view_mut()),
+                None => call.output(name, array.view_mut()),
+            };
+        }
+        let outputs = call.run().map_err(|error| error.to_string())?;
+        Ok(outputs.into_iter().map(|(name, array)| (name.to_string(), array)).collect())
+    }
+
+    fn allocating(&self, target: Target) -> Result<Vec<(String, Array)>, String> {
+        let mut updated: Vec<_> =
+            self.updates.iter().map(|&(name, data)| (name, Guarded::holding(data))).collect();
+        let mut outputs = self.run(target, &mut updated)?;
+        let copy = |(name, array): &(&str, Guarded)| {
+            (name.to_string(), Array::copy_of(array.view()).expect("a small array"))
+        };
+        outputs.extend(updated.iter().map(copy));
+        Ok(outputs)
+    }
+
+    fn compare(&self, target: Target, expected: &[Expected]) -> Result<(), String> {
+        let buffer = |output: &Expected| match self.update(&output.name) {
+            Some(data) => Guarded::holding(data),
+            None => Guarded::blank(output.ty, output.layout.clone()),
+        };
+        let mut written: Vec<_> = expected.iter().map(|x| (x.name.as_str(), buffer(x))).collect();
+        self.run(target, &mut written)?;
+        for (output, (name, array)) in expected.iter().zip(written) {
+            let found = array.bits();
+            // An update that stores a bool back unchanged may leave any true byte in place.
+            let is_lenient = output.ty == Type::Bool && self.update(name).is_some();
+            let differs = |&k: &usize| {
+                let (wanted, value) = (output.values[k], Scalar::from_bits(output.ty, found[k]));
+                let is_same = wanted.bits() == found[k] || (is_lenient && wanted == value);
+                !(is_same || (wanted.is_nan() && value.is_nan()))
+            };
+            let wrong: Vec<usize> = (0..found.len()).filter(differs).collect();
+            if let [first, ..] = wrong[..] {
+                let (index, wanted) = (output.layout.index(first), output.values[first]);
+                return Err(format!(
+                    "{name}{index:?} is {} ({:#x}), not {wanted} ({:#x}); {} of {} differ{}",
+                    Scalar::from_bits(output.ty, found[first]),
+                    found[first],
+                    wanted.bits(),
+                    wrong.len(),
+                    found.len(),
+                    self.inputs_at(&index),
+                ));
+            }
+            if let Some(byte) = array.dead_canary() {
+                return Err(format!("wrote outside `{name}`, {byte} bytes from its lowest"));
+            }
+        }
+        Ok(())
+    }
+
+    fn inputs_at(&self, index: &[usize]) -> String {
+        let value = |(name, array): &(&str, Guarded)| {
+            Some(format!("; {name}={}", array.broadcast_to(index)?))
+        };
+        self.inputs.iter().filter_map(value).take(8).collect()
+    }
+
+    fn describe(&self, expected: &[Expected]) -> String {
+        let mut text = format!("  {:.2000}\n", self.case.source);
+        let inputs = self.inputs.iter().take(12).map(|(name, x)| ("input", *name, x.ty, &x.layout));
+        let outputs = expected.iter().take(12).map(|x| {
+            let role = if self.update(&x.name).is_some() { "inout" } else { "output" };
+            (role, x.name.as_str(), x.ty, &x.layout)
+        });
+        for (role, name, ty, layout) in inputs.chain(outputs) {
+            writeln!(text, "  {role} {name}: {ty}{layout}").unwrap();
+        }
+        for (name, scalar) in self.scalars().take(12) {
+            writeln!(text, "  input {name}: {scalar:?}").unwrap();
+        }
+        if let Some(shape) = &self.case.shape {
+            writeln!(text, "  shape {shape:?}").unwrap();
+        }
+        text + &format!("  threads {}\n  {}", self.case.threads.max(1), rerun_command())
+    }
+}
+
+fn reads(kernel: &Kernel, name: &str) -> bool {
+    kernel.inputs().into_iter().any(|input| input == name)
+}

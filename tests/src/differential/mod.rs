@@ -1,0 +1,20 @@
+//! Runs kernels on every target and compares each bit with the interpreter's.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `LANEFUSE_TEST_EFFORT` | multiplies the number of random cases: `50`, or `0.1` |
+//! | `LANEFUSE_TEST_SEED` | runs only the case with this seed, which a failure prints |
+//! | `LANEFUSE_TEST_TARGETS` | the targets to run, such as `avx2,sse2` |
+
+mod campaign;
+mod case;
+mod data;
+mod guarded;
+mod layout;
+mod source;
+
+pub use campaign::{Dice, campaign};
+pub use case::{Case, Failure};
+pub use data::{Data, edge_values};
+pub use layout::{Layout, Place};
+pub use source::Grower;

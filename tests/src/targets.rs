@@ -1,0 +1,27 @@
+//! Which targets the tests run on.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use lanefuse::Target;
+
+/// Tells whoever runs the tests that something was left out. The test harness does not hide this.
+pub fn notice(text: &str) {
+    writeln!(std::io::stderr(), "notice: {text}").expect("standard error is open");
+}
+
+/// The targets that are compared with the interpreter: those that `LANEFUSE_TEST_TARGETS` names,
+/// separated by commas, or else every CPU target that this machine has.
+pub fn targets() -> &'static [Target] {
+    static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
+        if let Ok(names) = std::env::var("LANEFUSE_TEST_TARGETS") {
+            return names.split(',').map(|name| name.parse().expect("a target")).collect();
+        }
+        let (present, absent): (Vec<_>, _) = Target::CPU.iter().partition(|x| x.is_available());
+        for target in absent {
+            notice(&format!("this machine cannot run `{target}`, so it is not tested"));
+        }
+        present
+    });
+    &TARGETS
+}

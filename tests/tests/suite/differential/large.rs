@@ -1,0 +1,42 @@
+//! Arrays large enough to be shared between threads, and to be stored past the cache.
+
+use lanefuse::Type;
+use lanefuse_tests::differential::{Case, Data, Dice, Layout, Place, campaign};
+
+#[test]
+fn any_number_of_threads() {
+    let case = |dice: &mut Dice| {
+        let columns = dice.pick(&[3, 100, 1025, 70_001, 300_007]);
+        let shape = [300_007 / columns, columns];
+        let (x, w) = (Layout::any(dice, &shape), Layout::any(dice, &shape[1..]));
+        let [x, w] = [x, w].map(|layout| Data::mixed(dice, Type::F64, layout, usize::MAX));
+        let source = dice.pick(&[
+            "x = x / w + sqrt(abs(x));",
+            "s = sum(x / w); k = argmax(x / w); v = var(x / w);",
+            "s = sum(x / w, axis=0); v = var(x / w, axis=0);",
+            "x / w - mean(x / w, axis=-1)",
+            "x / w + uniform(3, offset=1)",
+        ]);
+        let case = Case { threads: dice.between(2, 7), ..Case::new(source) };
+        case.with("x", x).with("w", w).check(dice)
+    };
+    // Failures name their test after the thread.
+    let test = std::thread::current().name().unwrap_or_default().to_string();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(7).thread_name(move |_| test.clone());
+    pool.build().unwrap().install(|| campaign(12, case));
+}
+
+#[test]
+fn streamed_outputs() {
+    const BYTES: usize = 33 << 20;
+    campaign(2, |dice| {
+        let columns = dice.pick(&[1027, 4096]);
+        let shape = [BYTES / 8 / columns + 1, columns];
+        let [column, row] = [[shape[0], 1], [1, columns]]
+            .map(|shape| Data::mixed(dice, Type::F64, Layout::dense(&shape, Place::AtEnd), 100));
+        let mut layout = Layout::dense(&shape, Place::any(dice));
+        layout.strides[0] += dice.pick(&[0, 3]);
+        let case = Case { threads: 2, ..Case::new("a + b") }.with("a", column).with("b", row);
+        case.check_into(|_| layout.clone())
+    });
+}

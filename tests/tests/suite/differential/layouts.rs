@@ -1,0 +1,117 @@
+//! Shapes, strides, broadcasts and updates in place.
+
+use lanefuse::Type;
+use lanefuse_tests::differential::{Case, Data, Dice, Failure, Grower, Layout, Place, campaign};
+
+use super::{any_broadcast, any_shape, any_type};
+
+const NAMES: [&str; 3] = ["a", "b", "c"];
+
+/// `a` of the whole shape, and `b` and `c` that may broadcast to it, each in any layout.
+fn arrays(dice: &mut Dice) -> Case {
+    let rank = dice.pick(&[1, 2, 2, 2, 2, 3, 3, 4, 5]);
+    let shape = any_shape(dice, rank, 6000);
+    let common = dice.one_in(2).then(|| any_type(dice));
+    let threads = dice.between(1, 3);
+    NAMES.iter().fold(Case { threads, ..Case::default() }, |case, &name| {
+        let is_whole = name == "a" || dice.one_in(3);
+        let shape = if is_whole { shape.clone() } else { any_broadcast(dice, &shape) };
+        let layout = if name == "a" { Layout::any } else { Layout::any_input }(dice, &shape);
+        let ty = common.unwrap_or_else(|| any_type(dice));
+        case.with(name, Data::mixed(dice, ty, layout, 100))
+    })
+}
+
+#[test]
+fn any_strides_and_broadcasts() {
+    campaign(300, |dice| {
+        let mut case = arrays(dice);
+        let mut grower = Grower::new(&case);
+        // Some kernels have rare paths and work to hoist.
+        case.source =
+            if dice.one_in(4) { grower.grow(dice, 3) } else { grower.grow_simply(dice, 3) };
+        case.simpler = NAMES.map(String::from).into_iter().chain(grower.expressions()).collect();
+        case.check(dice)
+    });
+}
+
+#[test]
+fn updates_and_outputs_of_different_shapes() {
+    campaign(150, |dice| {
+        let mut case = arrays(dice);
+        let ty = case.arrays[0].1.ty;
+        let mut grower = Grower::new(&case);
+        let mut statements = vec![
+            format!("a = {ty}(f64(a) + f64({}));", grower.grow_simply(dice, 2)),
+            format!("x = {};", grower.grow_simply(dice, 1)),
+            format!("y = {}(b);", any_type(dice)),
+            format!("z = f32({})*2 - f32(c);", dice.pick(&NAMES)),
+        ];
+        dice.shuffle(&mut statements);
+        statements.truncate(dice.between(2, 4));
+        case.source = statements.join(" ");
+        case.simpler = statements;
+        case.check(dice)
+    });
+}
+
+#[test]
+fn an_update_that_a_wider_output_also_reads() {
+    campaign(40, |dice| {
+        let mut case = arrays(dice);
+        let (_, narrow) = &case.arrays[1];
+        let (ty, layout) = (narrow.ty, Layout::any(dice, &narrow.layout.shape));
+        case.arrays[1].1 = Data::mixed(dice, ty, layout, 100);
+        case.source =
+            format!("before = f32(a) + f32(b); b = {ty}(f32(b) + 1); after = f32(a) - f32(b);");
+        case.check(dice)
+    });
+}
+
+#[test]
+fn a_buffer_that_is_larger_than_its_value() {
+    campaign(40, |dice| {
+        let mut case = arrays(dice);
+        case.source = format!("a = {}({});", case.arrays[0].1.ty, dice.pick(&["b", "c", "1"]));
+        case.source.insert_str(0, "first = a;");
+        case.check(dice)
+    });
+}
+
+fn add(dice: &mut Dice, types: [Type; 2], layouts: [Layout; 2]) -> Result<(), Failure> {
+    let [a, b] = [0, 1].map(|k| Data::mixed(dice, types[k], layouts[k].clone(), 100));
+    let place = Place::any(dice);
+    let case = Case::new(format!("{}(f32(a) + f32(b))", types[1])).with("a", a).with("b", b);
+    case.check_into(|shape| Layout::dense(shape, place))
+}
+
+#[test]
+fn short_inner_axes() {
+    campaign(80, |dice| {
+        let (rows, channels) = (dice.between(2, 400), dice.between(2, 17));
+        let other =
+            dice.pick(&[&[channels][..], &[channels], &[rows, 1], &[rows, channels]]).to_vec();
+        let layouts =
+            [Layout::dense(&[rows, channels], Place::any(dice)), Layout::any(dice, &other)];
+        let types = [any_type(dice), any_type(dice)];
+        add(dice, types, layouts)
+    });
+}
+
+#[test]
+fn transposed_operands() {
+    campaign(50, |dice| {
+        let mut shape = vec![dice.between(17, 150), dice.between(17, 150)];
+        if dice.one_in(4) {
+            shape.insert(dice.between(0, 2), 3);
+        }
+        let transposed = Layout::ordered(&shape, 0..shape.len(), Place::any(dice));
+        let other = if dice.one_in(4) {
+            Layout::any(dice, &shape)
+        } else {
+            Layout::dense(&shape, Place::AtEnd)
+        };
+        let types = [any_type(dice), any_type(dice)];
+        add(dice, types, [transposed, other])
+    });
+}

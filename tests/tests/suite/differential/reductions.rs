@@ -1,0 +1,142 @@
+//! Reductions on any axes, with what feeds them and what uses them.
+
+use lanefuse::Type;
+use lanefuse_tests::differential::{Case, Data, Dice, Failure, Grower, Layout, Place, campaign};
+
+use super::{any_broadcast, any_shape, any_type};
+
+const REDUCTIONS: [&str; 11] =
+    ["sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax"];
+
+/// `x` of any shape, and `w` that broadcasts to it.
+fn arrays(dice: &mut Dice, budget: usize) -> Case {
+    let rank = dice.pick(&[1, 2, 2, 2, 3, 3, 4]);
+    let shape = any_shape(dice, rank, budget);
+    let shapes = [("w", any_broadcast(dice, &shape)), ("x", shape)];
+    let ty = if dice.one_in(2) { dice.pick(&[Type::F32, Type::F64]) } else { any_type(dice) };
+    let threads = dice.between(1, 3);
+    shapes.iter().fold(Case { threads, ..Case::default() }, |case, (name, shape)| {
+        // One NaN would hide any fault in a sum, so odd values are few.
+        let odd_one_in = dice.pick(&[5, 300, usize::MAX, usize::MAX, usize::MAX]);
+        let layout = if *name == "x" { Layout::any } else { Layout::any_input }(dice, shape);
+        case.with(name, Data::mixed(dice, ty, layout, odd_one_in))
+    })
+}
+
+fn shape(case: &Case) -> &[usize] {
+    &case.arrays[1].1.layout.shape
+}
+
+/// What follows the operand in a reduction's call.
+fn any_axes(dice: &mut Dice, rank: usize) -> String {
+    let some: Vec<usize> = (0..rank).filter(|_| dice.one_in(2)).collect();
+    match dice.between(0, 5) {
+        0 => String::new(),
+        1 | 2 => ", axis=-1".into(),
+        3 | 4 if !some.is_empty() => format!(", axis={some:?}"),
+        _ => format!(", axis={}", dice.between(0, rank - 1)),
+    }
+}
+
+/// Any reduction of `operand` that has a value for the case's shape.
+fn reduce(dice: &mut Dice, case: &Case, operand: &str, axes: &str) -> String {
+    let defined = if shape(case).contains(&0) { &REDUCTIONS[..5] } else { &REDUCTIONS[..] };
+    match dice.pick(defined) {
+        name @ ("var" | "std") if dice.one_in(3) => format!("{name}({operand}{axes}, ddof=1)"),
+        // Factors near 1 keep a product finite, and its order visible.
+        "prod" if dice.one_in(2) => format!("prod(1 + f32({operand})/1024{axes})"),
+        name @ ("any" | "all") => {
+            format!("{name}(f32({operand}) {}{axes})", dice.pick(&["> 3.9", "< 3.9", "!= 0"]))
+        }
+        name => format!("{name}({operand}{axes})"),
+    }
+}
+
+fn check(dice: &mut Dice, case: Case, statements: Vec<String>) -> Result<(), Failure> {
+    Case { source: statements.join(" "), simpler: statements, ..case }.check(dice)
+}
+
+#[test]
+fn each_alone() {
+    campaign(300, |dice| {
+        let budget = dice.pick(&[3000, 3000, 40_000]);
+        let mut case = arrays(dice, budget);
+        let axes = any_axes(dice, shape(&case).len());
+        case.source = reduce(dice, &case, "x", &axes);
+        case.check(dice)
+    });
+}
+
+#[test]
+fn with_producers_consumers_and_siblings() {
+    campaign(150, |dice| {
+        let case = arrays(dice, 6000);
+        let (rank, ty) = (shape(&case).len(), case.arrays[1].1.ty);
+        let produced = format!("(f32(x) + f32({}))", Grower::new(&case).grow_simply(dice, 2));
+        let shared = any_axes(dice, rank);
+        let statement = |k| {
+            let axes = if dice.one_in(4) { any_axes(dice, rank) } else { shared.clone() };
+            let operand = dice.pick(&["x", &produced, "exp(f32(x)/64)"]);
+            let reduced = reduce(dice, &case, operand, &axes);
+            match dice.between(0, 4) {
+                0 => format!("y{k} = {reduced};"),
+                1 => format!("y{k} = f32({reduced})*2 + 1;"),
+                2 => format!("y{k} = f32({reduced}) + f32(w);"),
+                3 => format!("x = {ty}(f32(x) - f32({reduced}));"),
+                _ => format!("y{k} = f32({operand}) / f32({reduced});"),
+            }
+        };
+        let mut statements: Vec<String> = (0..3).map(statement).collect();
+        statements.truncate(dice.between(1, 3));
+        check(dice, case, statements)
+    });
+}
+
+#[test]
+fn of_other_reductions() {
+    campaign(100, |dice| {
+        let mut case = arrays(dice, 6000);
+        let rank = shape(&case).len();
+        let mut value = "x".to_string();
+        for depth in 0..dice.between(2, 3) {
+            if depth > 0 && dice.one_in(2) {
+                value = format!("(f32(x) - f32({value}))");
+            }
+            let axes = Some(any_axes(dice, rank)).filter(|axes| !axes.is_empty());
+            value = reduce(dice, &case, &value, axes.as_deref().unwrap_or(", axis=0"));
+            case.simpler.push(value.clone());
+        }
+        case.source = if dice.one_in(3) { reduce(dice, &case, &value, "") } else { value };
+        case.check(dice)
+    });
+}
+
+#[test]
+fn norms_and_softmax() {
+    campaign(60, |dice| {
+        let mut case = arrays(dice, 12_000);
+        let axes = any_axes(dice, shape(&case).len());
+        let sources = [
+            format!("(x - mean(x{axes})) * rsqrt(var(x{axes}) + 1e-5) * w"),
+            format!("m = mean(abs(x){axes}); s = std(abs(x){axes}); n = size(x{axes});"),
+            format!("let e = exp(f32(x) - f32(max(x{axes}))); out = e / sum(e{axes});"),
+        ];
+        case.source = dice.pick(&sources[..if shape(&case).contains(&0) { 2 } else { 3 }]);
+        case.check(dice)
+    });
+}
+
+#[test]
+fn rows_of_every_short_length_and_around_each_block() {
+    let source = "s = sum(x, axis=-1); v = var(x, axis=-1); k = argmin(x, axis=-1); \
+                  y = x - max(x, axis=-1);";
+    let dice = &mut Dice::new(0);
+    let blocks = [1, 2, 3, 4, 5, 7, 8, 9].map(|blocks| blocks * 1024);
+    for length in (1..=200).chain(blocks.into_iter().flat_map(|n| [n - 1, n, n + 1, n + 65])) {
+        let x = Data::mixed(dice, Type::F32, Layout::dense(&[3, length], Place::AtEnd), usize::MAX);
+        Case::new(source)
+            .with("x", x)
+            .check_into(|shape| Layout::dense(shape, Place::AtEnd))
+            .unwrap();
+    }
+}
