@@ -135,3 +135,33 @@ pub fn sin_cos_turns<L: Lanes>(u: Val<L>) -> (Val<L>, Val<L>) {
         swapped.select(sine, cosine).flip_sign(second_half ^ odd),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::TAU;
+
+    use super::*;
+    use crate::Scalar;
+
+    /// `sin(2 pi u)`, folded exactly into the first quarter so that it is accurate near its zeros.
+    fn sine_of_turns(u: f64) -> f64 {
+        let u = u - u.round();
+        (u.abs().min(0.5 - u.abs()) * TAU).sin().copysign(u)
+    }
+
+    #[test]
+    fn sines_and_cosines_of_turns_are_close() {
+        // The reference is rounded as an `f64`, so that type is allowed twice as much.
+        for (ty, epsilon) in [(Type::F32, f32::EPSILON.into()), (Type::F64, 2.0 * f64::EPSILON)] {
+            for step in (0..1 << 24).step_by(257).chain((0..8).map(|eighth| eighth << 21)) {
+                let u = f64::from(step) * two_to(-24);
+                let (sine, cosine) = sin_cos_turns(Val(Scalar::from_float(ty, u)));
+                for (found, turns) in [(sine, u), (cosine, u + 0.25)] {
+                    let (found, expected) = (found.0.to_f64(), sine_of_turns(turns));
+                    let is_close = (found - expected).abs() <= 1.25 * epsilon * expected.abs();
+                    assert!(is_close, "{ty} at {u}: {found}, not {expected}");
+                }
+            }
+        }
+    }
+}
