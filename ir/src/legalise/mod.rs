@@ -1,9 +1,36 @@
 //! Rewrites a function so that it uses only the operations that a target has.
+//!
+//! The builder offers each operation to `simplify`, then to the target, and last to `rewrite`,
+//! whose own operations go the same way. Every rule keeps the bits of [`Op::evaluate`].
+//!
+//! The rules end in these operations, which every target must have:
+//!
+//! | On | Operations |
+//! |---|---|
+//! | bools | `And`, `Or`, `Xor` |
+//! | integers | `Add`, `Sub`, `And`, `Or`, `Xor`, `Select`, `Eq`, signed `Lt` or `Gt`, casts between them |
+//! | integers from 16 bits | `Shl` and `Shr` by a constant; `Mul` at 16 bits; `Mul` or `MulLow32` at 64 |
+//! | floats | `Add`, `Sub`, `Mul`, `Div`, `Sqrt`, `Select`, `Eq`, `Lt`, `Le`, casts between `f32` and `f64` |
+//! | others | `Bitcast`, `i32` to `f32`, `TruncToInt` of `f32`, `Fma` of `f64` |
+
+mod cast;
+mod compare;
+mod divide;
+mod float;
+mod half;
+mod integer;
+mod remainder;
+mod saturate;
+mod shift;
+mod simplify;
+#[cfg(test)]
+mod tests;
 
 use smallvec::SmallVec;
 
-use crate::loops::{Builder, Function, Kind, Lane, Native, Opcode, Value};
-use crate::{Op, Type, maths};
+pub(crate) use self::simplify::simplify;
+use crate::loops::{Builder, Function, Kind, Lane, Native, Opcode, Query, Value};
+use crate::{Op, Type, Typing, maths};
 
 /// `function` with its maths expanded, and every operation that `target` lacks rewritten.
 pub fn run(function: &Function, target: &dyn Native) -> Function {
@@ -17,7 +44,12 @@ fn copy_region(source: &Function, region: u32, builder: &Builder<'_>, copies: &m
         let inst = &source[value];
         let args: SmallVec<[Value; 4]> = inst.args.iter().map(|arg| copies[arg.index()]).collect();
         copies[value.index()] = match (inst.opcode, inst.kind) {
-            (Opcode::Apply(op), Kind::Lanes(ty)) => builder.apply(op, ty, &args).value(),
+            (Opcode::Apply(op), Kind::Lanes(ty)) => {
+                let copy = |value: Value| builder.lane(copies[value.index()]);
+                saturate::fuse(source, value, &copy)
+                    .unwrap_or_else(|| builder.apply(op, ty, &args))
+                    .value()
+            }
             (Opcode::Region(control, id), _) => {
                 let inner = &source.regions[id as usize];
                 let initial: Vec<Value> =
@@ -42,12 +74,75 @@ fn copy_region(source: &Function, region: u32, builder: &Builder<'_>, copies: &m
     }
 }
 
-/// A cheaper way to the same bits, if there is one.
-pub(crate) fn simplify<'b>(op: Op, result: Type, operands: &[Lane<'b>]) -> Option<Lane<'b>> {
-    (matches!(op, Op::Cast | Op::Bitcast) && operands[0].ty() == result).then_some(operands[0])
+/// An operation that the target lacks, in terms of simpler ones.
+pub(crate) fn rewrite<'b>(op: Op, result: Type, operands: &[Lane<'b>]) -> Lane<'b> {
+    let operand = |k: usize| operands[k.min(operands.len() - 1)];
+    let (a, b, c) = (operand(0), operand(1), operand(2));
+    let rewritten = match op.info().typing {
+        Typing::Conversion => cast::rewrite(op, a, result),
+        _ if c.ty() == Type::Bool => compare::on_bools(op, [a, b, c]),
+        Typing::Comparison => compare::rewrite(op, a, b),
+        Typing::Shift => shift::rewrite(op, a, b),
+        _ if c.ty().is_float() => {
+            float::rewrite(op, [a, b, c]).or_else(|| maths::expand(op, operands))
+        }
+        _ => integer::rewrite(op, [a, b, c]),
+    };
+    rewritten.unwrap_or_else(|| panic!("every target must have `{op}` from {} to {result}", c.ty()))
 }
 
-/// An operation that the target lacks, in terms of simpler ones.
-pub(crate) fn rewrite<'b>(op: Op, _result: Type, operands: &[Lane<'b>]) -> Lane<'b> {
-    maths::expand(op, operands).expect(op.name())
+/// What the rules ask of the target, and the steps that they share.
+impl<'b> Lane<'b> {
+    /// Whether the target has `op` on any operands of this value's type.
+    fn has(self, op: Op) -> bool {
+        self.has_on(op, self.ty())
+    }
+
+    fn has_on(self, op: Op, ty: Type) -> bool {
+        self.has_conversion(op, ty, op.result(ty))
+    }
+
+    fn has_conversion(self, op: Op, operand: Type, result: Type) -> bool {
+        self.target_has(Query { op, operand, result, constant: false, uniform: false })
+    }
+
+    /// Whether FMA is in hardware. A target that has `Fma` only as a call declines `Fnma`.
+    fn has_fast_fma(self) -> bool {
+        self.has(Op::Fnma)
+    }
+
+    fn as_integer(self) -> Option<i128> {
+        self.as_constant().filter(|x| !x.ty().is_float()).map(|x| x.to_integer())
+    }
+
+    /// The bits as a signed integer.
+    fn to_signed(self) -> Self {
+        self.bitcast(self.ty().signed())
+    }
+
+    /// An integer at twice its width.
+    fn widened(self) -> Self {
+        self.cast(Type::integer(self.ty().is_signed(), 2 * self.ty().bytes()))
+    }
+
+    /// All ones where an integer's top bit is set, else 0.
+    fn sign_fill(self) -> Self {
+        self.binary(Op::Sar, self.ty().bits() - 1)
+    }
+
+    /// A float's sign bit alone.
+    fn sign_bit(self) -> Self {
+        self & -0.0
+    }
+}
+
+/// `2**n`, for a normal `f64`.
+const fn two_to(n: i32) -> f64 {
+    f64::from_bits(((1023 + n) as u64) << 52)
+}
+
+/// Adding this to a float of under a third its size rounds it to a whole number, and leaves that
+/// number in the low bits of the sum.
+const fn rounding_bias(ty: Type) -> f64 {
+    1.5 * two_to(ty.fraction_bits() as i32)
 }

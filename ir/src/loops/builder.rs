@@ -22,6 +22,8 @@ pub struct Query {
     pub result: Type,
     /// Whether the last operand is a constant. A constant shift count is below the width.
     pub constant: bool,
+    /// Whether the last operand is the same in all lanes.
+    pub uniform: bool,
 }
 
 /// Which operations a target has. [`legalise`] rewrites the others.
@@ -287,8 +289,13 @@ impl<'t> Builder<'t> {
         }
         let known: SmallVec<[_; 3]> = operands.iter().map(|x| (x.ty(), x.range())).collect();
         let last = operands[operands.len() - 1];
-        let query =
-            Query { op, operand: last.ty(), result, constant: last.as_constant().is_some() };
+        let query = Query {
+            op,
+            operand: last.ty(),
+            result,
+            constant: last.as_constant().is_some(),
+            uniform: last.is_uniform(),
+        };
         let value = match legalise::simplify(op, result, &operands) {
             Some(simpler) => simpler,
             None if last.target_has(query) => {

@@ -288,6 +288,8 @@ ops! {
         Exponent "exponent" (x) Float 1;
         /// `abs(x) / 2**exponent(x)`, in [1, 2); 1 for zero and the infinities.
         Mantissa "mantissa" (x) Float 1;
+        // Where a target has these two itself, a float below the range gives the least integer,
+        // and NaN gives that or 0.
         /// Truncates a float to the signed integer of its width; any value if that is out of range.
         TruncToInt "trunc_to_int" (x) Conversion 1;
         /// Like `TruncToInt`, rounding to nearest even.

@@ -1,0 +1,149 @@
+//! Integer division, which no vector unit has: through a multiplier if the divisor is uniform,
+//! and otherwise through floats.
+
+use super::{cast, two_to};
+use crate::loops::Lane;
+use crate::{Op, Type};
+
+/// `Div`, `FloorDiv`, `Rem` or `Mod`.
+pub(super) fn rewrite<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
+    let ty = a.ty();
+    let floors = ty.is_signed() && matches!(op, Op::FloorDiv | Op::Mod);
+    let wants_quotient = matches!(op, Op::Div | Op::FloorDiv);
+    let is_natural = |x: Lane<'b>| x.range().min >= 0.0;
+    if let Some(divisor) = b.as_integer().filter(|&d| d > 0 && d.count_ones() == 1)
+        && (floors || is_natural(a))
+    {
+        return if wants_quotient { a >> divisor.trailing_zeros() } else { a & (divisor - 1) };
+    }
+    let multiplies = b.is_uniform() && !a.is_uniform();
+    if multiplies && ty.bytes() == 1 {
+        return a.widened().binary(op, b.widened()).cast(ty);
+    }
+    let multiplies = multiplies && (ty.bytes() < 8 || b.as_constant().is_some());
+    if !wants_quotient {
+        let quotient = a.binary(if floors { Op::FloorDiv } else { Op::Div }, b);
+        return b.eq(0).select(a.splat(0), a - quotient * b);
+    }
+    let is_unsigned = is_natural(a) && is_natural(b);
+    match exact_float(a, b) {
+        _ if multiplies && is_unsigned => {
+            by_multiplier(a.to_bits(), b.to_bits(), is_half_range(a)).bitcast(ty)
+        }
+        _ if multiplies && floors => floor_by_multiplier(a, b),
+        Some(float) if !multiplies => by_float(a, b, float, floors && !is_unsigned),
+        _ if is_unsigned => by_estimates(a.to_bits(), b.to_bits()).bitcast(ty),
+        _ => {
+            let (x, y) = (a.abs().to_bits(), b.abs().to_bits());
+            let magnitude = if multiplies { by_multiplier(x, y, true) } else { by_estimates(x, y) };
+            let sign = (a ^ b).sign_fill();
+            let quotient = (magnitude.bitcast(ty) ^ sign) - sign;
+            if !floors {
+                return quotient;
+            }
+            let is_exact = (magnitude * y).eq(x) | b.eq(0);
+            is_exact.select(quotient, quotient + sign)
+        }
+    }
+}
+
+fn is_half_range(x: Lane<'_>) -> bool {
+    x.ty().is_signed() || x.range().fits(x.ty().signed())
+}
+
+/// A float type whose rounded quotient is never on the other side of a whole number.
+fn exact_float(a: Lane<'_>, b: Lane<'_>) -> Option<Type> {
+    let most = a.range().magnitude().max.max(b.range().magnitude().max);
+    [Type::F32, Type::F64].into_iter().find(|ty| most < two_to(ty.fraction_bits() as i32 - 1))
+}
+
+fn by_float<'b>(a: Lane<'b>, b: Lane<'b>, float: Type, floors: bool) -> Lane<'b> {
+    let ratio = a.cast(float) / b.cast(float);
+    let quotient = cast::truncate_small(if floors { ratio.floor() } else { ratio });
+    b.eq(0).select(a.splat(0), quotient.cast(a.ty()))
+}
+
+/// The quotient of two `u64`s. A float estimate that errs low leaves a remainder so small that a
+/// second estimate is short by at most 1.
+fn by_estimates<'b>(a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
+    let float = |x: Lane<'b>| x.cast(Type::F64);
+    // Four roundings add under 2**-50 in all.
+    let reciprocal = float(b).splat(1.0 - two_to(-50)) / float(b);
+    // Halved, the estimate fits a signed integer.
+    let half = (float(a) * (reciprocal * 0.5)).convert(Op::TruncToInt, Type::I64).to_bits();
+    let first = half + half;
+    let rest = a - first * b;
+    let second = cast::truncate_small(float(rest) * reciprocal).to_bits();
+    let quotient = first + second;
+    let quotient = (rest - second * b).lt(b).select(quotient, quotient + 1);
+    b.eq(0).select(a.splat(0), quotient)
+}
+
+/// An unsigned quotient by a uniform divisor. All work on the divisor alone is hoisted.
+/// With `half_range`, `x` is at most `2**(width - 1)`.
+fn by_multiplier<'b>(x: Lane<'b>, divisor: Lane<'b>, half_range: bool) -> Lane<'b> {
+    let width = x.ty().bits();
+    if let Some(divisor) = divisor.as_integer() {
+        return by_constant(x, divisor as u128, half_range);
+    }
+    if half_range && is_half_range(divisor) {
+        return by_low_multiplier(x + 1, divisor);
+    }
+    // A multiplier one bit wider than the type, whose top bit is added apart.
+    let length = divisor.splat(width) - (divisor - 1).unary(Op::LeadingZeros);
+    let excess = (divisor.splat(1) << length) - divisor;
+    let multiplier = ((excess.widened() << width) / divisor.widened()).cast(x.ty()) + 1;
+    let high = x.mul_high(multiplier);
+    let last = divisor.eq(0).select(x.splat(width), length.max(1) - 1);
+    (high + ((x - high) >> length.min(1))) >> last
+}
+
+/// `(next - 1) / divisor`, where neither is above `2**(width - 1)`. The multiplier is rounded
+/// down, so it fits the type even for a divisor of 1; for 0 it is 0.
+fn by_low_multiplier<'b>(next: Lane<'b>, divisor: Lane<'b>) -> Lane<'b> {
+    let width = next.ty().bits();
+    let shift = divisor.splat(width - 1) - divisor.unary(Op::LeadingZeros);
+    let wide = divisor.widened();
+    let scale = wide.splat(1u64 << width) << shift.widened();
+    next.mul_high(((scale - 1) / wide).cast(next.ty())) >> shift
+}
+
+fn by_constant(x: Lane<'_>, divisor: u128, half_range: bool) -> Lane<'_> {
+    let (width, shift) = (x.ty().bits(), divisor.ilog2());
+    if divisor.is_power_of_two() {
+        return x >> shift;
+    }
+    let most = if half_range { 1 << (width - 1) } else { 1 << width };
+    let most = u128::min(most, x.range().max as u128);
+    // Rounding the multiplier up is right while its error, times `x`, stays below the scale.
+    let rounded_up = |shift: u32| {
+        let scale = 1u128 << (width + shift);
+        let multiplier = scale.div_ceil(divisor);
+        ((multiplier * divisor - scale) * most < scale).then_some((multiplier, shift))
+    };
+    if let Some((multiplier, shift)) = rounded_up(0).or_else(|| rounded_up(shift)) {
+        return x.mul_high(multiplier as u64) >> shift;
+    }
+    let multiplier = (((2 << shift) - divisor) << width) / divisor + 1;
+    let high = x.mul_high(multiplier as u64);
+    (high + ((x - high) >> 1)) >> shift
+}
+
+/// A signed quotient, rounded down, by a uniform divisor. A negative one is `!(!x / divisor)`.
+fn floor_by_multiplier<'b>(x: Lane<'b>, divisor: Lane<'b>) -> Lane<'b> {
+    let ty = x.ty();
+    let size = divisor.abs().to_bits();
+    if divisor.range().min > 0.0 {
+        let sign = x.sign_fill();
+        return by_multiplier((x ^ sign).to_bits(), size, true).bitcast(ty) ^ sign;
+    }
+    // Below 0 for a positive divisor, above 0 for a negative one, and never for 0.
+    let flip = divisor.sign_fill();
+    let is_negative = (x ^ flip).lt(divisor.eq(0).select(x.splat(ty.limits().0), flip));
+    let magnitude = x.abs().to_bits();
+    let quotient = match size.as_integer() {
+        Some(size) => by_constant(is_negative.select(magnitude - 1, magnitude), size as u128, true),
+        None => by_low_multiplier(is_negative.select(magnitude, magnitude + 1), size),
+    };
+    is_negative.select(!quotient, quotient).bitcast(ty)
+}

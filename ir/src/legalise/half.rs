@@ -1,0 +1,52 @@
+//! Conversions between `f32` and the two 16-bit floats, in integer arithmetic.
+
+use super::two_to;
+use crate::loops::Lane;
+use crate::{Op, Type};
+
+/// How many more fraction bits `f32` has than `f16`.
+const DROPPED: u32 = 13;
+
+/// The difference between the exponent fields of equal numbers, in place in an `f32`.
+const REBIAS: i32 = (Type::F32.exponent_bias() - Type::F16.exponent_bias()) << 23;
+
+const F16_INFINITY: i32 = 0x7c00;
+const F16_NAN: i32 = 0x7e00;
+const BF16_NAN: i32 = 0x7fc0;
+const F16_LEAST_NORMAL: f64 = two_to(-14);
+
+pub(super) fn widen(x: Lane<'_>) -> Lane<'_> {
+    let bits = x.to_bits().cast(Type::I32);
+    if x.ty() == Type::BF16 {
+        return (bits << 16).bitcast(Type::F32);
+    }
+    let size = bits & 0x7fff;
+    let normal = (size << DROPPED) + REBIAS;
+    let normal = size.lt(F16_INFINITY).select(normal, normal + REBIAS);
+    // Read with the least normal exponent, a subnormal is too large by its leading one.
+    let subnormal = (normal + (1 << 23)).bitcast(Type::F32) - F16_LEAST_NORMAL;
+    let sign = ((bits ^ size) << 16).bitcast(Type::F32);
+    size.lt(0x400).select(subnormal, normal.bitcast(Type::F32)) | sign
+}
+
+/// `bits >> count`, rounded to nearest even.
+fn shift_rounding(bits: Lane<'_>, count: u32) -> Lane<'_> {
+    (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count
+}
+
+pub(super) fn narrow(x: Lane<'_>, to: Type) -> Lane<'_> {
+    // The 16 bits come out extended by their sign, so that packing keeps them.
+    let bits = x.to_signed();
+    let extended = if to == Type::BF16 {
+        x.is_nan().select(bits.splat(BF16_NAN), shift_rounding(bits, 16))
+    } else {
+        let size = x.abs();
+        let normal = shift_rounding(size.to_signed() - REBIAS, DROPPED).min(F16_INFINITY);
+        // The last place of 0.5 is the least subnormal `f16`.
+        let subnormal = (size + 0.5).to_signed() - x.splat(0.5).to_signed();
+        let finite = size.lt(F16_LEAST_NORMAL).select(subnormal, normal);
+        x.is_nan().select(bits.splat(F16_NAN), finite) | ((bits >> 16) & -0x8000)
+    };
+    let packs = x.has_conversion(Op::Narrow, Type::I32, Type::I16);
+    extended.convert(if packs { Op::Narrow } else { Op::Cast }, Type::I16).bitcast(to)
+}
