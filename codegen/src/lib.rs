@@ -3,5 +3,6 @@
 pub mod ptx;
 mod target;
 pub mod tile;
+pub mod x86;
 
 pub use target::{Stage, Target, TargetError, UnknownName};

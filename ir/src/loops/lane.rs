@@ -80,14 +80,18 @@ impl Lanes for Handle<'_> {
         if let Some(rare) = Val(self).as_constant() {
             return if rare.bits() != 0 { fix() } else { usual };
         }
-        let results =
-            self.builder.region(Control::IfAny, &[self.value], &usual.map(|x| x.value), |_, _| {
+        let results = self.builder.region(
+            Control::IfAny,
+            &[self.value],
+            &usual.map(|x| x.value),
+            |_, usual| {
                 fix()
                     .iter()
                     .zip(usual)
-                    .map(|(&fixed, x)| Val(self).select(Val(fixed), Val(x)).value())
+                    .map(|(&fixed, &x)| Val(self).select(Val(fixed), self.builder.lane(x)).value())
                     .collect()
-            });
+            },
+        );
         std::array::from_fn(|k| Handle { value: results[k], ..self })
     }
 

@@ -1,0 +1,337 @@
+//! Gives virtual registers real ones in a single pass, assembling each instruction as it goes.
+//!
+//! When a file is full, the value whose next read is furthest off is evicted. A constant is simply
+//! forgotten, and an operand that is not in a register is read from memory where the instruction
+//! allows. What happens at the edges of loops is in [`regions`](super::regions).
+
+use iced_x86::{Code as Opcode, Register};
+use smallvec::SmallVec;
+
+use super::Isa;
+use super::assemble::{Argument, Assembler, Code, Place};
+use super::listing::{Class, Instruction, Item, Listing, Memory, Operand, Virtual};
+use super::liveness::Liveness;
+use super::mnemonics::{VMOVNTPS, VMOVUPS_STORE};
+use super::regions::Header;
+
+/// The general registers that are handed out, by number: first those that need no saving.
+const GENERAL: [u8; 12] = [1, 8, 9, 10, 11, 6, 7, 3, 12, 13, 14, 15];
+const RDI: u8 = 7;
+const RSI: u8 = 6;
+
+/// Mask register 0 cannot mask.
+const MASKS: [u8; 7] = [1, 2, 3, 4, 5, 6, 7];
+
+const VECTORS: [u8; 32] = {
+    let mut numbers = [0; 32];
+    let mut k = 0;
+    while k < 32 {
+        numbers[k] = k as u8;
+        k += 1;
+    }
+    numbers
+};
+
+/// Which value each register of each class holds. One that is no longer needed may linger.
+pub(super) type Files = [[Option<Virtual>; 32]; 3];
+
+/// Where a value is.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Whereabouts {
+    pub register: Option<u8>,
+    /// Its place in the frame, once it has needed one.
+    pub slot: Option<u32>,
+    /// Whether that place holds it.
+    pub is_saved: bool,
+    /// Whether the slot outlives it, to pass a carried value on.
+    pub is_carried: bool,
+    /// The register that it will be moved to, and so had best be born in.
+    pub hint: Option<u8>,
+}
+
+pub(super) struct Allocator<'l> {
+    pub isa: Isa,
+    pub listing: &'l Listing,
+    pub liveness: Liveness,
+    pub assembler: Assembler,
+    pub values: Vec<Whereabouts>,
+    pub files: Files,
+    /// The registers of each class that the current instruction has claimed.
+    pub claimed: [u32; 3],
+    /// The position of the current item.
+    pub at: u32,
+    /// The values that have been saved, in order, so that a region can forget its own saves.
+    pub saves: Vec<Virtual>,
+    pub headers: Vec<Header>,
+    pub weights: Vec<u32>,
+    free_slots: Vec<u32>,
+    frame_bytes: u32,
+}
+
+pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
+    let mut allocator = Allocator {
+        isa,
+        listing,
+        liveness: Liveness::new(listing),
+        assembler: Assembler::new(isa, listing.items.len()),
+        values: vec![Whereabouts::default(); listing.virtuals.len()],
+        files: [[None; 32]; 3],
+        claimed: [0; 3],
+        at: 0,
+        saves: Vec::new(),
+        headers: Vec::new(),
+        weights: vec![0; listing.virtuals.len()],
+        free_slots: Vec::new(),
+        frame_bytes: listing.local_bytes,
+    };
+    allocator.assign(Virtual::ARGUMENTS, RDI);
+    allocator.assign(Virtual::RANGES, RSI);
+    for item in &listing.items {
+        match *item {
+            Item::Plain(ref instruction) => allocator.instruction(instruction),
+            Item::Fused { forms, result, operands } => allocator.fused(forms, result, operands),
+            Item::Stream(value) => allocator.stream(value),
+            Item::Enter(region) => allocator.enter(region),
+            Item::Leave(region) => allocator.leave(region),
+        }
+        listing.each_read(item, |value| allocator.free_slot_if_spent(value));
+        allocator.claimed = [0; 3];
+        allocator.at += 1;
+    }
+    allocator.assembler.finish(allocator.frame_bytes, listing.streams, &listing.pool)
+}
+
+impl Allocator<'_> {
+    pub fn class(&self, value: Virtual) -> Class {
+        self.listing.virtuals[value.index()].0
+    }
+
+    pub fn numbers(&self, class: Class) -> &'static [u8] {
+        match class {
+            Class::General => &GENERAL,
+            Class::Vector => &VECTORS[..self.isa.machine().registers],
+            Class::Mask => &MASKS,
+        }
+    }
+
+    /// Whether nothing after the current item needs a value.
+    pub fn is_spent(&self, value: Virtual) -> bool {
+        self.liveness.last[value.index()] <= self.at
+    }
+
+    pub fn assign(&mut self, value: Virtual, number: u8) {
+        let class = self.class(value) as usize;
+        if let Some(previous) = self.files[class][usize::from(number)].replace(value) {
+            self.values[previous.index()].register = None;
+        }
+        self.values[value.index()].register = Some(number);
+        self.claimed[class] |= 1 << number;
+    }
+
+    /// The best place to read a value from.
+    pub fn place(&self, value: Virtual) -> Place {
+        let whereabouts = self.values[value.index()];
+        match (whereabouts.register, self.listing.virtuals[value.index()].1, whereabouts.slot) {
+            (Some(number), ..) => Place::Register(number),
+            (_, Some(constant), _) => Place::Constant(constant),
+            (.., Some(slot)) if whereabouts.is_saved => Place::Slot(slot),
+            _ => unreachable!("{value:?} is nowhere at {}", self.at),
+        }
+    }
+
+    pub fn new_slot(&mut self) -> u32 {
+        self.free_slots.pop().unwrap_or_else(|| {
+            let bytes = self.isa.machine().bytes as u32;
+            self.frame_bytes += bytes;
+            self.frame_bytes - bytes
+        })
+    }
+
+    fn free_slot_if_spent(&mut self, value: Virtual) {
+        if self.is_spent(value) && !self.values[value.index()].is_carried {
+            self.free_slots.extend(self.values[value.index()].slot.take());
+        }
+    }
+
+    /// Takes a value out of its register, saving it first unless it can be had otherwise.
+    pub fn evict(&mut self, value: Virtual) {
+        let (class, whereabouts) = (self.class(value), self.values[value.index()]);
+        let Some(number) = whereabouts.register else { return };
+        if !whereabouts.is_saved && self.listing.virtuals[value.index()].1.is_none() {
+            let slot = whereabouts.slot.unwrap_or_else(|| self.new_slot());
+            self.assembler.copy(class, Place::Slot(slot), Place::Register(number));
+            self.values[value.index()] =
+                Whereabouts { slot: Some(slot), is_saved: true, ..whereabouts };
+            self.saves.push(value);
+        }
+        self.values[value.index()].register = None;
+        self.files[class as usize][usize::from(number)] = None;
+    }
+
+    /// The value in a register, if the current item or a later one needs it.
+    pub fn occupant(&self, class: Class, number: u8) -> Option<Virtual> {
+        self.files[class as usize][usize::from(number)]
+            .filter(|value| self.liveness.last[value.index()] >= self.at)
+    }
+
+    /// A register for `value` that the current instruction has not claimed. With `reuses`, one
+    /// that it has claimed for a spent operand will do too.
+    pub fn vacate(&mut self, value: Virtual, reuses: bool) -> u8 {
+        let class = self.class(value);
+        let is_claimed = |number: u8| self.claimed[class as usize] >> number & 1 == 1;
+        let is_free = |&number: &u8| match self.occupant(class, number) {
+            Some(occupant) => reuses && self.is_spent(occupant),
+            None => !is_claimed(number),
+        };
+        let numbers = self.numbers(class);
+        if let Some(number) =
+            self.values[value.index()].hint.into_iter().chain(numbers.iter().copied()).find(is_free)
+        {
+            return number;
+        }
+        let (claimed, file) = (self.claimed[class as usize], self.files[class as usize]);
+        let candidates = numbers.iter().filter(|&&number| claimed >> number & 1 == 0);
+        let occupants = candidates.filter_map(|&number| Some((number, file[usize::from(number)]?)));
+        // A constant costs no store, and its readers can mostly take it from memory.
+        let (number, evicted) = occupants
+            .max_by_key(|&(_, occupant)| {
+                let is_constant = self.listing.virtuals[occupant.index()].1.is_some();
+                u64::from(self.liveness.distance(occupant, self.at))
+                    << if is_constant { 2 } else { 0 }
+            })
+            .expect("no instruction claims every register");
+        self.evict(evicted);
+        number
+    }
+
+    /// Brings a value into a register, and claims that.
+    pub fn fetch(&mut self, value: Virtual) -> u8 {
+        let (class, place) = (self.class(value), self.place(value));
+        let number =
+            if let Place::Register(number) = place { number } else { self.vacate(value, false) };
+        self.assembler.copy(class, Place::Register(number), place);
+        self.values[value.index()].register = None;
+        self.assign(value, number);
+        number
+    }
+
+    /// A register that holds `source` and that `result` may overwrite.
+    pub fn duplicate(&mut self, result: Virtual, source: Virtual, may_take: bool) -> u8 {
+        match self.place(source) {
+            Place::Register(number) if may_take && self.is_spent(source) => number,
+            _ => {
+                let number = self.vacate(result, false);
+                self.assembler.copy(
+                    self.class(source),
+                    Place::Register(number),
+                    self.place(source),
+                );
+                number
+            }
+        }
+    }
+
+    fn register(&self, value: Virtual, number: u8, size: u8) -> Argument {
+        Argument::Register(self.class(value).register(number, size))
+    }
+
+    fn fetched(&mut self, value: Virtual) -> Register {
+        let number = self.fetch(value);
+        self.assembler.whole(self.class(value), number)
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) {
+        instruction.each_read(|value| {
+            if let Some(number) = self.values[value.index()].register {
+                self.claimed[self.listing.virtuals[value.index()].0 as usize] |= 1 << number;
+            }
+        });
+        let mask = instruction.mask.map(|(mask, zeroes)| (self.fetched(mask), zeroes));
+        let mut arguments: SmallVec<[Argument; 4]> = SmallVec::new();
+        for &operand in &instruction.operands {
+            arguments.push(match operand {
+                Operand::ReadAny(value, _) if let Some(memory) = self.place(value).in_memory() => {
+                    memory
+                }
+                Operand::Read(value, size) | Operand::ReadAny(value, size) => {
+                    let number = self.fetch(value);
+                    self.register(value, number, size)
+                }
+                Operand::Memory(Memory { base, index, offset }) => Argument::Memory {
+                    base: base.map_or(Register::RSP, |base| self.fetched(base)),
+                    index: index.map(|(index, scale)| (self.fetched(index), scale)),
+                    offset,
+                },
+                Operand::Immediate(immediate) => Argument::Immediate(immediate.into()),
+                Operand::Fixed(register) => Argument::Register(register),
+                Operand::Write(..) | Operand::WriteApart(_) | Operand::Overwrite(..) => {
+                    Argument::Immediate(0)
+                }
+            });
+        }
+        // Only the first operand is ever written.
+        let written = match instruction.operands[0] {
+            Operand::Write(result, size) => Some((result, self.vacate(result, true), Some(size))),
+            Operand::WriteApart(result) => Some((result, self.vacate(result, false), None)),
+            Operand::Overwrite(result, source) => {
+                Some((result, self.duplicate(result, source, true), None))
+            }
+            _ => None,
+        };
+        if let Some((result, number, size)) = written {
+            let whole = Argument::Register(self.assembler.whole(self.class(result), number));
+            arguments[0] = size.map_or(whole, |size| self.register(result, number, size));
+            self.assign(result, number);
+        }
+        self.assembler.encode(instruction.code, &arguments, mask);
+    }
+
+    fn fused(
+        &mut self,
+        [form132, form213, form231]: [Opcode; 3],
+        result: Virtual,
+        [a, b, c]: [Virtual; 3],
+    ) {
+        let is_held = |value: Virtual| self.values[value.index()].register.is_some();
+        let is_free = |value: Virtual| is_held(value) && self.is_spent(value);
+        let (a, b) = if !is_free(a) && (is_free(b) || !is_held(a)) { (b, a) } else { (a, b) };
+        let (code, [overwritten, held, any]) =
+            if is_free(c) || !is_free(a) && (!is_held(c) || is_held(b)) {
+                (form231, [c, a, b])
+            } else if is_held(b) {
+                (form213, [a, b, c])
+            } else {
+                (form132, [a, c, b])
+            };
+        let size = self.isa.machine().bytes as u8;
+        let operands = [
+            Operand::Overwrite(result, overwritten),
+            Operand::Read(held, size),
+            Operand::ReadAny(any, size),
+        ];
+        self.instruction(&Instruction {
+            code,
+            operands: SmallVec::from_slice(&operands),
+            mask: None,
+        });
+    }
+
+    fn stream(&mut self, value: Virtual) {
+        let arguments = [
+            Argument::Memory { base: Register::RAX, index: None, offset: 0 },
+            Argument::Register(self.fetched(value)),
+        ];
+        let (assembler, misaligned) = (&mut self.assembler, self.isa.machine().bytes as i64 - 1);
+        assembler.encode(
+            Opcode::Test_AL_imm8,
+            &[Argument::Register(Register::AL), Argument::Immediate(misaligned)],
+            None,
+        );
+        let to_plain = assembler.jump_forward(Opcode::Jne_rel32_64);
+        assembler.vector(VMOVNTPS, &arguments);
+        let to_end = assembler.jump_forward(Opcode::Jmp_rel32_64);
+        assembler.land(to_plain);
+        assembler.vector(VMOVUPS_STORE, &arguments);
+        assembler.land(to_end);
+    }
+}

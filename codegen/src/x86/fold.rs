@@ -1,0 +1,163 @@
+//! Finds the operations that AVX-512 can do as part of their only user: logic within a
+//! three-input logic instruction, and arithmetic or a comparison under a mask.
+
+use lanefuse_ir::Op;
+use lanefuse_ir::loops::{Function, Kind, Opcode, Query, Value, VectorOp};
+use smallvec::SmallVec;
+
+use super::Isa;
+use super::instructions::{self, Form};
+
+pub(super) struct Folds<'f> {
+    isa: Isa,
+    function: &'f Function,
+    uses: Vec<u32>,
+    folded: Vec<bool>,
+}
+
+impl<'f> Folds<'f> {
+    pub fn new(isa: Isa, function: &'f Function) -> Self {
+        let count = function.insts.len();
+        let mut folds = Folds { isa, function, uses: vec![0; count], folded: vec![false; count] };
+        let mut homes = vec![0; count];
+        folds.count_uses(0, &mut homes);
+        if isa == Isa::Avx512 {
+            function.walk(0, &mut |value, _| folds.fold_into(value, &homes));
+        }
+        folds
+    }
+
+    fn count_uses(&mut self, id: u32, homes: &mut [u32]) {
+        let function = self.function;
+        let region = &function.regions[id as usize];
+        let mut used: SmallVec<[Value; 8]> =
+            region.carried.iter().flat_map(|x| [x.initial, x.next]).collect();
+        for &value in &region.body {
+            homes[value.index()] = id;
+            if self.source(value) == value {
+                used.extend_from_slice(&function[value].args);
+            }
+            if let Opcode::Region(_, inner) = function[value].opcode {
+                self.count_uses(inner, homes);
+            }
+            for value in used.drain(..) {
+                let source = self.source(value);
+                self.uses[source.index()] += 1;
+            }
+        }
+        for value in used {
+            let source = self.source(value);
+            self.uses[source.index()] += 1;
+        }
+    }
+
+    /// The value whose register this one is, under whatever type.
+    pub fn source(&self, mut value: Value) -> Value {
+        while matches!(
+            self.function[value].opcode,
+            Opcode::Apply(Op::Bitcast) | Opcode::Vector(VectorOp::Reinterpret)
+        ) {
+            value = self.function[value].args[0];
+        }
+        value
+    }
+
+    pub fn has_one_use(&self, value: Value) -> bool {
+        self.uses[self.source(value).index()] == 1
+    }
+
+    /// Whether the value's user computes it.
+    pub fn is_folded(&self, value: Value) -> bool {
+        self.folded[self.source(value).index()]
+    }
+
+    pub fn is_zero(&self, value: Value) -> bool {
+        self.function.constant(self.source(value)).is_some_and(|constant| constant.bits() == 0)
+    }
+
+    pub fn form(&self, value: Value) -> Option<Form> {
+        let (function, inst) = (self.function, &self.function[value]);
+        let Opcode::Apply(op) = inst.opcode else { return None };
+        let last = inst.args[inst.args.len() - 1];
+        let constant = function.constant(last).is_some();
+        instructions::form(
+            self.isa,
+            Query { op, operand: function.ty(last), result: function.ty(value), constant },
+        )
+    }
+
+    /// The inputs of a tree of folded logic.
+    pub fn leaves(&self, value: Value) -> SmallVec<[Value; 6]> {
+        let mut leaves = SmallVec::new();
+        for &arg in &self.function[value].args {
+            let arg = self.source(arg);
+            for leaf in
+                if self.is_folded(arg) { self.leaves(arg) } else { SmallVec::from_elem(arg, 1) }
+            {
+                if !leaves.contains(&leaf) {
+                    leaves.push(leaf);
+                }
+            }
+        }
+        leaves
+    }
+
+    /// The truth table of that tree, as `vpternlog` takes it.
+    pub fn truth_table(&self, value: Value, leaves: &[Value]) -> u8 {
+        let value = self.source(value);
+        if let Some(place) = leaves.iter().position(|&leaf| leaf == value) {
+            return [0xf0, 0xcc, 0xaa][place];
+        }
+        let arg = |k: usize| self.truth_table(self.function[value].args[k], leaves);
+        match self.function[value].opcode {
+            Opcode::Apply(Op::And) => arg(0) & arg(1),
+            Opcode::Apply(Op::Or) => arg(0) | arg(1),
+            Opcode::Apply(Op::Xor) => arg(0) ^ arg(1),
+            Opcode::Apply(Op::AndNot) => arg(0) & !arg(1),
+            Opcode::Apply(Op::BitSelect) => arg(0) & arg(1) | !arg(0) & arg(2),
+            _ => !arg(0),
+        }
+    }
+
+    fn fold_into(&mut self, user: Value, homes: &[u32]) {
+        let (function, inst) = (self.function, &self.function[user]);
+        if !matches!(
+            inst.opcode,
+            Opcode::Apply(
+                Op::And | Op::Or | Op::Xor | Op::AndNot | Op::Not | Op::BitSelect | Op::Select
+            )
+        ) {
+            return;
+        }
+        for (k, &arg) in inst.args.iter().enumerate() {
+            let arg = self.source(arg);
+            if !self.has_one_use(arg) || homes[arg.index()] != homes[user.index()] {
+                continue;
+            }
+            let same_lanes = function[arg].kind.lane_bytes() == inst.kind.lane_bytes();
+            self.folded[arg.index()] = match (inst.opcode, inst.kind, self.form(arg)) {
+                (Opcode::Apply(Op::And), Kind::Mask(_), Some(Form::Compare(..))) => {
+                    !self.is_folded(inst.args[1 - k])
+                }
+                (
+                    Opcode::Apply(Op::Select),
+                    _,
+                    Some(Form::Unary(..) | Form::Binary(_) | Form::Commutative(_) | Form::Shift(_)),
+                ) => {
+                    k == 1
+                        && same_lanes
+                        && (self.is_zero(inst.args[2]) || function.constant(inst.args[2]).is_none())
+                }
+                (Opcode::Apply(Op::Select), ..) | (_, Kind::Mask(_), _) => false,
+                // One level at a time keeps these trees, and the recursion over them, shallow.
+                (.., Some(Form::Logic))
+                    if !function[arg].args.iter().any(|&inner| self.is_folded(inner)) =>
+                {
+                    self.folded[arg.index()] = true;
+                    self.leaves(user).len() <= 3
+                }
+                _ => false,
+            };
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Allocation at the edges of loops and rare paths.
+//!
+//! On entry the state of the registers is noted, and on leaving it is put back, so that the code
+//! after a region finds the same state whether the region ran or not. Before a loop, the registers
+//! that its own values leave spare are filled with the outside values that it reads most.
+
+use iced_x86::{Code, Register};
+
+use super::allocate::{Allocator, Files, Whereabouts};
+use super::assemble::{Argument, Place};
+use super::listing::{Class, Constant, Test, Virtual};
+
+const CLASSES: [Class; 3] = [Class::General, Class::Vector, Class::Mask];
+
+/// The state at the top of a region.
+pub(super) struct Header {
+    files: Files,
+    /// Where each carried value is.
+    carried: Vec<Place>,
+    saves: usize,
+    top: usize,
+    skip: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Move {
+    class: Class,
+    to: Place,
+    from: Place,
+}
+
+impl Allocator<'_> {
+    pub(super) fn enter(&mut self, id: usize) {
+        let region = &self.listing.regions[id];
+        let (counted, tested) = match region.test {
+            Test::Counter { counter, start, .. } => (Some((counter, start)), counter),
+            Test::Mask { mask, .. } => (None, mask),
+        };
+        let copies: Vec<_> = counted
+            .into_iter()
+            .chain(region.carried.iter().map(|x| (x.parameter, x.initial)))
+            .collect();
+        // Everything stays alive until the header is complete, whatever order it is set up in.
+        for &(parameter, _) in &copies {
+            let last = &mut self.liveness.last[parameter.index()];
+            *last = (*last).max(self.at + 1);
+        }
+        for (k, &(parameter, initial)) in copies.iter().enumerate() {
+            let is_last_reader =
+                initial != tested && !copies[k + 1..].iter().any(|&(_, other)| other == initial);
+            let number = self.duplicate(parameter, initial, is_last_reader);
+            self.assign(parameter, number);
+            self.values[parameter.index()].is_carried = true;
+            self.claimed = [0; 3];
+        }
+        if region.repeats {
+            self.furnish(id, &copies);
+        }
+        self.fetch(tested);
+        // The header holds these in their registers, so what was saved of them goes stale.
+        for &(parameter, _) in &copies {
+            let whereabouts = &mut self.values[parameter.index()];
+            whereabouts.is_saved &= whereabouts.register.is_none();
+        }
+        for carried in &region.carried {
+            self.values[carried.next.index()].hint =
+                self.values[carried.parameter.index()].register;
+        }
+
+        let constant = |value: Virtual| match self.listing.virtuals[value.index()].1 {
+            Some(Constant::Integer(integer)) => Some(integer),
+            _ => None,
+        };
+        let always_runs = matches!(region.test, Test::Counter { start, end, .. } if constant(start).zip(constant(end)).is_some_and(|(start, end)| start < end));
+        let skip = (!always_runs).then(|| {
+            let (_, ends) = self.test(region.test);
+            self.assembler.jump_forward(ends)
+        });
+        let carried = region.carried.iter().map(|carried| self.place(carried.parameter)).collect();
+        self.headers.push(Header {
+            files: self.files,
+            carried,
+            saves: self.saves.len(),
+            top: self.assembler.position(),
+            skip,
+        });
+    }
+
+    /// Keeps in registers what a loop will read most, and makes room for its own values.
+    fn furnish(&mut self, id: usize, copies: &[(Virtual, Virtual)]) {
+        let demand =
+            self.liveness.demand(self.listing, self.at, self.liveness.ends[id], &mut self.weights);
+        for class in CLASSES {
+            let numbers = self.numbers(class);
+            let all = demand.wanted.iter().copied().filter(|&value| self.class(value) == class);
+            // A limit that is a constant is compared as an immediate.
+            let mut wanted: Vec<Virtual> = all.filter(|&value| !self.is_limit(id, value)).collect();
+            let mut spare = numbers.len().saturating_sub(demand.own[class as usize]);
+            if wanted.len() > spare {
+                // What does not fit passes through one more register.
+                spare = spare.saturating_sub(1);
+                wanted.truncate(spare);
+            }
+            let is_idle = |value: &Virtual| {
+                !self.is_spent(*value)
+                    && !wanted.contains(value)
+                    && !copies.iter().any(|copy| copy.0 == *value)
+            };
+            let mut idle: Vec<Virtual> = numbers
+                .iter()
+                .filter_map(|&number| self.occupant(class, number))
+                .filter(is_idle)
+                .collect();
+            idle.sort_by_cached_key(|&value| self.liveness.distance(value, self.at));
+            idle.into_iter().skip(spare - wanted.len()).for_each(|value| self.evict(value));
+            for &number in numbers {
+                match self.files[class as usize][usize::from(number)] {
+                    Some(value) if self.is_spent(value) => {
+                        self.files[class as usize][usize::from(number)] = None;
+                        self.values[value.index()].register = None;
+                    }
+                    _ => {}
+                }
+            }
+            for value in wanted {
+                self.fetch(value);
+            }
+            self.claimed = [0; 3];
+        }
+    }
+
+    fn is_limit(&self, id: usize, value: Virtual) -> bool {
+        let is_constant = self.listing.virtuals[value.index()].1.is_some();
+        is_constant
+            && matches!(self.listing.regions[id].test, Test::Counter { end, .. } if end == value)
+    }
+
+    /// Sets the flags, and gives the jumps that are taken if the region runs and if it does not.
+    fn test(&mut self, test: Test) -> (Code, Code) {
+        let register = |this: &Self, value: Virtual| match this.place(value) {
+            Place::Register(number) => {
+                Argument::Register(this.assembler.whole(this.class(value), number))
+            }
+            _ => unreachable!("the header has what is tested in a register"),
+        };
+        match test {
+            Test::Counter { counter, end, .. } => {
+                let (code, limit) = match self.place(end) {
+                    Place::Constant(Constant::Integer(limit)) if i32::try_from(limit).is_ok() => {
+                        (Code::Cmp_rm64_imm32, Argument::Immediate(limit))
+                    }
+                    Place::Register(_) => (Code::Cmp_r64_rm64, register(self, end)),
+                    place => {
+                        self.assembler.copy(Class::General, Place::Register(0), place);
+                        (Code::Cmp_r64_rm64, Argument::Register(Register::RAX))
+                    }
+                };
+                self.assembler.encode(code, &[register(self, counter), limit], None);
+                (Code::Jl_rel32_64, Code::Jge_rel32_64)
+            }
+            Test::Mask { code, mask } => {
+                self.assembler.encode(code, &[register(self, mask); 2], None);
+                (Code::Jne_rel32_64, Code::Je_rel32_64)
+            }
+        }
+    }
+
+    pub(super) fn leave(&mut self, id: usize) {
+        let region = &self.listing.regions[id];
+        let header = self.headers.pop().expect("the region was entered");
+        let mut moves = Vec::new();
+        for (carried, &to) in region.carried.iter().zip(&header.carried) {
+            moves.push(Move {
+                class: self.class(carried.next),
+                to,
+                from: self.place(carried.next),
+            });
+        }
+        let needed_from = self.at + u32::from(!region.repeats);
+        let mut files = header.files;
+        for class in CLASSES {
+            for (number, held) in files[class as usize].iter_mut().enumerate() {
+                let Some(value) = *held else { continue };
+                if region.carried.iter().any(|carried| carried.parameter == value) {
+                    continue;
+                } else if self.liveness.last[value.index()] >= needed_from {
+                    moves.push(Move {
+                        class,
+                        to: Place::Register(number as u8),
+                        from: self.place(value),
+                    });
+                } else {
+                    *held = None;
+                }
+            }
+        }
+        self.move_all(moves);
+
+        for value in self.files.into_iter().flatten().flatten() {
+            self.values[value.index()].register = None;
+        }
+        for value in self.saves.split_off(header.saves) {
+            self.values[value.index()].is_saved = false;
+        }
+        self.files = files;
+        for (number, held) in files.iter().flat_map(|file| file.iter().enumerate()) {
+            held.iter().for_each(|value| self.values[value.index()].register = Some(number as u8));
+        }
+        if region.repeats {
+            if let Test::Counter { counter, step, .. } = region.test {
+                let counter = Argument::Register(
+                    self.assembler.whole(Class::General, self.fetch_quietly(counter)),
+                );
+                self.assembler.encode(
+                    Code::Add_rm64_imm32,
+                    &[counter, Argument::Immediate(step.into())],
+                    None,
+                );
+            }
+            let (repeats, _) = self.test(region.test);
+            self.assembler.jump_back(repeats, header.top);
+        }
+        header.skip.into_iter().for_each(|skip| self.assembler.land(skip));
+        for (carried, place) in region.carried.iter().zip(header.carried) {
+            let hint = self.values[carried.result.index()].hint;
+            match place {
+                Place::Register(number) => self.assign(carried.result, number),
+                _ => {
+                    self.values[carried.result.index()] = Whereabouts {
+                        slot: self.values[carried.parameter.index()].slot,
+                        is_saved: true,
+                        hint,
+                        ..Whereabouts::default()
+                    }
+                }
+            }
+        }
+    }
+
+    fn fetch_quietly(&self, value: Virtual) -> u8 {
+        self.values[value.index()].register.expect("the header has the counter in a register")
+    }
+
+    /// Does moves as if all at once.
+    fn move_all(&mut self, mut moves: Vec<Move>) {
+        moves.retain(|each| each.to != each.from);
+        let is_read = |moves: &[Move], by: Move| {
+            moves.iter().any(|other| {
+                other.from == by.to && (other.class == by.class || matches!(by.to, Place::Slot(_)))
+            })
+        };
+        while let Some(&first) = moves.first() {
+            if let Some(ready) = moves.iter().position(|&each| !is_read(&moves, each)) {
+                let Move { class, to, from } = moves.swap_remove(ready);
+                self.assembler.copy(class, to, from);
+            } else {
+                // Every move waits for another, so one source steps aside.
+                let aside = Place::Slot(self.new_slot());
+                self.assembler.copy(first.class, aside, first.from);
+                for each in moves
+                    .iter_mut()
+                    .filter(|each| each.class == first.class && each.from == first.from)
+                {
+                    each.from = aside;
+                }
+            }
+        }
+    }
+}

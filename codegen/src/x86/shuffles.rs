@@ -1,0 +1,355 @@
+//! Selects what moves lanes about: changes of width, constant shuffles and table look-ups.
+
+use iced_x86::Code;
+use lanefuse_ir::Type;
+use lanefuse_ir::lanes::Table;
+use lanefuse_ir::loops::{ANY_LANE, Inst, Kind, Value};
+use smallvec::SmallVec;
+
+use super::Isa;
+use super::listing::Operand::{self, Immediate, Overwrite, Read, ReadAny, WriteApart};
+use super::listing::{Class, Constant, Memory, Virtual};
+use super::mnemonics::*;
+use super::select::Selector;
+
+/// Most instructions move bytes only within blocks of this size.
+const BLOCK: usize = 16;
+
+/// In a `vpshufb` pattern, a byte that becomes zero.
+const ZERO_BYTE: u64 = 0x80;
+
+/// `vpermq` patterns: quadwords 0, 2, 1, 3 and 2, 3, 0, 1.
+const UNZIP_QUADWORDS: i32 = 0xd8;
+const SWAP_BLOCKS: i32 = 0x4e;
+
+/// A table of up to this many registers is permuted rather than gathered.
+const PERMUTED_REGISTERS: usize = 4;
+
+/// The instruction that extends narrow elements to a whole register.
+pub(super) fn widening(from: Type, to: Kind) -> Mnemonic {
+    let by_sign = |signed, unsigned| if from.is_signed() { signed } else { unsigned };
+    match (from, from.bytes(), to.lane_bytes()) {
+        (Type::F16, ..) => VCVTPH2PS,
+        (Type::F32, ..) => VCVTPS2PD,
+        (_, 1, Some(2)) => by_sign(VPMOVSXBW, VPMOVZXBW),
+        (_, 1, Some(4)) => by_sign(VPMOVSXBD, VPMOVZXBD),
+        (_, 1, _) => by_sign(VPMOVSXBQ, VPMOVZXBQ),
+        (_, 2, Some(4)) => by_sign(VPMOVSXWD, VPMOVZXWD),
+        (_, 2, _) => by_sign(VPMOVSXWQ, VPMOVZXWQ),
+        _ => by_sign(VPMOVSXDQ, VPMOVZXDQ),
+    }
+}
+
+/// A shuffle: for each lane of this width, the lane of two registers that it takes, if it matters.
+struct Pattern {
+    bytes: usize,
+    lanes: SmallVec<[Option<usize>; 16]>,
+}
+
+impl Pattern {
+    /// The same shuffle in narrower lanes.
+    fn split(&self, bytes: usize) -> Pattern {
+        let parts = self.bytes / bytes;
+        let lane = |k: usize| self.lanes[k / parts].map(|from| from * parts + k % parts);
+        Pattern { bytes, lanes: (0..self.lanes.len() * parts).map(lane).collect() }
+    }
+
+    fn all(&self, holds: impl Fn(usize, usize) -> bool) -> bool {
+        self.lanes.iter().enumerate().all(|(lane, from)| from.is_none_or(|from| holds(lane, from)))
+    }
+
+    fn or_zero(&self, lane: usize) -> u64 {
+        self.lanes[lane].unwrap_or(0) as u64
+    }
+}
+
+impl Selector<'_> {
+    pub(super) fn widen(&mut self, inst: &Inst, half: u8) -> Virtual {
+        let (bytes, mut source) = (self.lane_bytes(inst.args[0]), self.register(inst.args[0]));
+        if self.class(inst.kind) == Class::Mask {
+            // Every reader of a mask ignores the bits beyond its own lanes.
+            let shift = Immediate(32 / bytes as i32);
+            return if half == 0 {
+                source
+            } else {
+                self.mask(by_width(KSHIFTR, bytes), &[Read(source, 8), shift])
+            };
+        }
+        if half == 1 {
+            source =
+                self.sized(EXTRACT_HALF, self.size / 2, &[Read(source, self.size), Immediate(1)]);
+        }
+        let from = if let Kind::Lanes(ty) = self.function[inst.args[0]].kind {
+            ty
+        } else {
+            Type::integer(true, bytes)
+        };
+        self.vector(widening(from, inst.kind), &[ReadAny(source, self.size / 2)])
+    }
+
+    pub(super) fn join(&mut self, inst: &Inst) -> Virtual {
+        let ([a, b], size) = ([0, 1].map(|k| self.register(inst.args[k])), self.size);
+        let packed = match (inst.kind, self.isa) {
+            (Kind::Mask(bytes), Isa::Avx512) => {
+                return self.mask(by_width(KUNPCK, bytes.into()), &[Read(b, 8), Read(a, 8)]);
+            }
+            (Kind::Mask(1), _) => self.binary(VPACKSSWB, a, b),
+            // Saturating all-ones or zero doublewords halves a mask of quadwords just as well.
+            (Kind::Mask(_), _) => self.binary(VPACKSSDW, a, b),
+            _ => {
+                let mut narrow = |wide| match inst.kind {
+                    Kind::Lanes(Type::F16) => {
+                        self.sized(VCVTPS2PH, size / 2, &[Read(wide, size), Immediate(0)])
+                    }
+                    _ => self.sized(VCVTPD2PS, size / 2, &[ReadAny(wide, size)]),
+                };
+                let low = narrow(a);
+                let high = if a == b { low } else { narrow(b) };
+                return self.vector(
+                    INSERT_HALF,
+                    &[Read(low, size), ReadAny(high, size / 2), Immediate(1)],
+                );
+            }
+        };
+        self.permute_quadwords(packed, UNZIP_QUADWORDS)
+    }
+
+    fn permute_quadwords(&mut self, value: Virtual, pattern: i32) -> Virtual {
+        self.vector(VPERMQ_FIXED, &[ReadAny(value, self.size), Immediate(pattern)])
+    }
+
+    pub(super) fn pack(&mut self, inst: &Inst) -> Virtual {
+        let mnemonic = match inst.kind {
+            Kind::Lanes(Type::I8) => VPACKSSWB,
+            Kind::Lanes(Type::U8) => VPACKUSWB,
+            Kind::Lanes(Type::I16) => VPACKSSDW,
+            _ => VPACKUSDW,
+        };
+        let operands = [self.read(inst.args[0]), self.read_any(inst.args[1])];
+        self.vector(mnemonic, &operands)
+    }
+
+    pub(super) fn shuffle(&mut self, inst: &Inst, lanes: &[u8]) -> Virtual {
+        let [a, b] = [0, 1].map(|k| self.register(inst.args[k]));
+        let (bytes, count) = (self.lane_bytes(inst.args[0]), lanes.len());
+        let reach = if a == b { count } else { 2 * count };
+        let pattern = Pattern {
+            bytes,
+            lanes: lanes
+                .iter()
+                .map(|&from| (from != ANY_LANE).then(|| usize::from(from) % reach))
+                .collect(),
+        };
+        let side = BLOCK / bytes;
+        let zips = |half: usize| {
+            pattern.all(|lane, from| {
+                from == lane % 2 * count + lane / side * side + (half * side + lane % side) / 2
+            })
+        };
+        if zips(0) {
+            self.binary(by_width([VPUNPCKLBW, VPUNPCKLWD, VPUNPCKLDQ, VPUNPCKLQDQ], bytes), a, b)
+        } else if zips(1) {
+            self.binary(by_width([VPUNPCKHBW, VPUNPCKHWD, VPUNPCKHDQ, VPUNPCKHQDQ], bytes), a, b)
+        } else if pattern.all(|lane, from| from / side == lane / side) {
+            let bytes = pattern.split(1);
+            self.shuffle_bytes(a, |byte| bytes.lanes[byte])
+        } else {
+            match (self.isa, bytes) {
+                (Isa::Avx512, 1) => self.permute_bytes_by_words(a, b, &pattern),
+                (Isa::Avx512, _) => self.permute(a, b, &pattern),
+                (Isa::Avx2, 1 | 2) => self.permute_bytes_by_blocks(a, b, &pattern.split(1)),
+                (Isa::Avx2, _) => self.permute_and_blend(a, b, &pattern.split(4)),
+            }
+        }
+    }
+
+    /// Moves bytes within their blocks; those with no source become zero.
+    fn shuffle_bytes(&mut self, value: Virtual, from: impl Fn(usize) -> Option<usize>) -> Virtual {
+        let pattern =
+            self.pattern(1, |byte| from(byte).map_or(ZERO_BYTE, |from| (from % BLOCK) as u64));
+        self.binary(VPSHUFB, value, pattern)
+    }
+
+    fn permute(&mut self, a: Virtual, b: Virtual, pattern: &Pattern) -> Virtual {
+        let indices = self.pattern(pattern.bytes, |lane| pattern.or_zero(lane));
+        if pattern.all(|_, from| from < pattern.lanes.len()) {
+            return self.binary(by_width(PERMUTE, pattern.bytes), indices, a);
+        }
+        let code = self.code(by_width([NONE, VPERMT2W, VPERMT2D, VPERMT2Q], pattern.bytes));
+        self.define(
+            code,
+            Class::Vector,
+            |result| Overwrite(result, a),
+            &[Read(indices, self.size), ReadAny(b, self.size)],
+            None,
+        )
+    }
+
+    /// Fetches the words that hold the even bytes and those that hold the odd ones.
+    fn permute_bytes_by_words(&mut self, a: Virtual, b: Virtual, pattern: &Pattern) -> Virtual {
+        let [even, odd] = [0, 1].map(|parity| {
+            let lanes = pattern
+                .lanes
+                .iter()
+                .skip(parity)
+                .step_by(2)
+                .map(|from| from.map(|from| from / 2))
+                .collect();
+            let words = self.permute(a, b, &Pattern { bytes: 2, lanes });
+            self.shuffle_bytes(words, |byte| {
+                pattern.lanes[byte]
+                    .filter(|_| byte % 2 == parity)
+                    .map(|from| byte - parity + from % 2)
+            })
+        });
+        self.binary(VPOR, even, odd)
+    }
+
+    /// Collects bytes from each operand, as it is and with its blocks swapped.
+    fn permute_bytes_by_blocks(&mut self, a: Virtual, b: Virtual, pattern: &Pattern) -> Virtual {
+        let mut collected = None;
+        for (operand, swaps) in [(0, false), (0, true), (1, false), (1, true)] {
+            let is_here = |byte: usize, from: usize| {
+                from / (2 * BLOCK) == operand && (from / BLOCK % 2 != byte / BLOCK) == swaps
+            };
+            if !pattern.all(|byte, from| !is_here(byte, from)) {
+                let source = if swaps {
+                    self.permute_quadwords([a, b][operand], SWAP_BLOCKS)
+                } else {
+                    [a, b][operand]
+                };
+                let part = self.shuffle_bytes(source, |byte| {
+                    pattern.lanes[byte].filter(|&from| is_here(byte, from))
+                });
+                collected = Some(collected.map_or(part, |others| self.binary(VPOR, others, part)));
+            }
+        }
+        collected.unwrap_or(a)
+    }
+
+    fn permute_and_blend(&mut self, a: Virtual, b: Virtual, pattern: &Pattern) -> Virtual {
+        let count = pattern.lanes.len();
+        let indices = self.pattern(4, |lane| pattern.or_zero(lane) % count as u64);
+        let [a, b] = [0, 1].map(|operand| {
+            let is_in_place =
+                pattern.all(|lane, from| from / count != operand || from % count == lane);
+            if is_in_place {
+                [a, b][operand]
+            } else {
+                self.binary(VPERMD, indices, [a, b][operand])
+            }
+        });
+        match (0..count).map(|lane| i32::from(pattern.or_zero(lane) >= count as u64) << lane).sum()
+        {
+            0 => a,
+            from_b => self
+                .vector(VPBLENDD, &[Read(a, self.size), ReadAny(b, self.size), Immediate(from_b)]),
+        }
+    }
+
+    pub(super) fn lookup(&mut self, table: Table, index: Value) -> Virtual {
+        let (bytes, index) = (self.lane_bytes(index), self.register(index));
+        let registers = (table.entries() * bytes).div_ceil(self.size.into());
+        if registers > PERMUTED_REGISTERS {
+            return self.gather(table, bytes, index);
+        }
+        let lanes = usize::from(self.size) / bytes;
+        let mut parts: SmallVec<[Virtual; 4]> = (0..registers)
+            .map(|k| self.pattern(bytes, |lane| table.get((k * lanes + lane) as u64).bits()))
+            .collect();
+        let size = self.size;
+        if self.isa == Isa::Avx512 {
+            let [first, rest @ ..] = &parts[..] else { unreachable!("a table has entries") };
+            if rest.is_empty() {
+                return self.binary(by_width(PERMUTE, bytes), index, *first);
+            }
+            let code = self.code(by_width([NONE, NONE, VPERMI2D, VPERMI2Q], bytes));
+            let two = |pair: &[Virtual]| {
+                self.define(
+                    code,
+                    Class::Vector,
+                    |result| Overwrite(result, index),
+                    &[Read(pair[0], size), ReadAny(pair[1], size)],
+                    None,
+                )
+            };
+            let halves: SmallVec<[Virtual; 2]> = parts.chunks(2).map(two).collect();
+            let [low, high] = halves[..] else { return halves[0] };
+            let bit = self.pattern(bytes, |_| 2 * lanes as u64);
+            let is_high = self.mask(
+                self.code(by_width([NONE, NONE, VPTESTMD, VPTESTMQ], bytes)),
+                &[Read(index, size), ReadAny(bit, size)],
+            );
+            let code = self.code(by_width([NONE, NONE, VPBLENDMD, VPBLENDMQ], bytes));
+            return self.define(
+                code,
+                Class::Vector,
+                |result| Operand::Write(result, size),
+                &[Read(low, size), ReadAny(high, size)],
+                Some((is_high, false)),
+            );
+        }
+        let index =
+            if bytes == 4 { index } else { self.derive(index, 0, Self::doubleword_indices) };
+        parts = parts.into_iter().map(|part| self.binary(VPERMD, index, part)).collect();
+        for bit in 3..3 + registers.ilog2() as u8 {
+            let sign = self.derive(index, bit, |this, index| {
+                this.vector(VPSLLD, &[Read(index, size), Immediate((31 - bit).into())])
+            });
+            parts = parts
+                .chunks(2)
+                .map(|pair| {
+                    self.vector(
+                        VBLENDVPS,
+                        &[Read(pair[0], size), ReadAny(pair[1], size), Read(sign, size)],
+                    )
+                })
+                .collect();
+        }
+        parts[0]
+    }
+
+    /// Shares the work on an index between the tables that it looks up.
+    fn derive(
+        &mut self,
+        index: Virtual,
+        step: u8,
+        work: impl FnOnce(&mut Self, Virtual) -> Virtual,
+    ) -> Virtual {
+        let derived =
+            self.derived.get(&(index, step)).copied().unwrap_or_else(|| work(self, index));
+        self.derived.insert((index, step), derived);
+        derived
+    }
+
+    /// `2*i` and `2*i + 1` in the halves of each quadword `i`.
+    fn doubleword_indices(&mut self, index: Virtual) -> Virtual {
+        let both = self.shuffle_bytes(index, |byte| Some(byte / 8 * 8 + byte % 4));
+        let (doubled, halves) =
+            (self.binary(VPADDD, both, both), self.pattern(4, |lane| lane as u64 % 2));
+        self.binary(VPOR, doubled, halves)
+    }
+
+    fn gather(&mut self, table: Table, bytes: usize, index: Virtual) -> Virtual {
+        let entries = (0..table.entries() as u64)
+            .flat_map(|k| table.get(k).bits().to_le_bytes().into_iter().take(bytes));
+        let offset = self.pooled(entries);
+        let base = self.constant(Class::General, Constant::PoolAddress(offset));
+        let last = self.pattern(bytes, |_| table.entries() as u64 - 1);
+        let index = self.binary(VPAND, index, last);
+        let memory = Operand::Memory(Memory {
+            base: Some(base),
+            index: Some((index, bytes as u8)),
+            offset: 0,
+        });
+        let code = self.code(by_width([NONE, NONE, VPGATHERDD, VPGATHERQQ], bytes));
+        // A gather clears its mask, so each has one of its own.
+        if self.isa == Isa::Avx512 {
+            let all =
+                self.mask(Code::VEX_Kxnorw_kr_kr_kr, &[Operand::Fixed(iced_x86::Register::K0); 2]);
+            return self.define(code, Class::Vector, WriteApart, &[memory], Some((all, false)));
+        }
+        let all = self.binary(VPCMPEQD, index, index);
+        self.define(code, Class::Vector, WriteApart, &[memory, Read(all, self.size)], None)
+    }
+}
