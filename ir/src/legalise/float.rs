@@ -11,7 +11,7 @@ pub(super) fn rewrite(op: Op, [a, b, c]: [Lane<'_>; 3]) -> Option<Lane<'_>> {
         Op::Neg => a ^ -0.0,
         Op::Abs => (a.to_bits() & ty.signed().limits().1).bitcast(ty),
         Op::CopySign => a.splat(-0.0).to_bits().bit_select(b.to_bits(), a.to_bits()).bitcast(ty),
-        Op::Sign => a.abs().gt(0.0).select(a.sign_bit() | 1.0, a.abs()),
+        Op::Sign => a.abs().gt(0.0).select(a.signed_zero() | 1.0, a.abs()),
         Op::Square => a * a,
         Op::Fma if ty == Type::F32 => fma_through_f64(a, b, c),
         Op::Fms => a.fma(b, -c),
@@ -36,7 +36,7 @@ pub(super) fn rewrite(op: Op, [a, b, c]: [Lane<'_>; 3]) -> Option<Lane<'_>> {
         // Adding a half would round the float just below it up to 1.
         Op::RoundAway => {
             let almost_half = 0.5 - two_to(-2 - ty.fraction_bits() as i32);
-            (a + (a.sign_bit() | almost_half)).trunc()
+            (a + (a.signed_zero() | almost_half)).trunc()
         }
         Op::Rem | Op::Mod | Op::FloorDiv => remainder::rewrite(op, a, b),
         Op::Scale => scale(a, b),
@@ -64,7 +64,7 @@ fn extreme<'b>(pick: Op, a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
 /// Rounds `|x|` to the nearest whole number, lets `adjust` move that, and restores the sign.
 fn round_magnitude<'b>(x: Lane<'b>, adjust: impl FnOnce(Lane<'b>) -> Lane<'b>) -> Lane<'b> {
     let all_whole = two_to(x.ty().fraction_bits() as i32);
-    let rounded = adjust(x.abs() + all_whole - all_whole) | x.sign_bit();
+    let rounded = adjust(x.abs() + all_whole - all_whole) | x.signed_zero();
     x.abs().lt(all_whole).select(rounded, x)
 }
 

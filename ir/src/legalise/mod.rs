@@ -130,8 +130,8 @@ impl<'b> Lane<'b> {
         self.binary(Op::Sar, self.ty().bits() - 1)
     }
 
-    /// A float's sign bit alone.
-    fn sign_bit(self) -> Self {
+    /// A zero with the sign of a float.
+    fn signed_zero(self) -> Self {
         self & -0.0
     }
 }

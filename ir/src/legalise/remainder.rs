@@ -7,19 +7,19 @@ use crate::loops::Lane;
 /// `Rem`, `Mod` or `FloorDiv`.
 pub(super) fn rewrite<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
     let size = of_magnitudes(a.abs(), b.abs());
-    let rest = size | a.sign_bit();
+    let rest = size | a.signed_zero();
     if op == Op::Rem {
         return rest;
     }
     // The truncating remainder is on the wrong side of zero for a flooring division.
     let wraps = size.gt(0.0) & (a ^ b).to_signed().lt(0);
     if op == Op::Mod {
-        return wraps.select(rest + b, size | b.sign_bit());
+        return wraps.select(rest + b, size | b.signed_zero());
     }
     let near = (a - rest) / b - wraps.select(a.splat(1.0), 0.0);
     let floor = near.floor();
     let nearest = (near - floor).gt(0.5).select(floor + 1.0, floor);
-    let nearest = near.eq(0.0).select((a ^ b).sign_bit(), nearest);
+    let nearest = near.eq(0.0).select((a ^ b).signed_zero(), nearest);
     b.eq(0.0).patch([nearest], || [a / b])[0]
 }
 

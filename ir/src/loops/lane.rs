@@ -118,6 +118,12 @@ impl Lanes for Handle<'_> {
 
     fn has(self, op: Op) -> bool {
         let operand = self.ty();
-        Val(self).target_has(Query { op, operand, result: op.result(operand), constant: false })
+        Val(self).target_has(Query {
+            op,
+            operand,
+            result: op.result(operand),
+            constant: false,
+            uniform: false,
+        })
     }
 }
