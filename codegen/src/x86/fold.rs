@@ -82,7 +82,13 @@ impl<'f> Folds<'f> {
         let constant = function.constant(last).is_some();
         instructions::form(
             self.isa,
-            Query { op, operand: function.ty(last), result: function.ty(value), constant },
+            Query {
+                op,
+                operand: function.ty(last),
+                result: function.ty(value),
+                constant,
+                uniform: false,
+            },
         )
     }
 
