@@ -128,6 +128,9 @@ pub enum TargetError {
     /// The target has no machine code.
     #[error("`{0}` has no machine code for a CPU; use a target such as `native` or `portable`")]
     NoMachineCode(Target),
+    /// Cranelift did not take the code: it is too large, or there is no memory to hold it.
+    #[error("the kernel's machine code was refused ({0}); split the kernel, or use `interp`")]
+    Refused(String),
 }
 
 impl Target {

@@ -29,7 +29,6 @@ mod float_mode;
 mod interpreter;
 mod kernel;
 pub mod ops;
-mod pipeline;
 mod settings;
 
 pub use array::{Array, Element, View, ViewMut};

@@ -21,6 +21,8 @@ mod nest;
 mod ops;
 mod writer;
 
+pub(crate) use ops::Instructions;
+
 use lanefuse_ir::graph::{self, Graph, NodeKind};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::Program;
@@ -66,7 +68,7 @@ impl Module {
         );
         let mut entries = Vec::new();
         for (place, (function, nest)) in functions.iter().zip(&interface.nests).enumerate() {
-            let function = legalise::run(function, &ops::Instructions);
+            let function = legalise::run(function, &Instructions);
             let entry = Entry::new(format!("nest{place}"), &function, nest);
             text += &nest::emit(&function, &entry, &interface.arguments);
             entries.push(entry);

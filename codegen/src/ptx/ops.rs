@@ -8,7 +8,7 @@ use super::writer::Bank::{B16, B32, B64, Predicate};
 use super::writer::{Bank, Reg, Writer, define};
 
 /// The operations that [`Writer::apply`] has.
-pub(super) struct Instructions;
+pub(crate) struct Instructions;
 
 impl Native for Instructions {
     fn has(&self, Query { op, operand, result, .. }: Query) -> bool {

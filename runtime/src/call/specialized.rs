@@ -57,7 +57,7 @@ impl Specialized {
     /// The text of a stage. For a named target it is the same on every host.
     pub fn emit(&self, stage: Stage) -> Result<String, Error> {
         let (graph, target) = (self.typed.checked.graph(), self.settings.target);
-        Ok(float_mode::isolated(|| crate::pipeline::emit(graph, &self.layouts, target, stage))?)
+        Ok(float_mode::isolated(|| lanefuse_codegen::emit(graph, &self.layouts, target, stage))?)
     }
 }
 

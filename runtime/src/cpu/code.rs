@@ -3,7 +3,7 @@
 use std::mem::{self, ManuallyDrop};
 
 use cranelift_jit::{JITBuilder, JITModule};
-use lanefuse_codegen::Target;
+use lanefuse_codegen::{Backend, JIT_OPTIONS, Target};
 use lanefuse_ir::graph::Graph;
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::program::Interface;
@@ -40,12 +40,20 @@ impl Drop for Memory {
     }
 }
 
+/// The one call that a kernel may make, on a CPU without FMA. The process may not export libm's.
+extern "C" fn fma(a: f64, b: f64, c: f64) -> f64 {
+    a.mul_add(b, c)
+}
+
 impl MachineCode {
     pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Self, Error> {
-        let builder = JITBuilder::new(cranelift_module::default_libcall_names()).unwrap();
+        let backend = Backend::host(target)?;
+        let mut builder =
+            JITBuilder::with_isa(backend.isa(), cranelift_module::default_libcall_names());
+        builder.symbol_lookup_fn(Box::new(|name| (name == "fma").then_some(fma as *const u8)));
         let mut memory = Memory(ManuallyDrop::new(JITModule::new(builder)));
         let module = &mut *memory.0;
-        let compiled = crate::pipeline::compile(graph, layouts, target, module)?;
+        let compiled = lanefuse_codegen::compile(graph, layouts, JIT_OPTIONS, backend, module)?;
         module.finalize_definitions().map_err(|cause| {
             let message = format!(
                 "the system refuses executable memory ({cause}); compile the kernel ahead of \

@@ -1,0 +1,182 @@
+//! The way from a typed graph to a CPU's machine code.
+
+use std::fmt::Write;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::{CompiledCode, Context};
+use cranelift_module::{FuncId, Module, ModuleReloc};
+use lanefuse_ir::graph::{self, Graph};
+use lanefuse_ir::layout::Layout;
+use lanefuse_ir::loops::{Function, Program};
+use lanefuse_ir::program::Interface;
+use lanefuse_ir::{legalise, lower, plan, vectorise};
+
+use crate::backend::{Backend, Emitter};
+use crate::{Stage, Target, TargetError, cranelift, ptx};
+
+/// The alignment that the wide emitter's constants need.
+const CODE_ALIGNMENT: u64 = 64;
+
+/// The return address and the saved frame pointer.
+const LINKAGE_BYTES: usize = 16;
+
+/// How the JIT plans, and so what [`emit`] shows.
+pub const JIT_OPTIONS: plan::Options = plan::Options { parallel: true, staging: true };
+
+/// A kernel whose nests have been defined in a module.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// How to call the nests.
+    pub interface: Interface,
+    /// The function of each nest; all have the [back end's signature](Backend::signature).
+    pub nests: Vec<FuncId>,
+    /// The most stack that a nest takes.
+    pub frame_bytes: usize,
+}
+
+/// Compiles `graph`, whose operands lie in memory as `layouts` say, into `module`.
+pub fn compile(
+    graph: &Graph,
+    layouts: &[Layout],
+    options: plan::Options,
+    backend: &Backend,
+    module: &mut dyn Module,
+) -> Result<Compiled, TargetError> {
+    let Program { interface, functions } = vectorised(fused(graph, layouts, options), backend);
+    let signature = backend.signature();
+    let mut compiled = Compiled { interface, nests: Vec::new(), frame_bytes: 0 };
+    for function in &functions {
+        let nest = module.declare_anonymous_function(&signature).map_err(refusal)?;
+        let frame_bytes = match backend.emitter {
+            Emitter::Wide(isa) => {
+                let code = isa.compile(function);
+                module
+                    .define_function_bytes(nest, CODE_ALIGNMENT, &code.bytes, &[])
+                    .map_err(refusal)?;
+                code.frame_bytes
+            }
+            // The module's own ISA may be another variant's, so it only takes the bytes.
+            Emitter::Cranelift(features) => {
+                let mut context = translated(function, backend, features);
+                let code = machine_code(&mut context, backend)?;
+                let relocations: Vec<_> = (code.buffer.relocs().iter())
+                    .map(|x| ModuleReloc::from_mach_reloc(x, &context.func, nest))
+                    .collect();
+                let (alignment, bytes) = (code.buffer.alignment.into(), code.buffer.data());
+                module
+                    .define_function_bytes(nest, alignment, bytes, &relocations)
+                    .map_err(refusal)?;
+                let frame = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset);
+                frame as usize + LINKAGE_BYTES
+            }
+        };
+        compiled.nests.push(nest);
+        compiled.frame_bytes = compiled.frame_bytes.max(frame_bytes);
+    }
+    Ok(compiled)
+}
+
+/// One stage of a kernel as text. The target need not run here, and unless it is `native` the
+/// text is the same on every host.
+pub fn emit(
+    graph: &Graph,
+    layouts: &[Layout],
+    target: Target,
+    stage: Stage,
+) -> Result<String, TargetError> {
+    let options = if target == Target::Cuda { ptx::options(graph) } else { JIT_OPTIONS };
+    Ok(match stage {
+        Stage::Ir => graph::simplify(graph).to_string(),
+        Stage::Dot => dot(&graph::simplify(graph), layouts, options),
+        Stage::Loops => fused(graph, layouts, options).to_string(),
+        Stage::Asm if target == Target::Cuda => ptx::Module::compile(graph, layouts).text,
+        Stage::Vector if target == Target::Cuda => {
+            let legalised = |function| legalise::run(&function, &ptx::Instructions);
+            each_nest(fused(graph, layouts, options), legalised).to_string()
+        }
+        Stage::Vector | Stage::Asm => {
+            let backend = Backend::for_listings(target)?;
+            let program = vectorised(fused(graph, layouts, options), &backend);
+            if stage == Stage::Asm { assembly(&program, &backend)? } else { program.to_string() }
+        }
+    })
+}
+
+/// The stages that know no target.
+fn fused(graph: &Graph, layouts: &[Layout], options: plan::Options) -> Program {
+    debug_assert_eq!(graph.verify(), Ok(()), "the typed graph");
+    let graph = graph::simplify(graph);
+    debug_assert_eq!(graph.verify(), Ok(()), "after simplifying");
+    let plan = plan::plan(&graph, layouts, options);
+    each_nest(lower::lower(&plan), |function| verified("lowering", function))
+}
+
+/// The stages that fit loops to a target.
+fn vectorised(program: Program, backend: &Backend) -> Program {
+    let (native, machine) = (backend.emitter.native(), backend.emitter.machine());
+    each_nest(program, |function| {
+        let function = verified("legalising", legalise::run(&function, native));
+        verified("vectorising", vectorise::run(&function, &machine, native))
+    })
+}
+
+fn each_nest(program: Program, pass: impl Fn(Function) -> Function) -> Program {
+    Program { functions: program.functions.into_iter().map(pass).collect(), ..program }
+}
+
+fn verified(stage: &str, function: Function) -> Function {
+    debug_assert_eq!(function.verify(), Ok(()), "after {stage}:\n{function}");
+    function
+}
+
+fn translated(function: &Function, backend: &Backend, features: cranelift::Features) -> Context {
+    Context::for_function(cranelift::translate(
+        function,
+        backend.signature(),
+        &*backend.isa,
+        features,
+    ))
+}
+
+fn machine_code(context: &mut Context, backend: &Backend) -> Result<CompiledCode, TargetError> {
+    context
+        .compile(&*backend.isa, &mut ControlPlane::default())
+        .map_err(|error| refusal(format_args!("{:?}", error.inner)))?;
+    Ok(context.take_compiled_code().expect("it has just been compiled"))
+}
+
+fn refusal(cause: impl std::fmt::Display) -> TargetError {
+    TargetError::Refused(cause.to_string())
+}
+
+fn assembly(program: &Program, backend: &Backend) -> Result<String, TargetError> {
+    let mut text = String::new();
+    for (k, function) in program.functions.iter().enumerate() {
+        let listing = match backend.emitter {
+            Emitter::Wide(isa) => isa.compile(function).disassemble(),
+            Emitter::Cranelift(features) => {
+                let mut context = translated(function, backend, features);
+                context.set_disasm(true);
+                machine_code(&mut context, backend)?.vcode.unwrap_or_default()
+            }
+        };
+        let _ = write!(text, "{}nest{k}:\n{listing}", if k == 0 { "" } else { "\n" });
+    }
+    Ok(text)
+}
+
+/// The graph, with each node in the box of the first nest that computes it.
+fn dot(graph: &Graph, layouts: &[Layout], options: plan::Options) -> String {
+    let mut nests = vec![None; graph.nodes.len()];
+    for (k, nest) in plan::plan(graph, layouts, options).nests.iter().enumerate().rev() {
+        let steps = nest.passes.iter().flat_map(|pass| &pass.steps).chain(&nest.steps);
+        let computed = steps.filter_map(|step| match step {
+            plan::Step::Compute(node) => Some(node),
+            _ => None,
+        });
+        for node in computed.chain(nest.passes.iter().flat_map(|pass| &pass.reductions)) {
+            nests[node.index()] = Some(k);
+        }
+    }
+    graph.to_dot(|node| nests[node.index()])
+}
