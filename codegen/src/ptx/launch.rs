@@ -1,9 +1,10 @@
 //! Cuts a nest's iteration space into boxes, and sizes the grid that runs them.
 
+use lanefuse_ir::graph::Graph;
 use lanefuse_ir::loops::{Control, Function, Opcode, Value};
 use lanefuse_ir::program::{Nest, SCRATCH_ALIGNMENT};
 
-use super::WARP;
+use super::{WARP, preface};
 
 /// The threads in a block.
 pub const BLOCK_THREADS: usize = 128;
@@ -82,6 +83,20 @@ impl Entry {
 
     pub(super) fn has_memory(&self) -> bool {
         self.local_bytes.is_some()
+    }
+
+    /// What a caller must know to cut the boxes, as comments.
+    pub(super) fn preface(&self, graph: &Graph) -> String {
+        let mut text = String::from("\n");
+        for (k, (axis, grain)) in self.nest.axes.iter().zip(&self.grains).enumerate() {
+            let extent = preface::size(graph, &axis.extent);
+            text += &format!("// extent{k}: {extent}; length{k}: a multiple of {grain}\n");
+        }
+        if let Some(local_bytes) = self.local_bytes {
+            let workspace = preface::size(graph, &self.nest.workspace);
+            text += &format!("// memory_bytes: at least {local_bytes} + {workspace}\n");
+        }
+        text
     }
 
     /// The launch for these extents of the graph's dimensions, on a device that holds

@@ -19,6 +19,7 @@ mod launch;
 mod memory;
 mod nest;
 mod ops;
+mod preface;
 mod writer;
 
 pub(crate) use ops::Instructions;
@@ -66,10 +67,12 @@ impl Module {
             ".version 7.0\n.target sm_70\n.address_size 64\n\n\
              .extern .shared .align 64 .b8 block_memory[];\n",
         );
+        text += &format!("\n{}", preface::arguments(&graph, &interface));
         let mut entries = Vec::new();
         for (place, (function, nest)) in functions.iter().zip(&interface.nests).enumerate() {
             let function = legalise::run(function, &Instructions);
             let entry = Entry::new(format!("nest{place}"), &function, nest);
+            text += &entry.preface(&graph);
             text += &nest::emit(&function, &entry, &interface.arguments);
             entries.push(entry);
         }

@@ -35,7 +35,7 @@ pub(super) struct Emitter<'f> {
 
 /// The tables and the entry point of a legalised function.
 pub(super) fn emit(function: &Function, entry: &Entry, arguments: &[Argument]) -> String {
-    let mut text = String::from("\n");
+    let mut text = String::new();
     for (place, table) in function.tables.iter().enumerate() {
         let (name, ty) = (&entry.name, table.get(0).ty());
         let bits = (0..table.entries()).map(|k| format!("{:#x}", table.get(k as u64).bits()));
