@@ -1,5 +1,7 @@
 //! Random expressions. The front end says which are well typed, so every mix that it allows occurs.
 
+use std::collections::HashSet;
+
 use lanefuse::{BinaryOpType, TernaryOpType, Type, UnaryOpType};
 use lanefuse_ir::Op;
 
@@ -17,9 +19,13 @@ const LITERALS: [&str; 30] = [
     "inf", "nan",
 ];
 
-/// Grows expressions over the arguments of a [`Case`], each from the ones before.
+/// How many elements a new expression is tried on.
+const SAMPLE: usize = 32;
+
+/// Grows expressions over the arguments of a [`Case`], each from the ones before. Left to chance,
+/// most would be constant and hide any fault below them, so few of those are kept.
 pub struct Grower {
-    /// The case with one element in each array, for asking types.
+    /// The case with a sample of each array.
     probe: Case,
     leaves: usize,
     /// The arguments, then the expressions, with their types.
@@ -29,10 +35,12 @@ pub struct Grower {
 impl Grower {
     /// Starts from the arrays and scalars of `case`.
     pub fn new(case: &Case) -> Grower {
-        let single = |ty| Data::from_fn(ty, Layout::dense(&[1], Place::AtEnd), |_| 1.into());
-        let arrays = case.arrays.iter().map(|(name, data)| (name.clone(), single(data.ty)));
-        let probe =
-            Case { arrays: arrays.collect(), scalars: case.scalars.clone(), ..Case::new("") };
+        let sample = |(name, data): &(String, Data)| {
+            let value = |k: usize| data.values.get(k).copied().unwrap_or((k as u8).into());
+            (name.clone(), Data::from_fn(data.ty, Layout::dense(&[SAMPLE], Place::AtEnd), value))
+        };
+        let arrays = case.arrays.iter().map(sample).collect();
+        let probe = Case { arrays, scalars: case.scalars.clone(), ..Case::default() };
         let arrays = case.arrays.iter().map(|(name, data)| (name.clone(), data.ty));
         let scalars = case.scalars.iter().map(|(name, scalar)| (name.clone(), scalar.ty()));
         let terms: Vec<_> = arrays.chain(scalars).collect();
@@ -65,8 +73,14 @@ impl Grower {
         let wanted = self.terms.len() + steps;
         while self.terms.len() < wanted {
             self.probe.source = propose(self, dice);
-            if let Ok(outputs) = self.probe.interpret() {
-                self.terms.push((self.probe.source.clone(), outputs[0].1.ty()));
+            let Ok(outputs) = self.probe.interpret() else { continue };
+            let values = &outputs[0].1;
+            // Work on scalars alone is worth having, but not as the result.
+            let is_hoisted = values.len() == 1 && self.terms.len() + 1 < wanted;
+            let distinct = values.iter().filter(|x| !x.is_nan()).collect::<HashSet<_>>().len();
+            let is_varied = distinct >= if values.ty() == Type::Bool { 2 } else { 5 };
+            if is_varied || dice.one_in(if is_hoisted { 4 } else { 25 }) {
+                self.terms.push((self.probe.source.clone(), values.ty()));
             }
         }
         self.terms[wanted - 1].0.clone()
@@ -83,7 +97,9 @@ impl Grower {
         let has_grown = self.terms.len() > self.leaves;
         let first =
             if has_grown && !dice.one_in(4) { short[short.len() - 1] } else { dice.pick(&short) };
-        let mut other = || match dice.pick(&short) {
+        let others: Vec<_> = short.iter().copied().filter(|&term| term != first).collect();
+        let others = if others.is_empty() || dice.one_in(8) { &short } else { &others };
+        let mut other = || match dice.pick(others) {
             _ if dice.one_in(4) => (dice.pick(&LITERALS).into(), first.1),
             // Promotion alone would make nearly everything `f64`.
             (text, ty) if *ty != first.1 && dice.one_in(2) => {
@@ -103,7 +119,7 @@ impl Grower {
         let texts = operands.map(|(text, _)| text);
         let call = |name: &str, arity: usize| format!("{name}({})", texts[..arity].join(", "));
         let [a, b, _] = &texts;
-        match dice.between(0, 19) {
+        match dice.between(0, 22) {
             0..=5 => format!("({a} {} {b})", dice.pick(&OPERATORS)),
             6 => format!("({}{first})", dice.pick(&["-", "~", "!"])),
             7 | 8 => format!("{}({first})", dice.pick(&Type::ALL)),
@@ -111,7 +127,19 @@ impl Grower {
             10 => {
                 format!("where({a} {} {b}, {}, {first})", dice.pick(&OPERATORS[12..18]), texts[2])
             }
-            11 => match dice.between(0, 6) {
+            // A known range lets the passes drop checks from what follows.
+            11 | 12 => {
+                let [low, high] = [(); 2].map(|()| dice.pick(&LITERALS));
+                let limiting = dice.pick(&["&", "%", ">>", "//"]);
+                dice.pick(&[
+                    format!("clamp({first}, {low}, {high})"),
+                    format!("round(clamp({first}, {low}, {high}))"),
+                    format!("({first} {} {high})", limiting),
+                    format!("min(abs({first}), {high})"),
+                ])
+            }
+            13 => format!("{}({first})", dice.pick(&Type::ALL[1..9])),
+            14 => match dice.between(0, 6) {
                 0..=2 => call(dice.pick(&UnaryOpType::ALL).name(), 1),
                 3..=5 => call(dice.pick(&BinaryOpType::ALL).name(), 2),
                 _ => call(dice.pick(&TernaryOpType::ALL).name(), 3),

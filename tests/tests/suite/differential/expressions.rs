@@ -36,7 +36,7 @@ fn trees_of_any_operations() {
             if dice.one_in(4) { dice.between(300, LONGEST) } else { dice.between(65, 300) };
         let mut case = arguments(dice, length);
         let mut grower = Grower::new(&case);
-        let steps = dice.between(1, 7);
+        let steps = dice.between(1, 10);
         let last = grower.grow(dice, steps);
         case.simpler = grower.expressions();
         // A second output keeps values alive, and shows what a later comparison would hide.

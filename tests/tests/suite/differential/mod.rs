@@ -21,10 +21,11 @@ fn any_type(dice: &mut Dice) -> Type {
 /// A shape of `rank` axes and at most `budget` elements, with extents near the sizes at which
 /// code changes: short axes, registers, tiles and blocks.
 fn any_shape(dice: &mut Dice, rank: usize, budget: usize) -> Vec<usize> {
+    let least = if dice.one_in(5) { 0 } else { budget / 30 };
     loop {
         let extent = |_| match dice.between(0, 39) {
-            0 => 0,
-            1..=4 => 1,
+            0..=1 => 0,
+            2..=4 => 1,
             5..=16 => dice.between(2, 5),
             17..=22 => dice.between(6, 18),
             23..=27 => dice.between(19, 140),
@@ -33,7 +34,8 @@ fn any_shape(dice: &mut Dice, rank: usize, budget: usize) -> Vec<usize> {
             _ => dice.between(141, budget.max(141)),
         };
         let shape: Vec<usize> = (0..rank).map(extent).collect();
-        if shape.iter().fold(1usize, |size, &n| size.saturating_mul(n.max(1))) <= budget {
+        let size = shape.iter().fold(1usize, |size, &n| size.saturating_mul(n.max(1)));
+        if (least..=budget).contains(&size) && (least == 0 || !shape.contains(&0)) {
             return shape;
         }
     }
