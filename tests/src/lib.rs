@@ -3,4 +3,4 @@
 pub mod differential;
 mod targets;
 
-pub use targets::{notice, targets};
+pub use targets::{interpreter_and_targets, notice, targets};

@@ -25,3 +25,8 @@ pub fn targets() -> &'static [Target] {
     });
     &TARGETS
 }
+
+/// The interpreter and then the [`targets`], for tests with a reference of their own.
+pub fn interpreter_and_targets() -> impl Iterator<Item = Target> {
+    std::iter::once(Target::Interp).chain(targets().iter().copied())
+}

@@ -1,5 +1,12 @@
 //! The tests that go through public interfaces, as one binary.
 
+mod caching;
 mod cuda;
 mod differential;
+mod ops_add;
+mod ops_elementwise;
+mod ops_norms;
+mod ops_random;
 mod pitfalls;
+mod rust_api;
+mod views;
