@@ -3,6 +3,7 @@
 mod caching;
 mod cuda;
 mod differential;
+mod language;
 mod ops_add;
 mod ops_elementwise;
 mod ops_norms;
