@@ -42,7 +42,12 @@ impl Translator<'_> {
     pub fn load(&mut self, at: Address, args: &[Value], bytes: u8, ty: ir::Type) -> ir::Value {
         let address = self.address(at, args);
         if u32::from(bytes) == ty.bytes() {
-            return self.builder.ins().load(ty, UNALIGNED, address, at.offset);
+            // Cranelift would fold a float load into SSE's `cmpps` or `cmppd`, which fault unless
+            // it is aligned. It folds none through a bitcast.
+            let is_exposed = ty.lane_type().is_float() && !self.features.unaligned_operands;
+            let loaded = if is_exposed { I8X16 } else { ty };
+            let value = self.builder.ins().load(loaded, UNALIGNED, address, at.offset);
+            return self.view(value, ty);
         }
         let mut low = self.builder.ins().load(scalar(bytes), UNALIGNED, address, at.offset);
         if ty == I64 {

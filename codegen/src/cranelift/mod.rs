@@ -26,6 +26,8 @@ pub(crate) struct Features {
     byte_shuffles: bool,
     rounding: bool,
     fma: bool,
+    /// Whether any instruction may read a register's worth of unaligned memory.
+    unaligned_operands: bool,
 }
 
 impl Features {
@@ -37,6 +39,7 @@ impl Features {
         };
         Features {
             is_arm,
+            unaligned_operands: has("has_avx"),
             byte_shuffles: has("has_ssse3"),
             rounding: has("has_sse41"),
             fma: has("has_avx") && has("has_fma"),

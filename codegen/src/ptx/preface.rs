@@ -8,7 +8,8 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface) -> String {
     let operand = |place: u32| {
         let operand = &graph.operands[place as usize];
         let shape: Vec<String> = operand.shape.iter().map(|&dim| extent(graph, dim)).collect();
-        let shape = if shape.is_empty() { String::new() } else { format!("[{}]", shape.join(", ")) };
+        let shape =
+            if shape.is_empty() { String::new() } else { format!("[{}]", shape.join(", ")) };
         format!("{}: {}{shape}", operand.name.escape_default(), operand.ty)
     };
     let line = |(slot, &argument): (usize, &Argument)| {

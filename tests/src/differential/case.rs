@@ -138,7 +138,7 @@ impl Case {
 
 impl<'c> Staged<'c> {
     fn new(case: &'c Case) -> Result<Staged<'c>, String> {
-        let kernel = Kernel::parse(&case.source).map_err(|error| error.to_string())?;
+        let kernel = Kernel::cached(&case.source).map_err(|error| error.to_string())?;
         let (mut inputs, mut updates) = (Vec::new(), Vec::new());
         for (name, data) in case.arrays.iter().filter(|(name, _)| reads(&kernel, name)) {
             if kernel.outputs().into_iter().any(|output| output == name) {

@@ -116,6 +116,20 @@ fn nothing_is_touched_past_the_end() {
 }
 
 #[test]
+fn a_comparison_needs_no_alignment() {
+    for ty in [Type::F32, Type::F64] {
+        let layout = |shape: &[usize]| Layout::dense(shape, Place::FromStart(ty.bytes()));
+        let ramp =
+            |sign: i32| Data::from_fn(ty, layout(&[100]), |k| (sign * (k as i32 - 50)).into());
+        for comparison in ["<", "<=", ">", ">=", "==", "!="] {
+            let case =
+                Case::new(format!("a {comparison} b")).with("a", ramp(1)).with("b", ramp(-1));
+            case.check_into(layout).unwrap();
+        }
+    }
+}
+
+#[test]
 fn an_update_happens_once() {
     let kernel = parse("x = x - x*0.25;");
     for (target, length) in every_target().flat_map(|target| (0..300).map(move |n| (target, n))) {

@@ -157,7 +157,7 @@ fn random_fills_have_the_hosts_bits() {
 #[test]
 fn kernels_that_outgrow_the_fast_paths() {
     let (_, dice) = (gpu!(), &mut Dice::new(0));
-    let mut data = |layout| Data::mixed(dice, Type::F32, layout, usize::MAX);
+    let mut data = |layout| Data::mixed(dice, Type::F16, layout, usize::MAX);
     let softmax = Case::new("let e = exp(x - max(x, axis=-1)); out = e / sum(e, axis=-1);");
     let mut wide = Case::new((0..500).map(|k| format!("x{k}")).collect::<Vec<_>>().join(" - "));
     wide.arrays =
