@@ -1,5 +1,7 @@
 //! Cheaper ways to the same bits, tried whether or not the target has the operation.
 
+use smallvec::SmallVec;
+
 use super::{compare, two_to};
 use crate::loops::Lane;
 use crate::range::{self, Range};
@@ -24,7 +26,8 @@ pub(crate) fn simplify<'b>(op: Op, result: Type, operands: &[Lane<'b>]) -> Optio
     }
     match op {
         Op::Cast | Op::Bitcast => cheaper_conversion(op, a, result),
-        Op::Select => compare::negation_of(a).map(|opposite| opposite.select(c, b)),
+        Op::Select => (compare::negation_of(a).map(|opposite| opposite.select(c, b)))
+            .or_else(|| select_as_extreme(a, b, c)),
         Op::And if result == Type::Bool && a.has(Op::AndNot) => [(a, b), (b, a)]
             .into_iter()
             .find_map(|(kept, other)| Some(kept.and_not(compare::negation_of(other)?))),
@@ -61,6 +64,23 @@ fn needless_select<'b>(condition: Lane<'b>, a: Lane<'b>, b: Lane<'b>) -> Option<
         Some(_) => Some(a),
         None => (a.value() == b.value()).then_some(a),
     }
+}
+
+/// `where(a < b, a, b)` and its like as one operation.
+fn select_as_extreme<'b>(condition: Lane<'b>, a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
+    let (low, high) = match condition.as_applied()? {
+        (Op::Lt, operands) => (operands[0].value(), operands[1].value()),
+        (Op::Gt, operands) => (operands[1].value(), operands[0].value()),
+        _ => return None,
+    };
+    let [least, greatest] =
+        if a.ty().is_float() { [Op::Lesser, Op::Greater] } else { [Op::Min, Op::Max] };
+    let op = match (a.value(), b.value()) {
+        picked if picked == (low, high) => least,
+        picked if picked == (high, low) => greatest,
+        _ => return None,
+    };
+    a.has(op).then(|| a.binary(op, b))
 }
 
 /// A minimum, maximum or rounding that cannot change its operand.
@@ -175,7 +195,21 @@ fn cheaper_conversion(op: Op, x: Lane<'_>, to: Type) -> Option<Lane<'_>> {
     let packed = [to.signed(), to.unsigned()].into_iter().find(|&ty| x.range().fits(ty))?;
     let source = Type::integer(true, from.bytes().min(4));
     (to.bytes() < source.bytes() && x.has_conversion(Op::Narrow, source, packed))
-        .then(|| x.cast(source).convert(Op::Narrow, packed).bitcast(to))
+        .then(|| narrow(x.cast(source), packed).bitcast(to))
+}
+
+/// `Narrow`, with clamps moved behind it, where they handle more lanes at once or vanish.
+fn narrow(x: Lane<'_>, to: Type) -> Lane<'_> {
+    let mut bounds: SmallVec<[(Op, Lane<'_>); 2]> = SmallVec::new();
+    let mut inner = x;
+    while let Some((op @ (Op::Min | Op::Max), operands)) = inner.as_applied()
+        && operands[1].is_uniform()
+    {
+        bounds.push((op, operands[1]));
+        inner = operands[0];
+    }
+    let packed = inner.convert(Op::Narrow, to);
+    bounds.into_iter().rfold(packed, |x, (op, bound)| x.binary(op, bound.convert(Op::Narrow, to)))
 }
 
 fn cheaper_product<'b>(a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {

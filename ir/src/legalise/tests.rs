@@ -340,6 +340,9 @@ fn quantisers_keep_their_bits() {
                 assert_expression!(operands, 300, |x| x[0].trunc().max(x[1]).min(x[2]).cast(to));
             }
             let bound = Operand::Uniform(Type::U8);
+            assert_expression!([Operand::Array(Type::I32), bound], 300, |x| {
+                x[0].max(-5).min(x[1].cast(Type::I32)).max(3).cast(to)
+            });
             assert_expression!([Operand::Array(from), bound, bound], 300, |x| {
                 clamp(x[0].round_even(), x[1].cast(from), x[2].cast(from)).cast(to)
             });
@@ -398,4 +401,8 @@ fn common_idioms_are_short() {
     assert_eq!(loop_of(&[floats], |x| x[0] / 4.0 / 3.0), "multiply divide");
     assert_eq!(loop_of(&[floats], |x| x[0].max(-1.0).min(1.0)), "greater_of lesser");
     assert_eq!(loop_of(&[floats], |x| x[0] + 0.0), "add");
+    assert_eq!(loop_of(&[floats; 2], |x| x[0].gt(x[1]).select(x[1], x[0])), "lesser");
+    assert_eq!(loop_of(&[floats; 2], |x| x[0].ge(x[1]).select(x[1], x[0])), "less_equal where");
+    let words = Operand::Array(Type::I32);
+    assert_eq!(loop_of(&[words], |x| x[0].max(0).min(255).cast(Type::U8)), "narrow");
 }

@@ -1,6 +1,7 @@
 //! The tests that go through public interfaces, as one binary.
 
 mod caching;
+mod conformance;
 mod cuda;
 mod differential;
 mod language;
