@@ -10,6 +10,7 @@ use clap::{Args, Parser, ValueHint};
 use clap_complete::Shell;
 use lanefuse::{Stage, Target};
 
+use crate::tile;
 use crate::value::{self, Binding};
 
 const EXAMPLES: &str = "\
@@ -108,6 +109,8 @@ pub struct Call {
     /// Use at most this many threads [default: as many as pay]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZero<usize>>,
+    #[command(flatten)]
+    pub chip: tile::Chip,
 }
 
 /// One argument; clap would take a `Vec` spelled out for a list of them.
@@ -120,6 +123,9 @@ pub struct Run {
     /// Save the one output to FILE.npy, or all of them to FILE.npz
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<Output>,
+    /// Save where the cycles went, as a page (FILE.html) or as figures (FILE.json)
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = tile::HEADING)]
+    pub profile: Option<tile::ProfileFile>,
 }
 
 #[derive(Clone)]

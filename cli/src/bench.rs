@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::args::Run;
 use crate::job::{Input, Job, Purpose};
-use crate::progress;
+use crate::{progress, tile};
 
 const WARM_UP: Duration = Duration::from_millis(30);
 const BATCH: Duration = Duration::from_millis(10);
@@ -21,38 +21,44 @@ const COMPILATIONS: usize = 101;
 const BUDGET: Duration = Duration::from_millis(300);
 const FEWEST_SAMPLES: usize = 3;
 
-pub fn bench(Run { call, output }: &Run, as_json: bool) -> Result<String> {
+pub fn bench(run @ Run { call, output, .. }: &Run, as_json: bool) -> Result<String> {
     let job = Job::new(call)?;
     let kernel = job.parse()?;
     if let Some(output) = output {
         // The timed calls would update an input many times over.
         output.check(&kernel)?;
         let mut inputs = job.load(&kernel, Purpose::Bench)?;
-        let outputs = job.call(&kernel, &mut inputs)?.run()?;
+        let (outputs, _) = tile::run(run, job.call(&kernel, &mut inputs)?)?;
         output.save(&job.results(inputs, outputs))?;
     }
     let mut inputs = job.load(&kernel, Purpose::Bench)?;
-    let (run_ns, compile_ns) = progress::show("timing", None, |_| {
+    let (run_ns, compile_ns, profile) = progress::show("timing", None, |_| {
         // The first call allocates the outputs and touches their pages.
-        let outputs = job.call(&kernel, &mut inputs)?.run()?.into_iter().collect();
+        let (outputs, profile) = tile::run(run, job.call(&kernel, &mut inputs)?)?;
+        let outputs = outputs.into_iter().collect();
         let mut operands = Operands { job: &job, inputs, outputs };
-        anyhow::Ok((operands.time_calls(&kernel)?, operands.time_compilation()?))
+        anyhow::Ok((operands.time_calls(&kernel)?, operands.time_compilation()?, profile))
     })?;
 
     let target = call.target.resolve();
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let threads = call.threads.map_or(cores, NonZero::get);
+    let figures = profile.iter().flat_map(tile::figures);
     if as_json {
-        let report = json!({
+        let mut report = json!({
             "run_ns": run_ns,
             "compile_ns": compile_ns,
             "target": target.name(),
             "threads": threads,
         });
+        figures.for_each(|(name, figure)| report[name] = figure.into());
         return Ok(format!("{report}\n"));
     }
     let (run, compile) = (readable(run_ns), readable(compile_ns));
-    Ok(format!("run      {run}\ncompile  {compile}\ntarget   {target}\nthreads  {threads}\n"))
+    let figures: String = figures.map(|(name, figure)| format!("{name:16} {figure}\n")).collect();
+    Ok(format!(
+        "run      {run}\ncompile  {compile}\ntarget   {target}\nthreads  {threads}\n{figures}"
+    ))
 }
 
 struct Operands<'a> {

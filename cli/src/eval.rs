@@ -1,20 +1,20 @@
 //! `lanefuse eval` and `lanefuse emit`.
 
 use anyhow::{Context, Result, ensure};
-use lanefuse::{Kernel, Stage};
+use lanefuse::{Kernel, Stage, Target};
 
 use crate::args::{self, Output, Run};
 use crate::job::{Job, Purpose};
 use crate::stored::Stored;
-use crate::{atomic, npy, print, progress};
+use crate::{atomic, npy, print, progress, tile};
 
-pub fn eval(Run { call, output }: &Run) -> Result<String> {
+pub fn eval(run @ Run { call, output, .. }: &Run) -> Result<String> {
     let job = Job::new(call)?;
     let kernel = job.parse()?;
     output.iter().try_for_each(|output| output.check(&kernel))?;
     let mut inputs = job.load(&kernel, Purpose::Eval)?;
     let call = job.call(&kernel, &mut inputs)?;
-    let outputs = progress::show("running", None, |_| call.run())?;
+    let (outputs, _) = progress::show("running", None, |_| tile::run(run, call))?;
     let results = job.results(inputs, outputs);
     if let Some(output) = output {
         return output.save(&results).map(|()| String::new());
@@ -27,7 +27,11 @@ pub fn emit(call: &args::Call, stage: Stage) -> Result<String> {
     let job = Job::new(call)?;
     let kernel = job.parse()?;
     let mut inputs = job.load(&kernel, Purpose::Emit)?;
-    let text = job.call(&kernel, &mut inputs)?.specialize()?.emit(stage)?;
+    let typed = job.call(&kernel, &mut inputs)?.specialize()?;
+    let text = match (call.target, stage) {
+        (Target::Tile, Stage::Asm) => typed.tile_program(&call.chip.machine())?.to_string(),
+        _ => typed.emit(stage)?,
+    };
     Ok(format!("{}\n", text.trim_end()))
 }
 

@@ -55,7 +55,8 @@ impl args::Call {
     }
 
     fn settings(&self) -> Settings {
-        let settings = Settings::default().target(self.target);
+        let tiles = self.chip.tiles.map_or(0, |tiles| tiles.get().into());
+        let settings = Settings::default().target(self.target).tiles(tiles);
         self.threads.map_or(settings, |threads| settings.threads(threads.get()))
     }
 }

@@ -11,6 +11,7 @@ mod print;
 mod progress;
 mod slice;
 mod stored;
+mod tile;
 mod value;
 
 use std::io::{self, IsTerminal, Write};
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
     };
     let command = Command::parse();
+    tile::check_usage(&command).unwrap_or_else(|error| error.exit());
     let Err(error) = run(&command).and_then(|text| print(&text)) else {
         return ExitCode::SUCCESS;
     };

@@ -12,7 +12,7 @@ use lanefuse_ir::program::Interface;
 use lanefuse_ir::{legalise, lower, plan, vectorise};
 
 use crate::backend::{Backend, Emitter};
-use crate::{Stage, Target, TargetError, cranelift, ptx};
+use crate::{Stage, Target, TargetError, cranelift, ptx, tile};
 
 /// The alignment that the wide emitter's constants need.
 const CODE_ALIGNMENT: u64 = 64;
@@ -88,6 +88,7 @@ pub fn emit(
     Ok(match stage {
         Stage::Ir => graph::simplify(graph).to_string(),
         Stage::Dot => dot(&graph::simplify(graph), layouts, options),
+        _ if target == Target::Tile => tile::emit(graph, layouts, stage)?,
         Stage::Loops => fused(graph, layouts, options).to_string(),
         Stage::Asm if target == Target::Cuda => ptx::Module::compile(graph, layouts).text,
         Stage::Vector if target == Target::Cuda => {

@@ -73,6 +73,8 @@ named! {
         Cuda "cuda",
         /// The reference interpreter.
         Interp "interp",
+        /// A simulated IPU-class accelerator, which counts cycles.
+        Tile "tile",
     }
 }
 
@@ -128,6 +130,9 @@ pub enum TargetError {
     /// The target has no machine code.
     #[error("`{0}` has no machine code for a CPU; use a target such as `native` or `portable`")]
     NoMachineCode(Target),
+    /// A tile cannot hold the kernel.
+    #[error(transparent)]
+    Tile(#[from] lanefuse_tile::LoadError),
     /// Cranelift did not take the code: it is too large, or there is no memory to hold it.
     #[error("the kernel's machine code was refused ({0}); split the kernel, or use `interp`")]
     Refused(String),
@@ -154,6 +159,7 @@ impl Target {
         match self.resolve() {
             Target::Avx512 => Some(512),
             Target::Avx2 => Some(256),
+            Target::Tile => Some(64),
             Target::Portable | Target::Ssse3 | Target::Sse2 | Target::Neon => Some(128),
             _ => None,
         }

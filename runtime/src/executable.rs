@@ -10,6 +10,7 @@ use crate::call::Resolved;
 use crate::cpu::{MachineCode, Schedule};
 #[cfg(feature = "cuda")]
 use crate::cuda;
+use crate::tile::{Machine, Simulation, Vertices};
 use crate::{Error, Settings, interpreter};
 
 /// A graph compiled for some layouts and a target. It serves any extents, is shared among
@@ -20,6 +21,7 @@ pub(crate) enum Program {
     Cpu(Arc<MachineCode>),
     #[cfg(feature = "cuda")]
     Cuda(Arc<cuda::DeviceCode>),
+    Tile(Arc<Vertices>),
 }
 
 /// A program made ready for one call's extents and strides, with any memory that it works in.
@@ -28,6 +30,7 @@ pub(crate) enum Launcher {
     Cpu(Schedule),
     #[cfg(feature = "cuda")]
     Cuda(Arc<cuda::DeviceCode>),
+    Tile(Box<Simulation>),
 }
 
 impl Program {
@@ -37,6 +40,9 @@ impl Program {
             Target::Interp => Program::Interpreter,
             #[cfg(feature = "cuda")]
             Target::Cuda => Program::Cuda(Arc::new(cuda::DeviceCode::compile(graph, layouts))),
+            Target::Tile => {
+                Program::Tile(Arc::new(Vertices::compile(graph, layouts, Machine::default())?))
+            }
             _ => Program::Cpu(Arc::new(MachineCode::compile(graph, layouts, target)?)),
         })
     }
@@ -46,6 +52,9 @@ impl Program {
             Program::Interpreter => Launcher::Interpreter,
             #[cfg(feature = "cuda")]
             Program::Cuda(code) => Launcher::Cuda(code),
+            Program::Tile(vertices) => {
+                Launcher::Tile(Box::new(Simulation::new(vertices, settings)))
+            }
             Program::Cpu(code) => {
                 Launcher::Cpu(Schedule::new(code, call, settings.thread_limit())?)
             }
@@ -57,9 +66,9 @@ impl Launcher {
     /// The memory that it keeps from run to run.
     pub fn held_bytes(&self) -> usize {
         match self {
-            Launcher::Interpreter => 0,
             #[cfg(feature = "cuda")]
             Launcher::Cuda(_) => 0,
+            Launcher::Interpreter | Launcher::Tile(_) => 0,
             Launcher::Cpu(schedule) => schedule.held_bytes(),
         }
     }
@@ -79,6 +88,7 @@ impl Launcher {
                 Launcher::Interpreter => interpreter::run(call, words),
                 #[cfg(feature = "cuda")]
                 Launcher::Cuda(code) => cuda::run_on_host_arrays(code, call, words),
+                Launcher::Tile(simulation) => simulation.run(call, words),
                 Launcher::Cpu(schedule) => schedule.run(words),
             }
         }

@@ -30,6 +30,7 @@ mod interpreter;
 mod kernel;
 pub mod ops;
 mod settings;
+pub mod tile;
 
 pub use array::{Array, Element, View, ViewMut};
 pub use call::{Argument, Arguments, Call, Inferred, Outputs, Prepared, Specialized};

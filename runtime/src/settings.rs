@@ -14,6 +14,7 @@ use lanefuse_codegen::Target;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub(crate) target: Target,
+    tiles: u32,
     threads: usize,
 }
 
@@ -29,6 +30,16 @@ impl Settings {
     #[must_use]
     pub fn threads(self, threads: usize) -> Settings {
         Settings { threads, ..self }
+    }
+
+    /// Gives [`Target::Tile`] a chip of this many tiles. 0, the default, is the whole chip.
+    #[must_use]
+    pub fn tiles(self, tiles: u32) -> Settings {
+        Settings { tiles, ..self }
+    }
+
+    pub(crate) fn tile_count(self) -> Option<usize> {
+        (self.tiles > 0).then_some(self.tiles as usize)
     }
 
     pub(crate) fn thread_limit(self) -> usize {

@@ -11,17 +11,18 @@ pub fn notice(text: &str) {
 }
 
 /// The targets that are compared with the interpreter: those that `LANEFUSE_TEST_TARGETS` names,
-/// separated by commas, or else every CPU target that this machine has.
+/// separated by commas, or else the tile simulator and every CPU target that this machine has.
 pub fn targets() -> &'static [Target] {
     static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
         if let Ok(names) = std::env::var("LANEFUSE_TEST_TARGETS") {
             return names.split(',').map(|name| name.parse().expect("a target")).collect();
         }
-        let (present, absent): (Vec<_>, _) = Target::CPU.iter().partition(|x| x.is_available());
+        let (present, absent): (Vec<Target>, _) =
+            Target::CPU.iter().partition(|x| x.is_available());
         for target in absent {
             notice(&format!("this machine cannot run `{target}`, so it is not tested"));
         }
-        present
+        present.into_iter().chain([Target::Tile]).collect()
     });
     &TARGETS
 }

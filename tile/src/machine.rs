@@ -1,6 +1,7 @@
 //! The figures that describe a chip.
 
 use crate::isa::Opcode;
+use crate::{LoadError, Program};
 
 /// A chip. Start from a preset and change any figure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -9,7 +10,7 @@ pub struct Machine {
     pub name: String,
     /// How many tiles it has.
     pub tiles: usize,
-    /// The bytes on each tile, which hold code, vertex state, data and stacks.
+    /// The bytes on each tile, which hold code, vertex state, data and stacks; at most 1 MiB.
     pub tile_bytes: u32,
     /// The size of a bank, which serves one access a cycle.
     pub bank_bytes: u32,
@@ -95,11 +96,23 @@ impl Machine {
         (bank + bank.saturating_sub(plain) % 2) * u64::from(self.bank_bytes)
     }
 
-    /// The name of a figure that no chip can work with, if there is one.
-    pub fn invalid_figure(&self) -> Option<&'static str> {
+    /// Checks that a program leaves a tile some memory.
+    pub fn holds(&self, program: &Program) -> Result<(), LoadError> {
+        let (needed, available) = (program.bytes(), self.tile_bytes);
+        if needed < available.into() {
+            Ok(())
+        } else {
+            Err(LoadError::TooLarge { needed, available })
+        }
+    }
+
+    /// Checks that a chip could have these figures.
+    pub fn verify(&self) -> Result<(), LoadError> {
         let figures = [
             ("tiles", self.tiles > 0),
-            ("bank_bytes", self.bank_bytes > 0),
+            // An instruction must be able to hold any address.
+            ("tile_bytes", self.tile_bytes <= 1 << 20),
+            ("bank_bytes", self.bank_bytes > 0 && self.bank_bytes.is_multiple_of(8)),
             ("workers", (1..255).contains(&self.workers)),
             ("megahertz", self.megahertz > 0),
             ("max_repeat_count", (1..1 << 31).contains(&self.max_repeat_count)),
@@ -107,7 +120,9 @@ impl Machine {
             ("host_bytes_per_cycle", self.host_bytes_per_cycle > 0),
             ("instruction_cycles", self.instruction_cycles.len() == Opcode::ALL.len()),
         ];
-        figures.into_iter().find(|&(_, given)| !given).map(|(name, _)| name)
+        figures
+            .into_iter()
+            .try_for_each(|(name, valid)| valid.then_some(()).ok_or(LoadError::Figure(name)))
     }
 }
 

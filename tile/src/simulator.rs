@@ -90,14 +90,14 @@ pub struct Simulator<'a> {
     steps: Vec<Step>,
     /// How often each bundle has run.
     counts: Vec<u64>,
+    threads: usize,
 }
 
 impl<'a> Simulator<'a> {
     /// Loads a program. Everything past it in each tile's memory is unwritten.
     pub fn new(machine: &Machine, program: &'a Program) -> Result<Simulator<'a>, LoadError> {
-        if let Some(figure) = machine.invalid_figure() {
-            return Err(LoadError::Figure(figure));
-        }
+        machine.verify()?;
+        machine.holds(program)?;
         program.verify()?;
         for (place, bundle) in program.code.iter().enumerate() {
             let repeat = bundle.main.as_ref().filter(|main| main.opcode == Opcode::Repeat);
@@ -108,20 +108,24 @@ impl<'a> Simulator<'a> {
                 return Err(InvalidProgram { place, reason }.into());
             }
         }
-        let (needed, available) = (program.bytes(), machine.tile_bytes);
-        if needed > available.into() {
-            return Err(LoadError::TooLarge { needed, available });
-        }
+
         Ok(Simulator {
             machine: machine.clone(),
             program,
-            program_bytes: needed as u32,
+            program_bytes: program.bytes() as u32,
             data: program.data.iter().flat_map(|word| word.to_le_bytes()).collect(),
             code: program.code.iter().map(|bundle| Decoded::new(bundle, machine)).collect(),
             tiles: Vec::new(),
             steps: Vec::new(),
             counts: vec![0; program.code.len()],
+            threads: usize::MAX,
         })
+    }
+
+    /// Runs tiles on at most this many threads, and not on all of rayon's current pool.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Simulator<'a> {
+        Simulator { threads: threads.max(1), ..self }
     }
 
     fn tile(&mut self, tile: usize) -> Result<&mut Tile, Fault> {
@@ -216,7 +220,7 @@ impl<'a> Simulator<'a> {
         Ok(())
     }
 
-    /// A step in which tiles run this one of the program's vertices, on rayon's current pool.
+    /// A step in which tiles run this one of the program's vertices.
     ///
     /// # Panics
     /// If the program has no such vertex.
@@ -258,9 +262,11 @@ impl<'a> Simulator<'a> {
             });
             (slowest, counts)
         };
-        let shares: Vec<_> = match jobs.len() {
-            0..=TILES_PER_SHARE => vec![share(&mut jobs)],
-            _ => jobs.par_chunks_mut(TILES_PER_SHARE).map(share).collect(),
+        let per_share = jobs.len().div_ceil(self.threads).max(TILES_PER_SHARE);
+        let shares: Vec<_> = if jobs.len() <= per_share {
+            vec![share(&mut jobs)]
+        } else {
+            jobs.par_chunks_mut(per_share).map(share).collect()
         };
         let mut cycles = 0;
         for (slowest, counts) in shares {
@@ -296,7 +302,7 @@ impl<'a> Simulator<'a> {
     }
 }
 
-/// How many tiles a host thread takes at a time.
+/// The fewest tiles that a host thread takes at a time.
 const TILES_PER_SHARE: usize = 4;
 
 /// The bytes through each tile's port.

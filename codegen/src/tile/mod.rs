@@ -16,14 +16,15 @@ mod streams;
 mod windows;
 mod words;
 
-use lanefuse_ir::graph::{Dim, Graph};
+use lanefuse_ir::graph::{Dim, Graph, simplify};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{self, Function};
 use lanefuse_ir::plan::Rows;
 use lanefuse_ir::program::{Argument, Size};
 use lanefuse_ir::{legalise, lower};
-use lanefuse_tile::{Base, Field, Machine, Program, Vertex};
+use lanefuse_tile::{Base, Field, LoadError, Machine, Program, Vertex};
 
+use crate::Stage;
 use listing::Listing;
 use select::Selector;
 use words::{Emitter, Pool};
@@ -132,6 +133,9 @@ pub enum Covers {
         /// The length of the row.
         row: Size,
     },
+    /// The elements of those blocks, of a row that the array does not hold in one piece. The row
+    /// is these axes, each an extent and a stride in the array; the last stride is 1.
+    Gathered(Vec<[Size; 2]>),
 }
 
 /// What a field of a vertex's state holds.
@@ -171,11 +175,18 @@ impl Binding {
     }
 }
 
-/// The loop IR that [`compile`] selects instructions from, with the maths expanded.
-pub fn legalised(graph: &Graph, layouts: &[Layout], rows: Rows) -> loops::Program {
-    let mut program = lower::lower(&windows::Windowed::new(graph, layouts, rows).plan);
-    program.functions.iter_mut().for_each(|function| *function = legalise_function(function));
-    program
+/// The text of a stage for the default machine. A tile has no separate vectorised form, so that
+/// stage is the legalised loops.
+pub(crate) fn emit(graph: &Graph, layouts: &[Layout], stage: Stage) -> Result<String, LoadError> {
+    if stage == Stage::Asm {
+        return Ok(compile(graph, layouts, Rows::Whole, &Machine::default())?.program.to_string());
+    }
+    let graph = &simplify(graph);
+    let mut program = lower::lower(&windows::Windowed::new(graph, layouts, Rows::Whole).plan);
+    if stage == Stage::Vector {
+        program.functions.iter_mut().for_each(|function| *function = legalise_function(function));
+    }
+    Ok(program.to_string())
 }
 
 fn legalise_function(function: &Function) -> Function {
@@ -183,7 +194,14 @@ fn legalise_function(function: &Function) -> Function {
 }
 
 /// Compiles `graph`. The host lays arrays out densely, so `layouts` only tell of short rows.
-pub fn compile(graph: &Graph, layouts: &[Layout], rows: Rows, machine: &Machine) -> Compiled {
+pub fn compile(
+    graph: &Graph,
+    layouts: &[Layout],
+    rows: Rows,
+    machine: &Machine,
+) -> Result<Compiled, LoadError> {
+    machine.verify()?;
+    let graph = &simplify(graph);
     let windowed = windows::Windowed::new(graph, layouts, rows);
     let loops::Program { interface, functions } = lower::lower(&windowed.plan);
     let (mut pool, mut listing) = (Pool::default(), Listing::default());
@@ -223,7 +241,8 @@ pub fn compile(graph: &Graph, layouts: &[Layout], rows: Rows, machine: &Machine)
         nests.push(nest);
     }
     let program = Program { data: pool.data, code: listing.finish(), vertices };
-    Compiled { program, arrays: windowed.arrays, nests }
+    machine.holds(&program)?;
+    Ok(Compiled { program, arrays: windowed.arrays, nests })
 }
 
 /// Appends one function's code to `listing`, and returns its arguments and its frame's size.

@@ -4,7 +4,7 @@ use lanefuse_ir::graph::{Dim, Graph, Role};
 use lanefuse_ir::layout::{Layout, Stride};
 use lanefuse_ir::lower;
 use lanefuse_ir::maths::reduce::BLOCK;
-use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Plan, Rows, Step};
+use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Plan, Rows, Step, View};
 use lanefuse_ir::program::{Argument, Size};
 
 use super::{Array, Axis, Covers, Nest, Source, Span, Window};
@@ -54,15 +54,33 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         Layout { short_extent, ..layout }
     });
     let mut plan = plan::distribute(graph, &Vec::from_iter(dense), rows);
-    for nest in &mut plan.nests {
+    for k in 0..plan.nests.len() {
         // A range of blocks is no box of several reduced loops, so it could not be sent back.
+        let nest = &plan.nests[k];
         let mut steps = nest.passes.iter().flat_map(|pass| &pass.steps);
         let stores = steps.any(|step| matches!(step, Step::Store(..)));
-        if matches!(nest.form, Form::Split(_)) && stores && nest.loops.len() > nest.kept + 1 {
-            nest.form = Form::Along;
+        if splits_several_loops(nest) && stores && !gathers_rows(&plan, nest) {
+            plan.nests[k].form = Form::Along;
         }
     }
     plan
+}
+
+fn splits_several_loops(nest: &plan::Nest) -> bool {
+    matches!(nest.form, Form::Split(_)) && nest.loops.len() > nest.kept + 1
+}
+
+/// Whether a split nest's reduced loops become one, because tiles receive each array's share of a
+/// row in order. That is done when all of those shares are long runs of the last loop.
+fn gathers_rows(plan: &Plan<'_>, nest: &plan::Nest) -> bool {
+    let reduced = &nest.loops[nest.kept..];
+    let suits = |&view: &View| {
+        let stride = |each: &Loop| plan.stride(view, each.innermost());
+        let is_stored = plan.buffer(view).memory != Memory::Position;
+        reduced.iter().all(|each| stride(each) == Stride::Fixed(0))
+            || (is_stored && stride(&reduced[reduced.len() - 1]) == Stride::Fixed(1))
+    };
+    splits_several_loops(nest) && nest.views.iter().all(suits)
 }
 
 impl<'g> Windowed<'g> {
@@ -109,6 +127,12 @@ impl<'g> Windowed<'g> {
                 continue;
             };
             functions.extend([(k, Stage::Summarise), (k, Stage::Merge)]);
+            if gathers_rows(&dense, &dense.nests[k]) {
+                for inner in nest.loops.split_off(nest.kept + 1) {
+                    nest.loops[nest.kept].axes.extend(inner.axes);
+                    nest.loops[nest.kept].dims.extend(inner.dims);
+                }
+            }
             let (kept, reduced) = nest.loops.split_at_mut(nest.kept);
             let summaries = &mut arrays[operands + scratch as usize];
             summaries.element_bytes = lower::summary_bytes(&dense, &dense.nests[k]);
@@ -215,12 +239,16 @@ impl<'g> Windowed<'g> {
         };
         let mut loops: Vec<_> = nest.loops.iter().enumerate().filter_map(own).collect();
         loops.sort_unstable();
+        if gathers_rows(&self.dense, nest) {
+            loops.retain(|&(_, k)| k < nest.kept || k + 1 == nest.loops.len());
+        }
         loops
     }
 
     fn window(&self, nest: &plan::Nest, stage: Stage, place: usize) -> Window {
         let (graph, view) = (self.dense.graph, nest.views[place]);
         let buffer = self.dense.buffer(view);
+        let stride = |own: usize| Size::product(1, buffer.shape[own + 1..].iter().copied());
         let span = |(own, k): (usize, usize)| {
             let (each, extent) = (&nest.loops[k], product(&nest.loops[k..=k]));
             let covers = match each.period {
@@ -228,6 +256,16 @@ impl<'g> Windowed<'g> {
                     Covers::Whole(Size::product(period.into(), []))
                 }
                 _ if k < nest.kept => Covers::Axis(k + usize::from(stage == Stage::Summarise)),
+                _ if gathers_rows(&self.dense, nest) => {
+                    let axes = nest.loops[nest.kept..].iter().map(|each| {
+                        let own = self.dense.own_axis(view, each.innermost());
+                        [
+                            product(std::slice::from_ref(each)),
+                            own.map_or(Size::product(0, []), stride),
+                        ]
+                    });
+                    Covers::Gathered(axes.collect())
+                }
                 _ if stage == Stage::Summarise => {
                     let (inner, row) =
                         (product(&nest.loops[k + 1..]), product(&nest.loops[nest.kept..]));
@@ -235,7 +273,7 @@ impl<'g> Windowed<'g> {
                 }
                 _ => Covers::Whole(extent),
             };
-            Span { covers, stride: Size::product(1, buffer.shape[own + 1..].iter().copied()) }
+            Span { covers, stride: stride(own) }
         };
         let passes =
             nest.passes.iter().flat_map(|pass| &pass.steps).filter(|_| stage != Stage::Merge);

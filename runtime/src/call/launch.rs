@@ -6,7 +6,7 @@ use super::argument::{Argument, Form};
 use super::outputs::Outputs;
 use super::resolved::{Request, Resolved};
 use crate::array::Extents;
-use crate::executable::Launcher;
+use crate::executable::{Launcher, Program};
 use crate::{Array, Error, Settings};
 
 /// The most scratch memory that a [light](Launch::is_light) launch holds.
@@ -25,7 +25,7 @@ pub(super) struct Launch {
     numbers: Vec<Option<Scalar>>,
     /// Whether those are known to fit, and to give the same extents.
     numbers_are_checked: bool,
-    launcher: Launcher,
+    pub launcher: Launcher,
 }
 
 /// What one argument must be, and where it goes.
@@ -38,6 +38,14 @@ impl Launch {
     pub fn new(request: &Request) -> Result<Launch, Error> {
         let resolved = Resolved::new(request)?;
         let program = request.kernel.0.variants.program(&resolved, request.settings)?;
+        Launch::of_program(request, resolved, program)
+    }
+
+    pub fn of_program(
+        request: &Request,
+        resolved: Resolved,
+        program: Program,
+    ) -> Result<Launch, Error> {
         let launcher = program.launcher(&resolved, request.settings)?;
         let mut words = vec![0; resolved.operands.len()];
         let mut numbers = vec![None; resolved.operands.len()];

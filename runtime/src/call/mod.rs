@@ -14,6 +14,7 @@ mod outputs;
 mod prepared;
 pub(crate) mod recent;
 mod resolved;
+mod simulate;
 mod specialized;
 mod variants;
 

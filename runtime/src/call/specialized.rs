@@ -7,10 +7,11 @@ use lanefuse_frontend::Definition;
 use lanefuse_ir::Type;
 use lanefuse_ir::graph::{Dim, Graph};
 use lanefuse_ir::layout::Layout;
+use lanefuse_ir::plan::Rows;
 
 use super::Resolved;
 use super::variants::Typed;
-use crate::{Error, Settings, float_mode};
+use crate::{Error, Settings, float_mode, tile};
 
 /// A kernel typed for some operands and a target; see [`Kernel::specialize`](crate::Kernel::specialize).
 #[derive(Clone, Debug)]
@@ -52,6 +53,14 @@ impl Specialized {
     /// What the kernel writes, updated inputs first.
     pub fn outputs(&self) -> &[Inferred] {
         &self.outputs
+    }
+
+    /// The vertex program for a tile machine, in which one worker takes each row of a reduction.
+    pub fn tile_program(&self, machine: &tile::Machine) -> Result<tile::Program, Error> {
+        let graph = self.typed.checked.graph();
+        let compile =
+            || lanefuse_codegen::tile::compile(graph, &self.layouts, Rows::Whole, machine);
+        Ok(float_mode::isolated(compile)?.program)
     }
 
     /// The text of a stage. For a named target it is the same on every host.

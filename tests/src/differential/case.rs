@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use lanefuse::{Argument, Array, Kernel, Scalar, Target, Type};
+use lanefuse::{Argument, Array, Kernel, Scalar, Settings, Target, Type};
 
 use super::campaign::{rerun_command, with_last_words};
 use super::guarded::Guarded;
@@ -102,6 +102,12 @@ impl Case {
             .unwrap_or(failure))
     }
 
+    /// How many tiles simulate it: one, a few or all (0), spread evenly over cases.
+    fn tiles(&self) -> u32 {
+        let extents = self.arrays.iter().flat_map(|(_, data)| &data.layout.shape);
+        [1, 5, 0][(self.source.len() + extents.sum::<usize>() / 2) % 3]
+    }
+
     /// The outer error is the interpreter's.
     fn compare(
         &self,
@@ -164,7 +170,8 @@ impl<'c> Staged<'c> {
         target: Target,
         written: &mut [(&str, Guarded)],
     ) -> Result<Vec<(String, Array)>, String> {
-        let mut call = self.kernel.call().target(target).threads(self.case.threads.max(1));
+        let settings = Settings::from(target).threads(self.case.threads.max(1));
+        let mut call = self.kernel.call().settings(settings.tiles(self.case.tiles()));
         if let Some(shape) = &self.case.shape {
             call = call.shape(shape);
         }
@@ -254,7 +261,8 @@ impl<'c> Staged<'c> {
         if let Some(shape) = &self.case.shape {
             writeln!(text, "  shape {shape:?}").unwrap();
         }
-        text + &format!("  threads {}\n  {}", self.case.threads.max(1), rerun_command())
+        let (threads, tiles) = (self.case.threads.max(1), self.case.tiles());
+        text + &format!("  threads {threads}, tiles {tiles}\n  {}", rerun_command())
     }
 }
 

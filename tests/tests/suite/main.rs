@@ -12,3 +12,4 @@ mod ops_random;
 mod pitfalls;
 mod rust_api;
 mod views;
+mod tile;

@@ -1,0 +1,176 @@
+//! Decides which tile takes which box, and where in its memory everything goes.
+
+use lanefuse_codegen::tile::{Compiled, Window};
+use lanefuse_tile::Machine;
+use rustc_hash::FxHashMap;
+
+use super::geometry::{Cuboid, Grid, Piece, shares};
+use super::refusal;
+use crate::Error;
+
+/// A worker given fewer elements than this would spend most of its time starting.
+const LEAST_POINTS_PER_WORKER: usize = 16;
+
+/// One tile's part in one step of computing.
+pub(super) struct Placement {
+    /// Each worker's box.
+    pub shares: Vec<Cuboid>,
+    pub state: u64,
+    /// Each worker's frame. Its workspace follows it.
+    pub frames: Vec<u64>,
+    /// Each window of the nest.
+    pub pieces: Vec<Placed>,
+    /// The first address that is left.
+    end: u64,
+}
+
+pub(super) struct Placed {
+    pub piece: Piece,
+    pub address: u64,
+    /// Whether an earlier step has left it there.
+    pub is_present: bool,
+}
+
+/// A step of computing; tile `k` takes placement `k`.
+pub(super) struct Batch {
+    pub nest: usize,
+    pub tiles: Vec<Placement>,
+}
+
+/// What one tile keeps from earlier steps.
+#[derive(Clone)]
+struct Held {
+    end: u64,
+    /// Each piece's address, and whether it starts a bank.
+    pieces: FxHashMap<Piece, (u64, bool)>,
+}
+
+/// A call's boxes, every one of which fits an empty tile.
+pub(super) struct Mapping<'a> {
+    pub compiled: &'a Compiled,
+    pub machine: &'a Machine,
+    pub extents: &'a [usize],
+    empty: Held,
+    grids: Vec<Grid>,
+}
+
+impl<'a> Mapping<'a> {
+    pub fn new(
+        compiled: &'a Compiled,
+        machine: &'a Machine,
+        extents: &'a [usize],
+    ) -> Result<Self, Error> {
+        let empty = Held {
+            end: compiled.program.bytes().next_multiple_of(8),
+            pieces: FxHashMap::default(),
+        };
+        let mut mapping = Mapping { compiled, machine, extents, empty, grids: Vec::new() };
+        for nest in 0..compiled.nests.len() {
+            mapping.grids.push(mapping.grid(nest)?);
+        }
+        Ok(mapping)
+    }
+
+    /// Spreads a nest over the tiles, then halves its boxes until they fit.
+    fn grid(&self, nest: usize) -> Result<Grid, Error> {
+        let description = &self.compiled.nests[nest];
+        let points = description.points.evaluate(self.extents);
+        let worthwhile = points / (self.machine.workers * LEAST_POINTS_PER_WORKER);
+        let mut grid =
+            Grid::spread(description, self.extents, worthwhile.clamp(1, self.machine.tiles));
+        let place = |grid: &Grid, k: usize| self.place(nest, &grid.get(k), &self.empty);
+        let available = self.machine.tile_bytes;
+        while let Some(full) =
+            (0..grid.len()).map(|k| place(&grid, k)).find(|x| x.end > available.into())
+        {
+            let data =
+                |placement: &Placement| placement.pieces.iter().map(|x| x.piece.bytes as u64).sum();
+            let Some(finer) = grid.finer().min_by_key::<u64, _>(|finer| data(&place(finer, 0)))
+            else {
+                let (needed, code, data) = (full.end, self.empty.end, data(&full));
+                let rest = needed - code - data;
+                return Err(refusal(format!(
+                    "the least part of this kernel needs {needed} bytes on a tile, which holds \
+                     {available}: {code} for code, {data} for arrays and {rest} for stacks and \
+                     banks; split the kernel, or reduce over fewer elements at a time"
+                )));
+            };
+            grid = finer;
+        }
+        Ok(grid)
+    }
+
+    /// Lays out state, frames, and then pieces. Those that combined accesses use go last, each
+    /// from the start of a bank.
+    fn place(&self, nest: usize, cuboid: &Cuboid, held: &Held) -> Placement {
+        let (frame_bytes, nest) =
+            (self.compiled.program.vertices[nest].frame_bytes, &self.compiled.nests[nest]);
+        let piece = |window: &Window| {
+            Piece::new(
+                window,
+                self.compiled.arrays[window.array].element_bytes,
+                cuboid,
+                self.extents,
+            )
+        };
+        let pieces: Vec<Piece> = nest.windows.iter().map(piece).collect();
+        let shares = shares(nest, cuboid, &pieces, self.machine.workers);
+        let mut end = held.end;
+        let mut take = |bytes: usize, starts_bank: bool| {
+            let start = if starts_bank { self.machine.next_bank_boundary(end) } else { end };
+            end = start + bytes as u64;
+            start
+        };
+        let state = take(nest.state_bytes as usize, false);
+        let frame_bytes = frame_bytes as usize + nest.workspace.evaluate(self.extents);
+        let frames = shares.iter().map(|_| take(frame_bytes, false)).collect();
+        let unplaced = |piece| Placed { piece, address: 0, is_present: false };
+        let mut pieces: Vec<Placed> = pieces.into_iter().map(unplaced).collect();
+        let plain = (0..pieces.len()).filter(|window| !nest.banked.contains(window));
+        for (window, banked) in
+            plain.map(|k| (k, false)).chain(nest.banked.iter().map(|&k| (k, true)))
+        {
+            let placed = &mut pieces[window];
+            let kept =
+                held.pieces.get(&placed.piece).filter(|&&(_, starts_bank)| starts_bank || !banked);
+            placed.is_present = kept.is_some();
+            placed.address =
+                kept.map_or_else(|| take(placed.piece.bytes, banked), |&(address, _)| address);
+        }
+        Placement { shares, state, frames, pieces, end }
+    }
+
+    /// One batch for each nest, if the chip can keep everything that all of them touch.
+    pub fn resident(&self) -> Option<Vec<Batch>> {
+        let most = self.grids.iter().map(Grid::len).max().unwrap_or(0);
+        let mut tiles = (most <= self.machine.tiles).then(|| vec![self.empty.clone(); most])?;
+        let batches = self.grids.iter().enumerate().map(|(nest, grid)| {
+            let placements = tiles.iter_mut().enumerate().take(grid.len()).map(|(k, held)| {
+                let placement = self.place(nest, &grid.get(k), held);
+                held.end = placement.end;
+                for (window, placed) in
+                    placement.pieces.iter().enumerate().filter(|(_, x)| !x.is_present)
+                {
+                    let starts_bank = self.compiled.nests[nest].banked.contains(&window);
+                    held.pieces.insert(placed.piece.clone(), (placed.address, starts_bank));
+                }
+                (placement.end <= self.machine.tile_bytes.into()).then_some(placement)
+            });
+            Some(Batch { nest, tiles: placements.collect::<Option<_>>()? })
+        });
+        batches.collect()
+    }
+
+    /// Batches that each start from an empty chip.
+    pub fn streamed(&self) -> impl Iterator<Item = Batch> {
+        self.grids.iter().enumerate().flat_map(move |(nest, grid)| {
+            (0..grid.len()).step_by(self.machine.tiles).map(move |first| {
+                let boxes = (first..grid.len()).take(self.machine.tiles);
+                Batch {
+                    nest,
+                    tiles: boxes.map(|k| self.place(nest, &grid.get(k), &self.empty)).collect(),
+                }
+            })
+        })
+    }
+}
