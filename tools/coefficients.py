@@ -73,7 +73,7 @@ def even_series(form: Format, terms: int, reach: Real, function: Function) -> Fi
 
 def exp_steps(form: Format) -> list[Real]:
     """The powers of two that the exponential's table holds."""
-    count = form.pick(8, 16)
+    count = form.pick(8, 4)
     return [mp.mpf(2) ** (mp.mpf(j) / count) for j in range(count)]
 
 
@@ -109,19 +109,19 @@ def exp_step_error(form: Format) -> list[Real]:
 @constant
 def exp(form: Format) -> Fit:
     """`exp(r) = 1 + r P(r)` within half a step."""
-    return exp_series(form, form.pick(3, 6), 1)
+    return exp_series(form, form.pick(3, 8), 1)
 
 
 @constant
 def exp_precise(form: Format) -> Fit:
-    """The same, with an error far below one rounding."""
-    return exp_series(form, form.pick(4, 7), 1)
+    """The same, with an error far below that of one rounding."""
+    return exp_series(form, form.pick(4, 8), 1)
 
 
 @constant
 def exp2(form: Format) -> Fit:
     """`2^r = 1 + r P(r)` within half a step."""
-    return exp_series(form, form.pick(3, 6), mp.ln2)
+    return exp_series(form, form.pick(3, 8), mp.ln2)
 
 
 @constant
@@ -199,12 +199,15 @@ def log_step(form: Format) -> list[Real]:
     def miss(step: Real) -> Real:
         return abs(form.round(2**-step) * 2**step - 1)
 
-    def nearly_exact(cell: Cell) -> Real:
-        start = to_multiple(mp.log(cell.middle, 2), grid)
+    def nearly_exact(middle: Real) -> Real:
+        start = to_multiple(mp.log(middle, 2), grid)
         reach = form.pick(40, 400)
         return min((start + k * grid for k in range(-reach, reach)), key=miss)
 
-    return [nearly_exact(cell) for cell in cells(form.pick(8, 16))]
+    middles = [cell.middle for cell in cells(8)]
+    # Leaning towards 2 keeps the reduced argument small where the logarithm is.
+    middles[-2] = 1.875
+    return [nearly_exact(middle) for middle in middles]
 
 
 @constant
@@ -217,7 +220,7 @@ def log_series(form: Format, log_base: Real) -> Fit:
     """P in `log(1 + r) / log_base = r / log_base + r^2 P(r)`."""
     return fit(
         form,
-        form.pick(4, 8),
+        form.pick(4, 10),
         reduced_interval(log_inverse(form)),
         lambda r: (mp.log1p(r) - r) / r**2 / log_base,
         lambda r: r**2 * log_base / mp.log1p(r),
@@ -310,8 +313,8 @@ def cbrt(form: Format) -> Fit:
 
 @constant
 def cbrt_step(form: Format) -> list[Real]:
-    """The cube root of each power of two whose exponent field ends in `j`."""
-    return [form.round(mp.cbrt(2 ** ((j + 1) % 4))) for j in range(4)]
+    """`2^(j/3)`."""
+    return [form.round(mp.cbrt(2**j)) for j in range(4)]
 
 
 # Trigonometry
@@ -343,7 +346,7 @@ def sin(form: Format) -> Fit:
 @constant
 def tan(form: Format) -> Fit:
     """`tan(r) = r + r^3 P(r^2)` for `|r| <= pi/4`."""
-    return odd_series(form, form.pick(7, 15), form.pick(0.795, 0.787), mp.tan)
+    return odd_series(form, form.pick(7, 14), form.pick(0.795, 0.787), mp.tan)
 
 
 @constant
@@ -370,8 +373,8 @@ def asin(form: Format) -> Fit:
 
 @constant
 def atan(form: Format) -> Fit:
-    """`atan(r) = r + r^3 P(r^2)` for `|r| <= 1`."""
-    return odd_series(form, form.pick(8, 20), 1, mp.atan)
+    """`atan(r) = r + r^3 P(r^2)` for `|r| <= 1` in `f32`, or 1/2 in `f64`."""
+    return odd_series(form, form.pick(8, 12), form.pick(1, 0.5), mp.atan)
 
 
 def inverse_pi_words(form: Format) -> list[int]:

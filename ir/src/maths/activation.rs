@@ -6,7 +6,7 @@ use super::coefficients::{EXP, LN_2, NORMAL_TAIL, SIGMOID_STEP};
 use super::erf::gaussian_tail;
 use super::exp::{EXP_LIMIT, exp, step_bits};
 use super::float::{Number, power_of_two, rounder};
-use super::log::log1p;
+use super::log::log1p_of_fraction;
 use crate::Type;
 use crate::lanes::{Lanes, Val};
 
@@ -50,7 +50,7 @@ pub fn silu<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// `log(1 + e^x)`.
 pub fn softplus<L: Lanes>(x: Val<L>) -> Val<L> {
-    x.at_least(Number(0.0, 0.0)) + log1p(exp(-x.abs()))
+    x.at_least(Number(0.0, 0.0)) + log1p_of_fraction(exp(-x.abs()))
 }
 
 /// `x` times the normal distribution function, as `max(x, 0) - |x| P(X > |x|)`.

@@ -44,7 +44,7 @@ impl<L: Lanes> Exponent<L> {
         }
         let whole = self.shifted.to_bits() >> self.bits;
         let bias = y.ty().exponent_bias();
-        if self.value.range().max.max(-self.value.range().min) < f64::from(bias - 1) {
+        if self.value.range().magnitude().max < f64::from(bias - 1) {
             return y * power_of_two(whole - bias);
         }
         let half = whole >> 1;
@@ -107,14 +107,12 @@ pub fn expm1<L: Lanes>(x: Val<L>) -> Val<L> {
     let exponent = Exponent::nearest(tame, 0);
     let r = exponent.reduce(tame);
     let small = (r * r).fma(EXPM1.of(r), r);
-    let offset = x.splat(1.0) - vanishing_power(exponent.value, -1.0);
+    let offset = x.splat(1.0) - vanishing_power(exponent.value);
     exponent.scale(small + offset).copysign(x)
 }
 
-/// `2^(factor * n)` for a whole `n` and a factor of -1 or -2, or merely a negligible number once
-/// that is one.
-pub fn vanishing_power<L: Lanes>(n: Val<L>, factor: f64) -> Val<L> {
-    let ty = n.ty();
-    let biased = n.lesser(60.0).fma(factor, rounder(ty, 0) + f64::from(ty.exponent_bias()));
-    power_of_two(biased)
+/// `2^-n` for a whole `n`, or merely a negligible number once that is one.
+pub fn vanishing_power<L: Lanes>(n: Val<L>) -> Val<L> {
+    let shift = rounder(n.ty(), 0) + f64::from(n.ty().exponent_bias());
+    power_of_two(n.splat(shift) - n.lesser(64.0))
 }

@@ -47,9 +47,9 @@ impl Numbers {
     /// The polynomial at `x`.
     pub fn of<L: Lanes>(self, x: Val<L>) -> Val<L> {
         if x.ty() == Type::F32 {
-            horner(x, self.f32.iter().map(|&coefficient| x.constant(coefficient)))
+            polynomial(x, self.f32.iter().map(|&coefficient| x.constant(coefficient)))
         } else {
-            horner(x, self.f64.iter().map(|&coefficient| x.constant(coefficient)))
+            polynomial(x, self.f64.iter().map(|&coefficient| x.constant(coefficient)))
         }
     }
 }
@@ -72,15 +72,33 @@ impl Pieces {
     pub fn slope<L: Lanes>(&self, index: Val<L>, t: Val<L>) -> Val<L> {
         let index = index.to_bits();
         if t.ty() == Type::F32 {
-            horner(t, self.slopes_f32.iter().map(|&power| index.lookup(Table::F32(power))))
+            polynomial(t, self.slopes_f32.iter().map(|&power| index.lookup(Table::F32(power))))
         } else {
-            horner(t, self.slopes_f64.iter().map(|&power| index.lookup(Table::F64(power))))
+            polynomial(t, self.slopes_f64.iter().map(|&power| index.lookup(Table::F64(power))))
         }
     }
 }
 
-fn horner<L: Lanes>(x: Val<L>, coefficients: impl DoubleEndedIterator<Item = Val<L>>) -> Val<L> {
-    coefficients.rev().reduce(|sum, next| sum.fma(x, next)).expect("a polynomial has a term")
+/// From this many terms on, a second chain of multiplications repays its extra step.
+const LONG_POLYNOMIAL: usize = 11;
+
+fn polynomial<L: Lanes>(
+    x: Val<L>,
+    coefficients: impl DoubleEndedIterator<Item = Val<L>> + ExactSizeIterator,
+) -> Val<L> {
+    let terms = coefficients.len();
+    let mut falling = coefficients.rev();
+    let mut next = || falling.next().expect("the terms were counted");
+    let mut sum = next();
+    if terms >= LONG_POLYNOMIAL {
+        // The lowest terms, whose roundings count most, are left to the single chain below.
+        let (square, mut other) = (x * x, next());
+        for _ in 0..(terms - 3) / 2 {
+            (sum, other) = (sum.fma(square, next()), other.fma(square, next()));
+        }
+        sum = sum.fma(x, other);
+    }
+    falling.fold(sum, |sum, coefficient| sum.fma(x, coefficient))
 }
 
 /// `r + r^3 P(r^2)`.

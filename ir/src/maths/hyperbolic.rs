@@ -9,26 +9,28 @@ use super::log::corrected_log;
 use crate::Type;
 use crate::lanes::{Lanes, Val};
 
-/// `(e^a + sign e^-a) / 2` for `a = |x| = n log(2) + r`, by the addition theorem.
-fn half_sum<L: Lanes>(x: Val<L>, sign: f64) -> Val<L> {
+/// `(e^a + e^-a) / 2` or their difference for `a = |x| = n log(2) + r`, by the addition theorem.
+fn half_sum<L: Lanes>(x: Val<L>, subtracts: bool) -> Val<L> {
     let a = x.abs().at_most(EXP_LIMIT);
     let exponent = Exponent::nearest(a, 0);
     let r = exponent.reduce(a);
-    let square = r * r;
-    let mirror = vanishing_power(exponent.value, -2.0);
-    let (even, odd) = (mirror.fma(sign, 1.0), mirror.fnma(sign, 1.0));
-    let curve = square * (odd * r).fma(SINH.of(square), even * COSH.of(square));
-    exponent.scale((even + odd.fma(r, curve)) * 0.5)
+    // The hyperbolic sine and cosine of `n log(2)`, over `2^n`.
+    let (half, mirror) = (x.splat(0.5), vanishing_power(exponent.value + exponent.value + 1.0));
+    let (sine, cosine) = (half - mirror, half + mirror);
+    let (value, slope) = if subtracts { (sine, cosine) } else { (cosine, sine) };
+    let (square, line) = (r * r, slope * r);
+    let curve = line.fma(SINH.of(square), value * COSH.of(square));
+    exponent.scale(value + square.fma(curve, line))
 }
 
 /// The hyperbolic sine.
 pub fn sinh<L: Lanes>(x: Val<L>) -> Val<L> {
-    half_sum(x, -1.0).copysign(x)
+    half_sum(x, true).copysign(x)
 }
 
 /// The hyperbolic cosine.
 pub fn cosh<L: Lanes>(x: Val<L>) -> Val<L> {
-    half_sum(x, 1.0)
+    half_sum(x, false)
 }
 
 /// The hyperbolic tangent; never beyond 1.

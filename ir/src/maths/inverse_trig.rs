@@ -1,9 +1,10 @@
 //! The inverse sine, cosine and tangent.
 
-use std::f64::consts::{FRAC_PI_2, PI};
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI};
 
 use super::coefficients::{ASIN, ATAN};
 use super::float::{Number, odd_series};
+use crate::Type;
 use crate::lanes::{Lanes, Val};
 
 /// Whether `a = |x|` is beyond 1/2, and `acos(a) / 2` if so, else `asin(a)`.
@@ -31,28 +32,35 @@ pub fn acos<L: Lanes>(x: Val<L>) -> Val<L> {
     is_steep.select(steep, x.splat(FRAC_PI_2) - angle)
 }
 
-/// The angle in the first quadrant whose tangent, or cotangent where `is_steep`, is `ratio`.
-fn quadrant_angle<L: Lanes>(ratio: Val<L>, is_steep: Val<L>) -> Val<L> {
-    let angle = odd_series(ratio, ATAN);
+/// The angle in the first quadrant whose tangent, or cotangent where `is_steep`, is `short / long`.
+fn quadrant_angle<L: Lanes>(short: Val<L>, long: Val<L>, is_steep: Val<L>) -> Val<L> {
+    let angle = if short.ty() == Type::F32 {
+        odd_series(short / long, ATAN)
+    } else {
+        // Turning back by pi/4 keeps the ratio within 1/2, which saves eight terms.
+        let is_turned = (short + short).gt(long);
+        let ratio = is_turned.select(short - long, short) / is_turned.select(short + long, long);
+        let angle = odd_series(ratio, ATAN);
+        is_turned.select(angle + FRAC_PI_4, angle)
+    };
     is_steep.select(angle.splat(FRAC_PI_2) - angle, angle)
 }
 
 /// The inverse tangent.
 pub fn atan<L: Lanes>(x: Val<L>) -> Val<L> {
-    let a = x.abs();
-    // The clamp spares the powers of the ratio from underflowing.
-    let inverse = a.splat(1.0) / a.at_most(Number(1e10, 1e20));
-    quadrant_angle(a.lesser(inverse), a.gt(1.0)).copysign(x)
+    let (a, one) = (x.abs(), Number(1.0, 1.0));
+    quadrant_angle(a.at_most(one), a.at_least(one), a.gt(one)).copysign(x)
 }
 
 /// The angle of the point (`x`, `y`).
 pub fn atan2<L: Lanes>(y: Val<L>, x: Val<L>) -> Val<L> {
-    let (rise, run) = (y.abs(), x.abs());
+    let (rise, run, one) = (y.abs(), x.abs(), x.splat(1.0));
     // Between them these keep a NaN from either side.
     let (short, long) = (rise.lesser(run), run.greater(rise));
-    // Two zeros and two infinities have no quotient.
-    let diagonal = long.eq(0.0).select(long, 1.0);
-    let ratio = short.eq(long).select(diagonal, short / long);
-    let angle = quadrant_angle(ratio, rise.gt(run));
+    let overflows = (short + long).eq(f64::INFINITY);
+    let [short, long] = overflows.patch([short, long.eq(0.0).select(one, long)], || {
+        [short, long].map(|side| short.is_inf().select(one, side * 0.5))
+    });
+    let angle = quadrant_angle(short, long, rise.gt(run));
     x.has_sign_bit().select(x.splat(PI) - angle, angle).copysign(y)
 }

@@ -6,13 +6,16 @@ use super::coefficients::{LN_2, LOG, LOG_INVERSE, LOG_STEP, LOG2, LOG10, LOG10_2
 use super::float::{Number, Numbers, rounder, split, two_to};
 use crate::lanes::{Lanes, Val};
 
+fn last_index<L: Lanes>(table: Numbers, x: Val<L>) -> f64 {
+    table.table(x.ty()).entries() as f64 - 1.0
+}
+
 /// The index of the entry of `inverses` for a mantissa, and `mantissa * inverse - 1`.
 ///
 /// The first inverse is 1 and the last 1/2, so nothing cancels on either side of a power of two.
 pub fn reduce_mantissa<L: Lanes>(mantissa: Val<L>, inverses: Numbers) -> (Val<L>, Val<L>) {
-    let ty = mantissa.ty();
-    let last = inverses.table(ty).entries() as f64 - 1.0;
-    let index = mantissa.fma(last, rounder(ty, 0) - last);
+    let last = last_index(inverses, mantissa);
+    let index = mantissa.fma(last, rounder(mantissa.ty(), 0) - last);
     (index, mantissa.fms(inverses.at(index), 1.0))
 }
 
@@ -23,10 +26,15 @@ fn reduce<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
     (exponent + LOG_STEP.at(index), r)
 }
 
+/// `log(2^t (1 + r))`.
+fn natural<L: Lanes>(t: Val<L>, r: Val<L>) -> Val<L> {
+    t.fma(LN_2.part(0), (r * r).fma(LOG.of(r), r))
+}
+
 /// The natural logarithm.
 pub fn log<L: Lanes>(x: Val<L>) -> Val<L> {
     let (t, r) = reduce(x);
-    t.fma(LN_2.part(0), (r * r).fma(LOG.of(r), r))
+    natural(t, r)
 }
 
 /// The logarithm to base 2; exact for powers of two.
@@ -50,6 +58,13 @@ pub fn corrected_log<L: Lanes>(x: Val<L>, correction: Val<L>, doubled: Option<Va
     let (t, r) = reduce(x);
     let t = doubled.map_or(t, |doubled| doubled.select(t + 1.0, t));
     t.fma(LN_2.part(0), r + (r * r).fma(LOG.of(r), correction))
+}
+
+/// `log(1 + x)` for `x` from 0 to 1, where the sum is its own mantissa and need not be rounded.
+pub fn log1p_of_fraction<L: Lanes>(x: Val<L>) -> Val<L> {
+    let index = x.fma(last_index(LOG_INVERSE, x), rounder(x.ty(), 0));
+    let inverse = LOG_INVERSE.at(index);
+    natural(LOG_STEP.at(index), x.fma(inverse, inverse - 1.0))
 }
 
 /// `log(1 + x)`.

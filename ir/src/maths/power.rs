@@ -4,7 +4,7 @@ use super::coefficients::{
     CBRT, CBRT_STEP, POW_INVERSE, POW_LN_2, POW_LOG, POW_LOG_HEAD, POW_LOG_TAIL,
 };
 use super::exp::{EXP_LIMIT, Unscaled};
-use super::float::{Number, power_of_two, rounder, split, two_to};
+use super::float::{Number, rounder, split, two_to};
 use super::log::reduce_mantissa;
 use crate::lanes::{Lanes, Val};
 
@@ -50,15 +50,19 @@ pub fn rsqrt<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// The cube root, by one step of Halley's method; exact for cubes.
 pub fn cbrt<L: Lanes>(x: Val<L>) -> Val<L> {
-    let shift = rounder(x.ty(), 0) + f64::from(x.ty().exponent_bias());
+    let (ty, shift) = (x.ty(), rounder(x.ty(), 0));
+    // `y` times two to the whole number that `shifted` holds, which leaves it normal.
+    let raise = |y: Val<L>, shifted: Val<L>| {
+        (y.to_bits() + (shifted.to_bits() << ty.fraction_bits())).bitcast(ty)
+    };
     let [exponent, mantissa] = split(x.abs());
     let third = (exponent - 1.0).fma(1.0 / 3.0, shift);
     let rest = (third - shift).fnma(3.0, exponent + shift);
-    let cube = mantissa * power_of_two(rest);
+    let cube = raise(mantissa, rest);
     let guess = CBRT.of(mantissa) * CBRT_STEP.at(rest);
     let excess = (guess * guess).fms(guess, cube);
     let root = guess.fnma(excess / cube.fma(3.0, excess + excess), guess);
-    exponent.is_finite().select((root * power_of_two(third)).copysign(x), x)
+    exponent.is_finite().select(raise(root, third).copysign(x), x)
 }
 
 /// `sqrt(a^2 + b^2)`.

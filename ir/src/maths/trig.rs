@@ -42,7 +42,7 @@ fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
     let pi = if grid == Grid::Offset { PI } else { PI_FROM_BELOW };
     let r = (0..3).fold(x, |r, k| n.fnma(pi.part(k).times(grid.spacing()), r));
     let usual = [r, shifted.parity()];
-    if x.range().max.max(-x.range().min) <= MODERATE.of(x.ty()) {
+    if x.range().magnitude().max <= MODERATE.of(x.ty()) {
         return usual;
     }
     x.abs().gt(MODERATE).patch(usual, || reduce_huge(x, grid))
