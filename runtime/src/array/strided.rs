@@ -130,7 +130,6 @@ impl Geometry {
 
 /// By hand, because comparing the slices calls `memcmp`, which costs as much as a short kernel.
 impl PartialEq for Geometry {
-    #[inline]
     fn eq(&self, other: &Geometry) -> bool {
         self.ty == other.ty
             && self.shape.len() == other.shape.len()

@@ -26,10 +26,30 @@ pub struct Argument<'a> {
 }
 
 /// All of an argument but its value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) struct Form {
     pub kind: Kind,
     pub geometry: Geometry,
+    /// The rank, type and kind in one word, then the last axis's extent and stride. Numbers and
+    /// slices compare by these alone, which matters when a whole call takes nanoseconds.
+    digest: [usize; 3],
+}
+
+impl Form {
+    #[inline]
+    fn new(kind: Kind, geometry: Geometry) -> Form {
+        let (extent, stride) = geometry.axes().next_back().unwrap_or_default();
+        let tag = geometry.shape.len() << 16 | (geometry.ty as usize) << 8 | kind as usize;
+        Form { kind, geometry, digest: [tag, extent, stride as usize] }
+    }
+}
+
+impl PartialEq for Form {
+    #[inline]
+    fn eq(&self, other: &Form) -> bool {
+        let ([tag, extent, stride], theirs) = (self.digest, other.digest);
+        (tag, extent, stride) == theirs.into() && (tag >> 16 < 2 || self.geometry == other.geometry)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,7 +78,7 @@ impl Kind {
 impl Argument<'_> {
     #[inline]
     pub(super) fn new(kind: Kind, geometry: Geometry, word: u64) -> Self {
-        Argument { form: Form { kind, geometry }, word, borrow: PhantomData }
+        Argument { form: Form::new(kind, geometry), word, borrow: PhantomData }
     }
 
     #[inline]

@@ -18,6 +18,8 @@ pub(super) struct Launch {
     /// Whether it is small enough to keep without being asked to.
     pub is_light: bool,
     slots: Vec<Slot>,
+    /// Whether no slot's form is a mere description.
+    has_values: bool,
     resolved: Resolved,
     /// Each operand's address, or a number's bits in its operand's type.
     words: Vec<u64>,
@@ -61,6 +63,7 @@ impl Launch {
             shape: request.shape.map(Extents::from_slice),
             is_light: resolved.typed.weight() == 1 && launcher.held_bytes() <= LIGHT_BYTES,
             slots: slots.collect(),
+            has_values: request.arguments.iter().all(|(_, it)| !it.form.kind.is_described()),
             resolved,
             words,
             numbers,
@@ -84,11 +87,11 @@ impl Launch {
         &mut self,
         arguments: impl ExactSizeIterator<Item = &'a Argument<'a>>,
     ) -> Option<Result<Outputs, Error>> {
-        if arguments.len() != self.slots.len() {
+        if arguments.len() != self.slots.len() || !self.has_values {
             return None;
         }
         for (argument, &Slot { ref form, place }) in arguments.zip(&self.slots) {
-            if argument.form != *form || argument.form.kind.is_described() {
+            if argument.form != *form {
                 return None;
             }
             match &mut self.numbers[place] {

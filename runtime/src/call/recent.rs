@@ -46,7 +46,8 @@ pub(super) fn shelf(call: &Call) -> usize {
         |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let words = call.bindings.iter().map(|binding| {
         let geometry = &binding.argument.form.geometry;
-        geometry.shape.iter().fold(geometry.ty as u64, |hash, &n| hash.rotate_left(19) ^ n as u64)
+        let axes = geometry.axes().map(|(extent, stride)| extent as u64 ^ (stride as u64) << 32);
+        axes.fold(geometry.ty as u64, |hash, axis| hash.rotate_left(19) ^ axis)
     });
     let hash = words.fold(mix(call.kernel.0.id, call.settings.target as u64), mix);
     (hash >> (u64::BITS - SHELVES.ilog2())) as usize

@@ -13,8 +13,12 @@ use super::variants::Typed;
 use crate::array::{Extents, Geometry};
 use crate::{Error, Kernel, Settings, float_mode};
 
-/// From this size, an output would push itself and all else out of the cache, so stores bypass it.
-const STREAMED_BYTES: usize = 32 << 20;
+/// A call that touches this many bytes pushes its own first results out of the cache, so stores
+/// may as well bypass it. Below it, whatever reads the output next would lose more than they gain.
+const STREAMING_FOOTPRINT: usize = 64 << 20;
+
+/// A smaller output stays cached even so.
+const LEAST_STREAMED_BYTES: usize = 4 << 20;
 
 /// A call whose names have been looked up.
 pub(super) struct Request<'a> {
@@ -86,11 +90,13 @@ impl Resolved {
 
     /// What compiled code knows of each operand's geometry.
     pub(super) fn layouts(&self) -> Vec<Layout> {
+        let footprint = self.operands.iter().map(Geometry::bytes).fold(0, usize::saturating_add);
         let layout = |(place, geometry): (usize, &Geometry)| {
-            let is_output = self.graph().operands[place].role == Role::Output;
-            // The system clears a new page through the cache, so it is there when first written.
-            let streamed =
-                is_output && geometry.bytes() >= STREAMED_BYTES && !self.fresh.contains(&place);
+            let streamed = footprint >= STREAMING_FOOTPRINT
+                && geometry.bytes() >= LEAST_STREAMED_BYTES
+                && self.graph().operands[place].role == Role::Output
+                // The system clears a new page through the cache, so it is there when written.
+                && !self.fresh.contains(&place);
             Layout { streamed, ..Layout::of(&geometry.shape, &geometry.strides) }
         };
         self.operands.iter().enumerate().map(layout).collect()
