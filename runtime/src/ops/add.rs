@@ -181,12 +181,7 @@ impl ClampedAdd {
 
     /// Adds `batch` rows, as [`QuantizedAdd::run`] does.
     pub fn run(&self, batch: usize, a: &[f32], b: &[f32], y: &mut [f32]) -> Result<(), Error> {
-        // The bounds are never NaN, so each test is one instruction that lets a NaN sum through.
-        let kernel = kernel!(
-            "let sum = a + b;
-             let raised = where(low > sum, low, sum);
-             y = where(high < raised, high, raised);"
-        )?;
+        let kernel = kernel!("y = clamp(a + b, low, high);")?;
         let [low, high] = self.range.map(Scalar::from);
         let call = self.rows.bind(kernel.call().settings(self.settings), batch, (a, b, y))?;
         call.input("low", low).input("high", high).run().map(drop)
