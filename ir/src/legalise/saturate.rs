@@ -12,7 +12,7 @@ pub(super) fn cast(x: Lane<'_>, to: Type) -> Lane<'_> {
     Saturation::to(to).apply(x)
 }
 
-/// `value` of `source` as one conversion, if it is a cast of a rounded or clamped float. This
+/// `value` of `source` as one conversion, if it is a cast of a rounded or clamped number. This
 /// reads the source because a rewritten rounding or clamp can no longer be recognised.
 pub(super) fn fuse<'b>(
     source: &Function,
@@ -24,6 +24,9 @@ pub(super) fn fuse<'b>(
         return None;
     };
     let (from, to) = (source.ty(operand), source.ty(value));
+    if Op::Narrow.accepts(&[from], to) {
+        return pack_clamped(source, operand, to, copy);
+    }
     let is_saturating = matches!(from, Type::F32 | Type::F64) && to.is_integer();
     if !is_saturating || copy(operand).has_conversion(Op::Cast, from, to) {
         return None;
@@ -66,6 +69,25 @@ pub(super) fn fuse<'b>(
         return Some(saturation.apply(Val(Lanes::apply(Op::Clamp, from, &operands))));
     }
     Some(saturation.apply(copy(inner)))
+}
+
+/// The cast of an integer that is clamped to bounds which `to` holds. Packing saturates, so the
+/// clamp can follow it, on more lanes at once, or vanish.
+fn pack_clamped<'b>(
+    source: &Function,
+    operand: Value,
+    to: Type,
+    copy: &impl Fn(Value) -> Lane<'b>,
+) -> Option<Lane<'b>> {
+    let (Opcode::Apply(Op::Clamp), &[x, min, max]) =
+        (source[operand].opcode, &source[operand].args[..])
+    else {
+        return None;
+    };
+    let [x, min, max] = [x, min, max].map(copy);
+    let packs = x.has_conversion(Op::Narrow, x.ty(), to);
+    (packs && min.range().fits(to) && max.range().fits(to))
+        .then(|| x.convert(Op::Narrow, to).max(min.cast(to)).min(max.cast(to)))
 }
 
 fn is_converted(source: &Function, value: Value) -> bool {

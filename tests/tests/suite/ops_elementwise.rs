@@ -112,3 +112,27 @@ fn a_comparison_gives_its_mask_and_the_complement() {
         }
     }
 }
+
+#[test]
+fn clamped_integers_narrow_to_their_clamped_values() {
+    let wide = [i32::MIN, -40_000, -129, -128, -1, 0, 9, 127, 128, 255, 256, 70_000, i32::MAX];
+    let x: Vec<i32> = wide.into_iter().cycle().take(131).collect();
+    let cases: [(_, _, _, fn(i32) -> i32); 6] = [
+        ("u8", 0, 255, |y| y),
+        ("u8", 9, 3, |y| y),
+        ("u8", -1, 256, |y| (y as u8).into()),
+        ("i8", -127, 127, |y| y),
+        ("u16", 5, 65_535, |y| y),
+        ("i16", -32_768, 200, |y| y),
+    ];
+    for target in interpreter_and_targets() {
+        for (ty, low, high, wrap) in cases {
+            let kernel =
+                lanefuse::Kernel::parse(&format!("{ty}(clamp(x, {low}, {high}))")).unwrap();
+            let found =
+                kernel.call().input("x", &x).target(target).run().unwrap().into_array().unwrap();
+            let expected = x.iter().map(|&x| i128::from(wrap(x.max(low).min(high))));
+            assert!(found.iter().map(|y| y.to_integer()).eq(expected), "{target}: {kernel:?}");
+        }
+    }
+}
