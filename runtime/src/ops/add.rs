@@ -130,10 +130,7 @@ impl QuantizedAdd {
     /// Adds `batch` rows. The gaps between the rows of `y` are not touched, and no slice needs
     /// anything after its last row's channels.
     pub fn run(&self, batch: usize, a: &[u8], b: &[u8], y: &mut [u8]) -> Result<(), Error> {
-        let kernel = kernel!(
-            "let sum = (bias + a*step_a + b*step_b) >> 16;
-             y = clamp(u8(clamp(sum, 0, 255)), qmin, qmax);"
-        )?;
+        let kernel = kernel!("y = u8(clamp((bias + a*step_a + b*step_b) >> 16, qmin, qmax));")?;
         let ([step_a, step_b, bias], [qmin, qmax]) = (self.terms, self.range.map(Scalar::from));
         let call = self.rows.bind(kernel.call().settings(self.settings), batch, (a, b, y))?;
         let call = call.input("step_a", step_a).input("step_b", step_b).input("bias", bias);
