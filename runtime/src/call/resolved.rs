@@ -59,7 +59,8 @@ impl Resolved {
             given.iter().map(|it| it.map_or(frontend::Argument::Absent, Argument::for_checker));
         let arguments: Vec<_> = arguments.collect();
         let typed = request.kernel.0.variants.typed(definition, &arguments, request.shape)?;
-        let Some(extents) = measure(&typed.checked, &arguments, request.shape) else {
+        let extents = float_mode::isolated(|| measure(&typed.checked, &arguments, request.shape));
+        let Some(extents) = extents else {
             float_mode::isolated(|| definition.check(&arguments, request.shape))?;
             return Err(Error::argument(
                 "an extent depends on a number that has only a type; give its value",

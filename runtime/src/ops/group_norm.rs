@@ -174,7 +174,7 @@ impl Groups {
         Kernel::cached(&format!(
             "let centre = where(count > 0, mean(x, axis={axes:?}), 0);
              let variance = where(count > 0, var(x, axis={axes:?}), 0);
-             let correction = where(unbiased && count > 1, count / (count - 1), 1);
+             let correction = where(unbiased && count > 1, count / max(count - 1, 1), 1);
              let scale = 1 / sqrt((variance + epsilon) * correction);
              {statements}"
         ))

@@ -234,7 +234,7 @@ fn compiling_raises_no_floating_point_flag() {
         feclearexcept(FLAGS);
         let options = GroupNormOptions { unbiased: true, on: target.into(), ..Default::default() };
         // With an empty batch nothing is left to compute once the kernel is compiled.
-        for shape in [&[0, 3, 2][..], &[0, 5]] {
+        for shape in [&[0, 3, 2][..], &[0, 3, 0], &[0, 1, 1], &[0, 5]] {
             statistics_of_constant(shape, 1.0, options);
         }
         let kernel =
