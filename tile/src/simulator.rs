@@ -32,8 +32,8 @@ pub struct HostWrite<'a> {
 /// Bytes that cross the exchange.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
-    /// Where they are, or `None` for zeros.
-    pub from: Option<Place>,
+    /// Where they are.
+    pub from: Place,
     /// Where they go.
     pub to: Place,
     /// How many there are.
@@ -168,6 +168,13 @@ impl<'a> Simulator<'a> {
         self.steps.push(step);
     }
 
+    /// Lets memory be read before it is written, as the words that a vertex stores parts of must
+    /// be. It then holds zeros. A real chip needs no such thing, so this takes no time.
+    pub fn clear(&mut self, place: Place, bytes: u32) -> Result<(), Fault> {
+        let zeros = vec![0; bytes.min(self.machine.tile_bytes + 1) as usize];
+        self.tile(place.tile)?.memory.write(place.address, &zeros).map_err(outside(place.tile))
+    }
+
     /// A step in which the host sends bytes to tiles.
     pub fn write(&mut self, writes: &[HostWrite<'_>]) -> Result<(), Fault> {
         let mut received = Traffic::new();
@@ -197,7 +204,7 @@ impl<'a> Simulator<'a> {
     pub fn exchange(&mut self, transfers: &[Transfer]) -> Result<(), Fault> {
         let (mut sent, mut received) = (Traffic::new(), Traffic::new());
         // Everything is read before anything is written.
-        let mut messages: HashMap<(Option<Place>, u32), Vec<u8>> = HashMap::new();
+        let mut messages: HashMap<(Place, u32), Vec<u8>> = HashMap::new();
         for &Transfer { from, to, bytes } in transfers {
             if bytes > self.machine.tile_bytes {
                 return Err(outside(to.tile)(Cause::OutOfBounds { address: bytes }));
@@ -206,10 +213,8 @@ impl<'a> Simulator<'a> {
                 continue;
             }
             let mut message = vec![0; bytes as usize];
-            if let Some(from) = from {
-                self.send(from, &mut message)?;
-                *sent.entry(from.tile).or_default() += u64::from(bytes);
-            }
+            self.send(from, &mut message)?;
+            *sent.entry(from.tile).or_default() += u64::from(bytes);
             messages.insert((from, bytes), message);
         }
         for &Transfer { from, to, bytes } in transfers {

@@ -141,7 +141,7 @@ fn transfers_cost_their_busiest_port() {
     chip.write(&to_tiles(1)).unwrap();
     chip.write(&to_tiles(10)).unwrap();
     let copy = |from, to| Transfer {
-        from: Some(at(from, STATE)),
+        from: at(from, STATE),
         to: at(to, 4096 * (1 + from as u32)),
         bytes: 400,
     };

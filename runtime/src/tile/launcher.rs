@@ -30,16 +30,8 @@ struct Deliveries {
     /// States and frames.
     fields: Vec<(Place, Vec<u8>)>,
     exchanged: Vec<Transfer>,
-}
-
-impl Deliveries {
-    fn zeros(&mut self, to: Place, bytes: usize) {
-        self.exchanged.extend((bytes > 0).then_some(Transfer {
-            from: None,
-            to,
-            bytes: bytes as u32,
-        }));
-    }
+    /// Memory of which the vertex rewrites words to store parts of them.
+    cleared: Vec<(Place, usize)>,
 }
 
 fn at(tile: usize, address: u64, offset: usize) -> Place {
@@ -87,6 +79,9 @@ impl Launcher<'_> {
             for (window, placed) in nest.windows.iter().zip(&placement.pieces) {
                 self.fetch(tile, placed, (window.reads, window.writes), &mut deliveries);
             }
+        }
+        for &(place, bytes) in &deliveries.cleared {
+            self.chip.clear(place, bytes as u32)?;
         }
         let arrays = deliveries
             .from_host
@@ -146,8 +141,10 @@ impl Launcher<'_> {
             }
             deliveries.fields.push((at(tile, frame, 0), fields));
             if let Some(zeroed) = &nest.zeroed {
-                deliveries.zeros(at(tile, frame, zeroed.start as usize), zeroed.len());
-                deliveries.zeros(at(tile, frame, frame_bytes), nest.workspace.evaluate(extents));
+                deliveries.cleared.push((at(tile, frame, zeroed.start as usize), zeroed.len()));
+                deliveries
+                    .cleared
+                    .push((at(tile, frame, frame_bytes), nest.workspace.evaluate(extents)));
             }
         }
     }
@@ -165,8 +162,8 @@ impl Launcher<'_> {
         let needs_zeros = writes && self.mapping.compiled.arrays[piece.array].needs_zeros;
         let mut filled = 0;
         for run in if reads { piece.runs() } else { Vec::new() } {
-            if needs_zeros {
-                deliveries.zeros(at(tile, *address, filled), run.in_piece - filled);
+            if needs_zeros && filled < run.in_piece {
+                deliveries.cleared.push((at(tile, *address, filled), run.in_piece - filled));
             }
             filled = run.in_piece + run.bytes;
             let (mut next, end) = (run.in_array, run.in_array + run.bytes);
@@ -175,7 +172,7 @@ impl Launcher<'_> {
                 let holder =
                     directory.range(..=next).next_back().filter(|(_, (held, _))| *held > next);
                 next = if let Some((&first, &(held, place))) = holder {
-                    let from = Some(at(place.tile, place.address.into(), next - first));
+                    let from = at(place.tile, place.address.into(), next - first);
                     deliveries.exchanged.push(Transfer {
                         from,
                         to,
@@ -192,7 +189,7 @@ impl Launcher<'_> {
             }
         }
         if needs_zeros {
-            deliveries.zeros(at(tile, *address, filled), piece.bytes - filled);
+            deliveries.cleared.push((at(tile, *address, filled), piece.bytes - filled));
         }
     }
 
