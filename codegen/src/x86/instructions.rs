@@ -4,8 +4,8 @@ use iced_x86::Code;
 use lanefuse_ir::loops::Query;
 use lanefuse_ir::{Op, Type};
 
-use super::Isa;
 use super::mnemonics::*;
+use super::{Isa, sequences};
 
 /// How an operation becomes an instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +25,8 @@ pub(super) enum Form {
     /// Bitwise logic on registers or masks.
     Logic,
     Select,
+    /// A few instructions on lanes of another width.
+    Sequence(Op),
     /// The vectoriser does it.
     Conversion,
 }
@@ -63,6 +65,7 @@ pub(super) fn form(isa: Isa, query: Query) -> Option<Form> {
             _ => None,
         },
         _ if is_computed(ty) => on_floats(isa, op, ty),
+        _ if ty.is_integer() && sequences::covers(query) => Some(Form::Sequence(op)),
         _ if ty.is_integer() => on_integers(isa, query),
         _ => None,
     }

@@ -60,6 +60,7 @@ impl Selector<'_> {
             Form::Logic if self.class(inst.kind) == Class::Mask => return self.mask_logic(value),
             Form::Logic => return self.logic(value),
             Form::Select => return self.select(inst.args[0], inst.args[1], last),
+            Form::Sequence(op) => return self.sequence(op, first, last),
             Form::Conversion => unreachable!("the vectoriser does {inst:?}"),
         };
         let (class, size) = (self.class(inst.kind), self.size);

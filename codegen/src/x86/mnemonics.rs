@@ -190,6 +190,8 @@ mnemonics! {
     VPGATHERQQ VEX_Vpgatherqq_ymm_vm64y_ymm EVEX_Vpgatherqq_zmm_k1_vm64z;
     VPLZCNTD INVALID EVEX_Vplzcntd_zmm_k1z_zmmm512b32;
     VPLZCNTQ INVALID EVEX_Vplzcntq_zmm_k1z_zmmm512b64;
+    VPMADDUBSW VEX_Vpmaddubsw_ymm_ymm_ymmm256 EVEX_Vpmaddubsw_zmm_k1z_zmm_zmmm512;
+    VPMADDWD VEX_Vpmaddwd_ymm_ymm_ymmm256 EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512;
     VPMAXSB VEX_Vpmaxsb_ymm_ymm_ymmm256 EVEX_Vpmaxsb_zmm_k1z_zmm_zmmm512;
     VPMAXSD VEX_Vpmaxsd_ymm_ymm_ymmm256 EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
     VPMAXSQ INVALID EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64;
@@ -218,6 +220,7 @@ mnemonics! {
     VPMOVZXDQ VEX_Vpmovzxdq_ymm_xmmm128 EVEX_Vpmovzxdq_zmm_k1z_ymmm256;
     VPMOVZXWD VEX_Vpmovzxwd_ymm_xmmm128 EVEX_Vpmovzxwd_zmm_k1z_ymmm256;
     VPMOVZXWQ VEX_Vpmovzxwq_ymm_xmmm64 EVEX_Vpmovzxwq_zmm_k1z_xmmm128;
+    VPMULDQ VEX_Vpmuldq_ymm_ymm_ymmm256 EVEX_Vpmuldq_zmm_k1z_zmm_zmmm512b64;
     VPMULHUW VEX_Vpmulhuw_ymm_ymm_ymmm256 EVEX_Vpmulhuw_zmm_k1z_zmm_zmmm512;
     VPMULHW VEX_Vpmulhw_ymm_ymm_ymmm256 EVEX_Vpmulhw_zmm_k1z_zmm_zmmm512;
     VPMULLD VEX_Vpmulld_ymm_ymm_ymmm256 EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32;
@@ -225,7 +228,9 @@ mnemonics! {
     VPMULLW VEX_Vpmullw_ymm_ymm_ymmm256 EVEX_Vpmullw_zmm_k1z_zmm_zmmm512;
     VPMULUDQ VEX_Vpmuludq_ymm_ymm_ymmm256 EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64;
     VPOR VEX_Vpor_ymm_ymm_ymmm256 EVEX_Vpord_zmm_k1z_zmm_zmmm512b32;
+    VPSADBW VEX_Vpsadbw_ymm_ymm_ymmm256 EVEX_Vpsadbw_zmm_zmm_zmmm512;
     VPSHUFB VEX_Vpshufb_ymm_ymm_ymmm256 EVEX_Vpshufb_zmm_k1z_zmm_zmmm512;
+    VPSHUFD VEX_Vpshufd_ymm_ymmm256_imm8 EVEX_Vpshufd_zmm_k1z_zmmm512b32_imm8;
     VPSLLD VEX_Vpslld_ymm_ymm_imm8 EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8;
     VPSLLQ VEX_Vpsllq_ymm_ymm_imm8 EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8;
     VPSLLVD VEX_Vpsllvd_ymm_ymm_ymmm256 EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32;

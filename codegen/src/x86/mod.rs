@@ -25,6 +25,7 @@ mod memory;
 mod mnemonics;
 mod regions;
 mod select;
+mod sequences;
 mod shuffles;
 
 use lanefuse_ir::loops::{Function, Native, Query};
