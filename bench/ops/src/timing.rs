@@ -1,0 +1,100 @@
+//! Times contenders in turns, so that a busy machine slows them alike.
+
+use std::time::{Duration, Instant};
+
+use lanefuse::{Array, Error, Scalar, Type, ViewMut};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+const BATCH: Duration = Duration::from_micros(100);
+const ROUNDS: usize = 30;
+
+/// A name, and a call that processes all elements once.
+pub type Contender<'a> = (&'static str, Box<dyn FnMut() + 'a>);
+
+/// The outcome of one race, in nanoseconds an element.
+pub struct Race {
+    pub name: String,
+    pub ty: Type,
+    pub ours: f64,
+    pub peer: &'static str,
+    pub theirs: f64,
+}
+
+impl Race {
+    /// Races the first contender, which is ours, against the fastest of the others.
+    pub fn run(name: &str, ty: Type, elements: usize, mut contenders: Vec<Contender<'_>>) -> Race {
+        let time = |call: &mut dyn FnMut(), calls: u32| {
+            let start = Instant::now();
+            (0..calls).for_each(|_| call());
+            start.elapsed().as_secs_f64() / f64::from(calls)
+        };
+        let mut least: Vec<f64> = contenders.iter_mut().map(|(_, call)| time(call, 2)).collect();
+        for _ in 0..ROUNDS {
+            for ((_, call), least) in contenders.iter_mut().zip(&mut least) {
+                *least = least.min(time(call, (BATCH.as_secs_f64() / *least).ceil() as u32));
+            }
+        }
+        let best = (1..least.len()).min_by(|&j, &k| least[j].total_cmp(&least[k])).expect("a peer");
+        let [ours, theirs] = [0, best].map(|k| least[k] * 1e9 / elements as f64);
+        let race = Race { name: name.into(), ty, ours, peer: contenders[best].0, theirs };
+        println!("{race}");
+        race
+    }
+
+    /// How many times as fast as the peer we are.
+    pub fn ratio(&self) -> f64 {
+        self.theirs / self.ours
+    }
+}
+
+impl std::fmt::Display for Race {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Race { name, ty, ours, peer, theirs } = self;
+        write!(f, "{name:<20} {ty:<5} {ours:8.4} {peer:>8} {theirs:8.4} {:7.2}x", self.ratio())
+    }
+}
+
+/// Seeded uniform numbers between two bounds.
+pub fn random_array(ty: Type, elements: usize, (min, max): (f64, f64), seed: u64) -> Array {
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut draw = || {
+        let x = random.random_range(min..=max);
+        Scalar::from_float(ty, if ty.is_float() { x } else { x.round() })
+    };
+    let scalars: Vec<Scalar> = (0..elements).map(|_| draw()).collect();
+    Array::from_scalars(ty, &[elements], &scalars).expect("the array is small")
+}
+
+/// An output that starts a page, so that every contender's meets the cache alike.
+pub struct Output {
+    storage: Vec<u8>,
+    ty: Type,
+    elements: usize,
+}
+
+impl Output {
+    const PAGE: usize = 4096;
+
+    pub fn new(ty: Type, elements: usize) -> Output {
+        Output { storage: vec![0; elements * ty.bytes() + Output::PAGE], ty, elements }
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        let start = self.storage.as_ptr().align_offset(Output::PAGE);
+        &mut self.storage[start..][..self.elements * self.ty.bytes()]
+    }
+
+    pub fn view(&mut self) -> Result<ViewMut<'_>, Error> {
+        let (ty, elements) = (self.ty, self.elements);
+        ViewMut::from_bytes(self.bytes(), ty, 0, &[elements], &[1])
+    }
+
+    /// Whether all elements have equal bits, are both NaN, or differ by less than `tolerance`.
+    pub fn agrees(&mut self, other: &mut Output, tolerance: f64) -> Result<bool, Error> {
+        let agree = |(a, b): (Scalar, Scalar)| {
+            a == b || (a.is_nan() && b.is_nan()) || (a.to_f64() - b.to_f64()).abs() < tolerance
+        };
+        Ok(self.view()?.view().iter().zip(other.view()?.view().iter()).all(agree))
+    }
+}
