@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use anyhow::Result;
-use lanefuse::{Array, Kernel, Prepared};
+use lanefuse::{Array, Kernel, Prepared, Target};
 use serde_json::json;
 
 use crate::args::Run;
+use crate::cuda::Resident;
 use crate::job::{Input, Job, Purpose};
 use crate::{progress, tile};
 
@@ -76,23 +77,21 @@ impl Operands<'_> {
 
     /// The nanoseconds of one call.
     fn time_calls(&mut self, kernel: &Kernel) -> Result<f64> {
+        if self.job.args.target == Target::Cuda {
+            let mut resident = Resident::new(self.job, &self.inputs, &self.outputs)?;
+            return time_batches(|calls| resident.time(kernel, calls));
+        }
         let mut prepared = self.prepare(kernel)?;
         let outputs = self.outputs.iter_mut().map(|(_, array)| Ok(array.into()));
         let arguments = self.inputs.iter_mut().map(Input::argument).chain(outputs);
         let mut arguments = arguments.collect::<Result<Vec<_>>>()?;
-        let mut batch = |calls: u32| {
+        time_batches(|calls| {
             let start = Instant::now();
             for _ in 0..calls {
                 prepared.run(hint::black_box(&mut arguments[..]))?;
             }
             anyhow::Ok(start.elapsed())
-        };
-        let (mut calls, start) = (1, Instant::now());
-        while start.elapsed() < WARM_UP {
-            let shortfall = BATCH.div_duration_f64(batch(calls)?);
-            calls = (f64::from(calls) * shortfall.min(10.0)).max(1.0) as u32;
-        }
-        Ok(median_ns(BATCHES, || batch(calls))? / f64::from(calls))
+        })
     }
 
     /// The nanoseconds from source text to callable code. A new kernel has an empty cache.
@@ -104,6 +103,16 @@ impl Operands<'_> {
             Ok(start.elapsed())
         })
     }
+}
+
+/// The nanoseconds of one call, given the time that `batch` takes over any number of them.
+fn time_batches(mut batch: impl FnMut(u32) -> Result<Duration>) -> Result<f64> {
+    let (mut calls, start) = (1, Instant::now());
+    while start.elapsed() < WARM_UP {
+        let shortfall = BATCH.div_duration_f64(batch(calls)?);
+        calls = (f64::from(calls) * shortfall.min(10.0)).max(1.0) as u32;
+    }
+    Ok(median_ns(BATCHES, || batch(calls))? / f64::from(calls))
 }
 
 fn median_ns(count: usize, mut sample: impl FnMut() -> Result<Duration>) -> Result<f64> {

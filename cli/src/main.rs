@@ -3,6 +3,7 @@
 mod args;
 mod atomic;
 mod bench;
+mod cuda;
 mod eval;
 mod job;
 mod listing;

@@ -11,5 +11,5 @@ mod ops_norms;
 mod ops_random;
 mod pitfalls;
 mod rust_api;
-mod views;
 mod tile;
+mod views;

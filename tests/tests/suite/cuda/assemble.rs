@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::process::Command;
 
-use lanefuse::{Kernel, Stage, Target, Type};
+use lanefuse::{Kernel, Stage, Target, Type, View};
 use lanefuse_ir::Op;
 use lanefuse_tests::notice;
 
@@ -97,6 +97,21 @@ fn every_reduction_and_generator() {
     modules
         .push(("generators".into(), ptx(generators, &[("x", "u8[100,3]"), ("s", "u64")]).unwrap()));
     assemble(modules, &ARCHITECTURES[..1]);
+}
+
+#[test]
+fn views_and_more_arguments_than_parameters_hold() {
+    let (data, kernel) = ([0f32; 128 * 128], Kernel::parse("a + b").unwrap());
+    let view = |strides: [isize; 2]| View::strided(&data, 0, &[100, 100], &strides).unwrap();
+    let views = [[128, 1], [1, 128], [128, 0]].map(|strides| {
+        let call = kernel.call().target(Target::Cuda).input("a", view([100, 1]));
+        let typed = call.input("b", view(strides)).specialize().unwrap();
+        (format!("strides {strides:?}"), typed.emit(Stage::Asm).unwrap())
+    });
+    let names: Vec<String> = (0..500).map(|k| format!("größe{k}")).collect();
+    let operands: Vec<_> = names.iter().map(|name| (name.as_str(), "f32[9]")).collect();
+    let wide = ("500 operands".into(), ptx(&names.join(" + "), &operands).unwrap());
+    assemble(views.into_iter().chain([wide]), &ARCHITECTURES);
 }
 
 /// The workloads of bench/peers: each is a source and its operands' types.

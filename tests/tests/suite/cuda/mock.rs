@@ -36,3 +36,9 @@ fn the_ptx_gives_the_interpreters_bits() {
     let filters = [&["differential::"], skipped.as_flattened()].concat();
     on_the_mock(&filters, &[("LANEFUSE_TEST_EFFORT", &(0.1f64 * effort).to_string())]);
 }
+
+#[test]
+#[ignore = "the mock takes a minute over them"]
+fn every_operation_conforms() {
+    on_the_mock(&["conformance::", "ops_", "pitfalls::", "--skip", "long_sum"], &[]);
+}

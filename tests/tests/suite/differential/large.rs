@@ -31,9 +31,10 @@ fn streamed_outputs() {
     const BYTES: usize = 33 << 20;
     campaign(2, |dice| {
         let columns = dice.pick(&[1027, 4096]);
-        let shape = [BYTES / 8 / columns + 1, columns];
+        let ty = dice.pick(&[Type::F64, Type::I64, Type::F32]);
+        let shape = [BYTES / ty.bytes() / columns + 1, columns];
         let [column, row] = [[shape[0], 1], [1, columns]]
-            .map(|shape| Data::mixed(dice, Type::F64, Layout::dense(&shape, Place::AtEnd), 100));
+            .map(|shape| Data::mixed(dice, ty, Layout::dense(&shape, Place::AtEnd), 100));
         let mut layout = Layout::dense(&shape, Place::any(dice));
         layout.strides[0] += dice.pick(&[0, 3]);
         let case = Case { threads: 2, ..Case::new("a + b") }.with("a", column).with("b", row);
