@@ -185,6 +185,7 @@ impl Emitter<'_> {
             Opcode::Apply(op) => return self.apply(op, ty, args),
             Opcode::Lookup(table) => return self.lookup(table, ty, args[0]),
             Opcode::Load(access) => return self.load(access, ty, args),
+            Opcode::Prefetch(_) => return Regs::new(),
             Opcode::Store(_) | Opcode::Transpose(_) | Opcode::Region(..) => {
                 self.effect(inst);
                 return Regs::new();

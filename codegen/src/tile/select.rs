@@ -102,6 +102,7 @@ impl Selector<'_> {
                 Words::new()
             }
             Ir::Unsplat
+            | Ir::Prefetch(_)
             | Ir::Transpose(_)
             | Ir::Horizontal(_)
             | Ir::Parameter

@@ -321,12 +321,7 @@ impl Allocator<'_> {
             Argument::Memory { base: Register::RAX, index: None, offset: 0 },
             Argument::Register(self.fetched(value)),
         ];
-        let (assembler, misaligned) = (&mut self.assembler, self.isa.machine().bytes as i64 - 1);
-        assembler.encode(
-            Opcode::Test_AL_imm8,
-            &[Argument::Register(Register::AL), Argument::Immediate(misaligned)],
-            None,
-        );
+        let assembler = &mut self.assembler;
         let to_plain = assembler.jump_forward(Opcode::Jne_rel32_64);
         assembler.vector(VMOVNTPS, &arguments);
         let to_end = assembler.jump_forward(Opcode::Jmp_rel32_64);

@@ -76,7 +76,7 @@ pub(super) enum Item {
         result: Virtual,
         operands: [Virtual; 3],
     },
-    /// Stores a register at `rax`, past the cache if that is aligned.
+    /// Stores a register at `rax`, past the cache if the zero flag is set.
     Stream(Virtual),
     Enter(usize),
     Leave(usize),

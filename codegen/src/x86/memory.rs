@@ -5,7 +5,7 @@ use lanefuse_ir::Type;
 use lanefuse_ir::loops::{Address, Inst, Kind, Opcode, Value};
 
 use super::Isa;
-use super::listing::Operand::{self, Fixed, Immediate, Read, Write};
+use super::listing::Operand::{self, Fixed, Immediate, Read, ReadAny, Write};
 use super::listing::{Class, Item, Memory, Virtual};
 use super::mnemonics::*;
 use super::select::Selector;
@@ -126,6 +126,8 @@ impl Selector<'_> {
     pub(super) fn store_streamed(&mut self, inst: &Inst, address: Address) {
         let (memory, value) = self.stored(inst, address);
         self.push(Code::Lea_r64_m, &[Fixed(Register::RAX), memory], None);
+        let bits = self.register(inst.args[address.operands() + 1]);
+        self.push(Code::Test_rm64_r64, &[ReadAny(bits, 8), Fixed(Register::RAX)], None);
         self.listing.items.push(Item::Stream(value));
         self.listing.streams = true;
     }

@@ -60,6 +60,7 @@ mnemonics! {
     EXTRACT_BLOCK VEX_Vextracti128_xmmm128_ymm_imm8 EVEX_Vextracti32x4_xmmm128_k1z_zmm_imm8;
     EXTRACT_HALF VEX_Vextracti128_xmmm128_ymm_imm8 EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8;
     INSERT_HALF VEX_Vinserti128_ymm_ymm_xmmm128_imm8 EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8;
+    SHUFFLE_BLOCKS VEX_Vperm2i128_ymm_ymm_ymmm256_imm8 EVEX_Vshufi32x4_zmm_k1z_zmm_zmmm512b32_imm8;
     VADDPD VEX_Vaddpd_ymm_ymm_ymmm256 EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er;
     VADDPS VEX_Vaddps_ymm_ymm_ymmm256 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
     VBLENDVPD VEX_Vblendvpd_ymm_ymm_ymmm256_ymm INVALID;

@@ -261,6 +261,7 @@ impl Selector<'_> {
                 | Opcode::Position
                 | Opcode::Load(_)
                 | Opcode::Store(_)
+                | Opcode::Prefetch(_)
                 | Opcode::Transpose(_)
                 | Opcode::Horizontal(_)
                 | Opcode::Parameter
@@ -293,6 +294,11 @@ impl Selector<'_> {
                 self.storing(|this| this.store_block(inst, address, block))
             }
             VectorOp::StoreMasked(address) => self.storing(|this| this.store_masked(inst, address)),
+            VectorOp::Prefetch(address) => {
+                let memory = self.memory(address, inst);
+                self.push(Code::Prefetcht0_m8, &[Operand::Memory(memory)], None);
+                None
+            }
             VectorOp::FirstLanes => Some(self.first_lanes(inst.args[0], inst.kind)),
             VectorOp::Widen(half) => Some(self.widen(inst, half)),
             VectorOp::Join => Some(self.join(inst)),

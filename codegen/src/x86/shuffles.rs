@@ -146,7 +146,19 @@ impl Selector<'_> {
                 from == lane % 2 * count + lane / side * side + (half * side + lane % side) / 2
             })
         };
-        if zips(0) {
+        let unzips = |parity: usize| {
+            pattern.all(|lane, from| from == (lane / side * 2 + parity) * side + lane % side)
+        };
+        if let Some(parity) = (0..2).find(|&parity| unzips(parity)) {
+            let blocks = match self.isa {
+                Isa::Avx2 => [0x20, 0x31],
+                Isa::Avx512 => [0x88, 0xdd],
+            };
+            self.vector(
+                SHUFFLE_BLOCKS,
+                &[Read(a, self.size), ReadAny(b, self.size), Immediate(blocks[parity])],
+            )
+        } else if zips(0) {
             self.binary(by_width([VPUNPCKLBW, VPUNPCKLWD, VPUNPCKLDQ, VPUNPCKLQDQ], bytes), a, b)
         } else if zips(1) {
             self.binary(by_width([VPUNPCKHBW, VPUNPCKHWD, VPUNPCKHDQ, VPUNPCKHQDQ], bytes), a, b)

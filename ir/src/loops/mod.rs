@@ -153,6 +153,9 @@ pub enum Opcode {
     Load(Access),
     /// Writes memory. The values follow the access's operands.
     Store(Access),
+    /// Asks the cache for `base[i]`, which need not exist. Only with
+    /// [`staging`](crate::plan::Options::staging).
+    Prefetch(Type),
     /// Copies a tile of elements so that `to[r*to_stride + c] = from[c*from_stride + r]`.
     /// The operands are `to`, `to_stride`, `from`, `from_stride`, `rows` and `columns`.
     Transpose(Type),
@@ -205,7 +208,9 @@ pub enum VectorOp {
     LoadMasked(Address),
     /// Stores this many low bytes (a power of two) of an index or a register.
     Store(Address, u8),
-    /// Stores a register, past the cache if the address happens to be aligned.
+    /// Asks the cache for a line. Limited as `StoreStreamed` is.
+    Prefetch(Address),
+    /// Stores a register, past the cache if the address has none of the bits of the last operand.
     /// Only on machines with [`streaming`](crate::vectorise::Machine::streaming).
     StoreStreamed(Address),
     /// Stores this 16-byte block of a register.

@@ -68,7 +68,7 @@ impl Function {
             Opcode::Index(_) => counts == (2, 0) && inst.kind == Kind::Index,
             Opcode::Splat => counts == (1, 0),
             Opcode::Unsplat => kinds == [Kind::Lanes(Type::U64)],
-            Opcode::Position => counts == (2, 0) && in_lanes,
+            Opcode::Position | Opcode::Prefetch(_) => counts == (2, 0) && in_lanes,
             Opcode::Apply(op) => indices == 0 && applies(op, &kinds, inst.kind),
             Opcode::Lookup(_) => {
                 counts == (0, 1) && kinds[0].lane_bytes() == inst.kind.lane_bytes()

@@ -1,24 +1,25 @@
 //! The kept loops of a nest: plain, or in tiles when some view is transposed.
 
 use super::point::{Lowering, Point, Staged};
-use crate::layout::SHORT_EXTENT;
 use crate::loops::{Control, Index, Kind, Opcode};
 use crate::maths::reduce::BLOCK;
 use crate::plan::{Form, Loop, Plan, Step};
 
-/// A tile of `f32` this size is a third of a level 1 cache.
-const TILE_ELEMENTS: usize = 4096;
-const TILE_HEIGHT: usize = 32;
-const MAX_TILE_WIDTH: usize = 256;
+/// The rows and columns of a tile: small enough to leave the level 1 cache to the operands.
+const TILE: [usize; 2] = [16, 64];
+
+/// Tiles are taken down a band this tall, so that a transposed view is read in longer runs.
+const BAND_HEIGHT: usize = 128;
+
+/// The columns of a tile that spans all of a short axis.
+const SHORT_TILE_WIDTH: usize = 256;
 
 /// Tiles of more views than this would evict one another; the rest are accessed by stride.
 const MAX_STAGED_VIEWS: usize = 8;
 
-/// How many indices of the loop across the lanes a tile covers.
-pub(super) fn tile_height(plan: &Plan<'_>, across: &Loop) -> usize {
-    plan.fixed_extent(&across.dims)
-        .filter(|extent| (1..=SHORT_EXTENT).contains(extent))
-        .unwrap_or(TILE_HEIGHT)
+/// How many indices of the loop across the lanes a band of tiles covers.
+pub(super) fn band_height(plan: &Plan<'_>, across: &Loop) -> usize {
+    plan.short_extent(across).unwrap_or(BAND_HEIGHT)
 }
 
 impl<'b> Lowering<'b> {
@@ -29,9 +30,12 @@ impl<'b> Lowering<'b> {
         };
         match self.nest.form {
             Form::Tiled(across) => outer(across.min(kept - 1), &|point| self.tiles(across, point)),
-            Form::Across if kept > 0 => {
-                outer(kept - 1, &|point| self.strip(point, self.range(kept - 1)))
-            }
+            Form::Across if kept > 0 => outer(kept - 1, &|point| {
+                self.in_lanes(kept - 1, self.range(kept - 1), &self.nest.steps, point, &|point| {
+                    self.row(point)
+                })
+            }),
+            Form::Bands => outer(kept - 1, &|point| self.bands(point, self.range(kept - 1))),
             _ => outer(kept, &|point| self.row(point)),
         }
     }
@@ -40,11 +44,6 @@ impl<'b> Lowering<'b> {
     fn row(&self, point: &Point<'b>) {
         self.passes(point);
         self.run(&self.nest.steps, point);
-    }
-
-    /// A range of the last kept loop, in the lanes.
-    fn strip(&self, point: &Point<'b>, range: (Index<'b>, Index<'b>)) {
-        self.in_lanes(self.nest.kept - 1, range, &self.nest.steps, point, &|point| self.row(point));
     }
 
     /// Runs `body` with a range of a loop in the lanes: a block at a time if `steps` draw random
@@ -74,26 +73,25 @@ impl<'b> Lowering<'b> {
 
     fn tiles(&self, across: usize, point: &Point<'b>) {
         let lanes = self.nest.kept - 1;
-        let height = tile_height(self.plan, &self.nest.loops[across]);
-        let width = (TILE_ELEMENTS / height.next_power_of_two()).min(MAX_TILE_WIDTH);
-        let band = |top: Index<'b>, rows: Index<'b>| {
-            let (start, end) = self.range(lanes);
-            self.builder.each(Control::For(width as u32), (start, end), |left| {
-                let columns = (end - left).min(width);
-                self.through_tiles(
-                    across,
-                    &point.with(across, top).with(lanes, left),
-                    [rows, columns],
-                    [height, width],
-                );
-            });
+        let (start, end) = self.range(lanes);
+        let tile = |top: Index<'b>, rows: Index<'b>, left: Index<'b>, size: [usize; 2]| {
+            let corner = point.with(across, top).with(lanes, left);
+            self.through_tiles(across, &corner, [rows, (end - left).min(size[1])], size);
         };
-        if height <= SHORT_EXTENT {
-            return band(self.integer(0), self.integer(height));
+        if let Some(height) = self.plan.short_extent(&self.nest.loops[across]) {
+            let size = [height, SHORT_TILE_WIDTH];
+            return self.builder.each(Control::For(size[1] as u32), (start, end), |left| {
+                tile(self.integer(0), self.integer(height), left, size)
+            });
         }
-        let (start, end) = self.range(across);
-        self.builder.each(Control::For(height as u32), (start, end), |top| {
-            band(top, (end - top).min(height))
+        let ([height, width], (first, last)) = (TILE, self.range(across));
+        self.builder.each(Control::For(BAND_HEIGHT as u32), (first, last), |band| {
+            let bottom = last.min(band + BAND_HEIGHT);
+            self.builder.each(Control::For(width as u32), (start, end), |left| {
+                self.builder.each(Control::For(height as u32), (band, bottom), |top| {
+                    tile(top, (bottom - top).min(height), left, TILE)
+                });
+            });
         });
     }
 
@@ -132,7 +130,13 @@ impl<'b> Lowering<'b> {
                 .staged
                 .push((Staged::View(place), self.local_cursor(tile, corner, ty.bytes(), &moves)));
         }
-        let strip = |point: &Point<'b>| self.strip(point, (self.integer(0), columns));
+        let strip = |point: &Point<'b>| {
+            self.in_lanes(lanes, (self.integer(0), columns), &self.nest.steps, point, &|point| {
+                // The hardware does not see a tile's short runs coming.
+                self.prefetch(&self.nest.steps, point, lanes, width);
+                self.row(point);
+            });
+        };
         if across < self.nest.kept {
             let top = corner.at[across];
             self.within(across..across + 1, &|_| (top, top + rows), &inside, &strip);

@@ -1,5 +1,6 @@
 //! Turns a plan into loop IR, with operations still as the user wrote them.
 
+mod columns;
 mod elementwise;
 mod point;
 mod random;
@@ -118,7 +119,7 @@ fn grain(plan: &Plan<'_>, nest: &Nest, k: usize) -> usize {
     let has_lanes = k + 1 == nest.kept && nest.form != Form::Along;
     match nest.form {
         _ if has_lanes => VIRTUAL_LANES * usize::from(nest.loops[k].period.unwrap_or(1)),
-        Form::Tiled(across) if across == k => elementwise::tile_height(plan, &nest.loops[k]),
+        Form::Tiled(across) if across == k => elementwise::band_height(plan, &nest.loops[k]),
         _ => 1,
     }
 }

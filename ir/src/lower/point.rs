@@ -264,6 +264,27 @@ impl<'b> Lowering<'b> {
         }
     }
 
+    /// Prefetches the contiguous arrays that `steps` load, some way further along a loop.
+    pub fn prefetch(&self, steps: &[Step], point: &Point<'b>, along: usize, distance: usize) {
+        let Some((lanes, i)) = point.lanes.filter(|_| self.plan.options.staging) else { return };
+        for step in steps {
+            let Step::Load(_, view) = *step else { continue };
+            let (cursor, buffer) = (self.cursor(view), self.plan.buffer(self.nest.views[view]));
+            let moves = cursor.strides[lanes].as_constant() == Some(1)
+                && cursor.strides[along].as_constant() != Some(0);
+            if moves && buffer.memory != Memory::Position {
+                let bytes = buffer.ty.bytes();
+                let ahead =
+                    cursor.address(point, bytes) + cursor.strides[along] * (distance * bytes);
+                self.builder.pinned(
+                    Opcode::Prefetch(buffer.ty),
+                    Kind::Effect,
+                    &[ahead.value(), i.value()],
+                );
+            }
+        }
+    }
+
     /// Lowers the steps that find scalars, which can run outside any loop.
     pub fn run_scalars(&self, steps: &[Step], point: &Point<'b>) {
         let is_scalar = |step: &&Step| match **step {

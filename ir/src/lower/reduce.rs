@@ -1,8 +1,8 @@
 //! The passes of a reducing nest, in the order of [`maths::reduce`](crate::maths::reduce).
 //!
 //! That order is built in one of three ways. With the reduced index in the lanes, a `Lanes` loop
-//! carries the chains. With a kept index in the lanes, nested scalar loops walk the tree. A short
-//! row is unrolled.
+//! carries the chains. With a kept index in the lanes, nested scalar loops walk the tree, through
+//! registers here or through local memory in [`columns`](super::columns). A short row is unrolled.
 
 use smallvec::SmallVec;
 
@@ -16,7 +16,7 @@ use crate::plan::{Nest, Pass, Plan, Step};
 use crate::program::Argument;
 
 /// A few values for each reduction of a pass.
-type Each<'b> = Vec<Values<Handle<'b>>>;
+pub(super) type Each<'b> = Vec<Values<Handle<'b>>>;
 
 /// Gives each reduction's operand at an index of a block, and does the pass's stores if asked.
 type Elements<'e, 'b> = &'e dyn Fn(Index<'b>, Sweep) -> Vec<Lane<'b>>;
@@ -41,16 +41,16 @@ fn names<'b>(lanes: impl IntoIterator<Item = Lane<'b>>) -> Vec<Value> {
 }
 
 impl<'b> Lowering<'b> {
-    fn row_length(&self) -> Index<'b> {
+    pub fn row_length(&self) -> Index<'b> {
         self.extent(&self.nest.loops[self.nest.kept..])
     }
 
-    fn reducers(&self, pass: &Pass) -> Vec<Reducer> {
+    pub fn reducers(&self, pass: &Pass) -> Vec<Reducer> {
         pass.reductions.iter().map(|&node| reducer(self.plan, node)).collect()
     }
 
     /// Cuts a list of values into runs of the given lengths.
-    fn split(&self, values: &[Value], lengths: impl Iterator<Item = usize>) -> Each<'b> {
+    pub fn split(&self, values: &[Value], lengths: impl Iterator<Item = usize>) -> Each<'b> {
         let mut values = values.iter().map(|&value| self.builder.lane(value));
         lengths.map(|length| values.by_ref().take(length).collect()).collect()
     }
@@ -69,8 +69,13 @@ impl<'b> Lowering<'b> {
         point
     }
 
+    /// The point at a row-major index over all the reduced loops.
+    pub fn in_row(&self, point: &Point<'b>, index: Index<'b>) -> Point<'b> {
+        self.locate(point, self.nest.loops.len() - self.nest.kept, index)
+    }
+
     /// Runs a pass's steps at a point, and gives each reduction's operand there.
-    fn operands(&self, pass: &Pass, point: &Point<'b>, sweep: Sweep) -> Vec<Lane<'b>> {
+    pub fn operands(&self, pass: &Pass, point: &Point<'b>, sweep: Sweep) -> Vec<Lane<'b>> {
         self.run(
             pass.steps
                 .iter()
@@ -89,7 +94,7 @@ impl<'b> Lowering<'b> {
             .filter(|length| (1..=SHORT_EXTENT as i64).contains(length));
         for pass in &self.nest.passes {
             if let (Some(length), Some(_)) = (short, point.lanes) {
-                let at = |r| self.locate(point, count - first, self.builder.integer(r));
+                let at = |r| self.in_row(point, self.builder.integer(r));
                 let row: Vec<_> =
                     (0..length).map(|r| self.operands(pass, &at(r), Sweep::Main)).collect();
                 for (k, &node) in pass.reductions.iter().enumerate() {
@@ -112,7 +117,11 @@ impl<'b> Lowering<'b> {
             } else {
                 self.within(first..count - 1, &|k| self.whole(k), point, &|point| {
                     self.in_lanes(count - 1, self.whole(count - 1), &pass.steps, point, &|point| {
-                        self.run(&pass.steps, point)
+                        // While this pass only writes, memory can deliver the next row.
+                        if let Some(rows) = first.checked_sub(1) {
+                            self.prefetch(&self.nest.passes[0].steps, point, rows, 1);
+                        }
+                        self.run(&pass.steps, point);
                     });
                 });
             }
@@ -147,27 +156,77 @@ impl<'b> Lowering<'b> {
         summaries: &dyn Fn(Index<'b>, Index<'b>) -> Each<'b>,
     ) {
         let (reducers, length) = (self.reducers(pass), self.row_length());
-        let states = |values: &[Value]| {
-            self.split(values, reducers.iter().map(|reducer| reducer.start().len()))
-        };
         let start = self.constants(reducers.iter().flat_map(|reducer| reducer.start()));
         let end = self.builder.fold(
             Control::For(BLOCK as u32),
             (self.integer(0), length),
             &start,
-            |seen, carried| {
+            |seen, states| {
                 let count = (length - seen).min(BLOCK);
-                let blocks = reducers.iter().zip(states(carried)).zip(summaries(seen, count));
-                let (seen, count) = (seen.splat(Type::I64), count.splat(Type::I64));
-                names(blocks.flat_map(|((reducer, state), summary)| {
-                    reducer.merge(&state, &summary, seen, count)
-                }))
+                self.merge(&reducers, states, summaries(seen, count), seen, count)
             },
         );
+        self.conclude(pass, point, &end);
+    }
+
+    fn states(&self, reducers: &[Reducer], values: &[Value]) -> Each<'b> {
+        self.split(values, reducers.iter().map(|reducer| reducer.start().len()))
+    }
+
+    /// The reductions' states after a block of `count` elements that follow `seen` others.
+    pub fn merge(
+        &self,
+        reducers: &[Reducer],
+        states: &[Value],
+        summaries: Each<'b>,
+        seen: Index<'b>,
+        count: Index<'b>,
+    ) -> Vec<Value> {
+        let blocks = reducers.iter().zip(self.states(reducers, states)).zip(summaries);
+        let (seen, count) = (seen.splat(Type::I64), count.splat(Type::I64));
+        names(
+            blocks.flat_map(|((reducer, state), summary)| {
+                reducer.merge(&state, &summary, seen, count)
+            }),
+        )
+    }
+
+    /// Defines the values of a pass's reductions, from their last states.
+    pub fn conclude(&self, pass: &Pass, point: &Point<'b>, states: &[Value]) {
         self.run_scalars(&pass.steps, point);
-        for (&node, state) in pass.reductions.iter().zip(states(&end)) {
-            self.define(node, self.finish(node, &state, length));
+        for (&node, state) in pass.reductions.iter().zip(self.states(&self.reducers(pass), states))
+        {
+            self.define(node, self.finish(node, &state, self.row_length()));
         }
+    }
+
+    /// The sets of reductions that probe a block of `count` elements together, and how far.
+    pub fn probes(&self, reducers: &[Reducer], count: Index<'b>) -> Vec<(Vec<usize>, Index<'b>)> {
+        let probe = |length| {
+            let chosen: Vec<_> = (0..reducers.len())
+                .filter(|&k| reducers[k].probe_length() == Some(length))
+                .collect();
+            (!chosen.is_empty()).then(|| (chosen, count.min(length)))
+        };
+        [VIRTUAL_LANES, BLOCK].into_iter().filter_map(probe).collect()
+    }
+
+    /// The totals of the chosen reductions after one more element of each.
+    pub fn step(
+        &self,
+        reducers: &[Reducer],
+        chosen: &[usize],
+        sweep: Sweep,
+        totals: &[Value],
+        (operands, pivots): (&[Lane<'b>], &[Option<Lane<'b>>]),
+        position: &dyn Fn(Type) -> Lane<'b>,
+    ) -> Vec<Value> {
+        let lengths = chosen.iter().map(|&k| reducers[k].totals(sweep).len());
+        names(chosen.iter().zip(self.split(totals, lengths)).flat_map(|(&k, totals)| {
+            reducers[k].step(sweep, &totals, operands[k], pivots[k], || {
+                position(reducers[k].position_type())
+            })
+        }))
     }
 
     /// The summaries of the block of `count` elements from `start`.
@@ -181,8 +240,7 @@ impl<'b> Lowering<'b> {
         let (first, reduced) = (self.nest.kept, self.nest.loops.len() - self.nest.kept);
         let reducers = self.reducers(pass);
         if point.lanes.is_some() {
-            let elements =
-                |r, sweep| self.operands(pass, &self.locate(point, reduced, start + r), sweep);
+            let elements = |r, sweep| self.operands(pass, &self.in_row(point, start + r), sweep);
             self.sweeps(&reducers, count, false, &elements)
         } else if reduced == 1 {
             let point = self.stage_random(
@@ -262,14 +320,16 @@ impl<'b> Lowering<'b> {
             let totals: Vec<Total> =
                 chosen.iter().flat_map(|&k| reducers[k].totals(sweep)).collect();
             let step = |r: Index<'b>, carried: &[Value]| {
-                let operands = elements(r, sweep);
-                names(chosen.iter().zip(self.split(carried, lengths())).flat_map(|(&k, totals)| {
-                    let ty = reducers[k].position_type();
-                    let position = || {
-                        if in_lanes { self.position(r, self.integer(0), ty) } else { r.splat(ty) }
-                    };
-                    reducers[k].step(sweep, &totals, operands[k], pivots[k], position)
-                }))
+                let position =
+                    |ty| if in_lanes { self.position(r, self.integer(0), ty) } else { r.splat(ty) };
+                self.step(
+                    reducers,
+                    chosen,
+                    sweep,
+                    carried,
+                    (&elements(r, sweep), pivots),
+                    &position,
+                )
             };
             let results = if in_lanes {
                 self.chains_in_lanes(&totals, count, &step)
@@ -279,20 +339,10 @@ impl<'b> Lowering<'b> {
             self.split(&results, lengths())
         };
         let mut pivots = vec![None; reducers.len()];
-        for length in [VIRTUAL_LANES, BLOCK] {
-            let chosen: Vec<_> = (0..reducers.len())
-                .filter(|&k| reducers[k].probe_length() == Some(length))
-                .collect();
-            if !chosen.is_empty() {
-                let probed = count.min(length);
-                for (&k, totals) in chosen.iter().zip(sweep(
-                    Sweep::Probe,
-                    &chosen,
-                    probed,
-                    &vec![None; reducers.len()],
-                )) {
-                    pivots[k] = Some(reducers[k].pivot(totals[0], probed.splat(Type::I32)));
-                }
+        for (chosen, probed) in self.probes(reducers, count) {
+            let totals = sweep(Sweep::Probe, &chosen, probed, &vec![None; reducers.len()]);
+            for (&k, totals) in chosen.iter().zip(totals) {
+                pivots[k] = Some(reducers[k].pivot(totals[0], probed.splat(Type::I32)));
             }
         }
         let mut summaries =

@@ -29,7 +29,7 @@ pub(super) fn arrange(
     loops.extend(arranger.merge(members(group.reduced)));
     let rows_are_innermost = group.reduced >> order[order.len() - 1] & 1 == 1;
     let form = arranger.reducing(&loops, kept, rows_are_innermost);
-    let has_few_rows = loops[..kept].iter().all(|kept| arranger.short_extent(kept).is_some());
+    let has_few_rows = loops[..kept].iter().all(|kept| plan.short_extent(kept).is_some());
     let is_long =
         plan.fixed_extent(&group.restricted(group.reduced)).is_none_or(|row| row > SHORT_EXTENT);
     let splits = (form == Form::Along && has_few_rows) || plan.distributed == Some(Rows::Split);
@@ -108,13 +108,11 @@ impl Arranger<'_> {
         loops
     }
 
-    fn short_extent(&self, of: &Loop) -> Option<usize> {
-        self.plan.fixed_extent(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
-    }
-
     fn is_narrow(&self, of: &Loop) -> bool {
         let widest = self.views.iter().map(|&view| self.plan.buffer(view).ty.bytes()).max();
-        self.short_extent(of).is_some_and(|extent| extent * widest.unwrap_or(1) < NARROW_ROW_BYTES)
+        self.plan
+            .short_extent(of)
+            .is_some_and(|extent| extent * widest.unwrap_or(1) < NARROW_ROW_BYTES)
     }
 
     fn elementwise(&self, loops: &mut Vec<Loop>) -> Form {
@@ -125,7 +123,7 @@ impl Arranger<'_> {
         };
         let flattens =
             |&view: &View| self.continues(view, outer.innermost(), inner.axes[0]) || repeats(view);
-        if let Some(period) = self.short_extent(inner)
+        if let Some(period) = self.plan.short_extent(inner)
             && self.views.iter().all(flattens)
         {
             outer.axes.append(&mut inner.axes);
@@ -134,7 +132,7 @@ impl Arranger<'_> {
             loops.pop();
             return Form::Across;
         }
-        if self.is_narrow(inner) && self.short_extent(outer).is_none() {
+        if self.is_narrow(inner) && self.plan.short_extent(outer).is_none() {
             std::mem::swap(outer, inner);
         }
         let lanes = loops.len() - 1;
@@ -152,7 +150,7 @@ impl Arranger<'_> {
         };
         let row = self.plan.fixed_extent(&self.group.restricted(self.group.reduced));
         match reduced {
-            [row] if self.short_extent(row).is_some() && self.wants_tiles(row, lanes) => {
+            [row] if self.plan.short_extent(row).is_some() && self.wants_tiles(row, lanes) => {
                 Form::Tiled(kept)
             }
             _ if row.is_some_and(|row| row <= SHORT_EXTENT) => Form::Across,
@@ -160,6 +158,7 @@ impl Arranger<'_> {
             _ if rows_are_innermost || self.is_narrow(lanes) || self.group.passes.len() > 1 => {
                 Form::Along
             }
+            _ if self.plan.options.staging => Form::Bands,
             _ => Form::Across,
         }
     }
@@ -171,6 +170,11 @@ impl Arranger<'_> {
 }
 
 impl Plan<'_> {
+    /// A loop's extent, if it is fixed and so short that the loop can be unrolled.
+    pub fn short_extent(&self, of: &Loop) -> Option<usize> {
+        self.fixed_extent(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
+    }
+
     /// Whether a view is contiguous along `across` rather than along `lanes`.
     pub fn is_transposed(&self, view: View, across: &Loop, lanes: &Loop) -> bool {
         self.buffer(view).memory != Memory::Position

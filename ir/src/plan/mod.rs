@@ -120,6 +120,8 @@ pub enum Form {
     /// The last kept loop, in tiles with this other loop of the nest. Views that are contiguous
     /// along that one are transposed a tile at a time.
     Tiled(usize),
+    /// The last kept loop, in bands whose partial results wait in local memory. There is one pass.
+    Bands,
     /// The last reduced loop.
     Along,
     /// The last reduced loop, in two functions: one summarises each block into this scratch

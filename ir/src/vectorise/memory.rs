@@ -3,7 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Image, Output, Registers, Step, Vectoriser};
+use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser};
 use crate::loops::{
     Access, Address, Control, Index, IndexOp, Kind, Opcode, Region, Value, VectorOp,
 };
@@ -340,6 +340,17 @@ impl<'b> Vectoriser<'b> {
         }
     }
 
+    pub(super) fn prefetch(&self, ty: Type, args: &[Value], step: Step<'b>) {
+        let (out, stores) = (self.out, self.out.stores.get());
+        let first = self.place(args, out.builder.integer(1), ty, step);
+        for offset in
+            (0..step.lanes * ty.bytes()).step_by(CACHE_LINE).filter(|_| out.machine.streaming)
+        {
+            out.access(VectorOp::Prefetch, Kind::Effect, first.plus(offset), &[]);
+        }
+        out.stores.set(stores);
+    }
+
     pub(super) fn store(&self, access: Access, args: &[Value], step: Step<'b>) {
         let (out, value) = (self.out, args[args.len() - 1]);
         let ty = self.source.ty(value);
@@ -352,14 +363,16 @@ impl<'b> Vectoriser<'b> {
                 out.store_bytes(Place::at(self.index(args[0])), registers[0], ty.bytes())
             }
             Access::Streamed
-                if out.machine.streaming && is_whole && step.lanes * ty.bytes() >= bytes =>
+                if is_whole
+                    && step.lanes * ty.bytes() >= bytes
+                    && let Some(bits) = self.unstreamed_bits.get() =>
             {
                 for (k, &register) in registers.iter().enumerate() {
                     out.access(
                         VectorOp::StoreStreamed,
                         Kind::Effect,
                         place(1).plus(k * bytes),
-                        &[register],
+                        &[register, bits.value()],
                     );
                 }
             }

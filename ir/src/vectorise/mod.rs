@@ -22,6 +22,8 @@ use crate::loops::{
 use crate::{Op, Type};
 use memory::Place;
 
+const CACHE_LINE: usize = 64;
+
 /// What the vectoriser knows of a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Machine {
@@ -33,7 +35,7 @@ pub struct Machine {
     pub masked_bytes: Option<usize>,
     /// Whether a load can convert narrow elements on the way.
     pub widening_loads: bool,
-    /// Whether stores can bypass the cache.
+    /// Whether stores can bypass the cache, and lines be prefetched.
     pub streaming: bool,
 }
 
@@ -103,6 +105,8 @@ struct Vectoriser<'b> {
     images: RefCell<Vec<Image<'b>>>,
     /// Where the pattern of each periodic load is written out.
     periods: RefCell<FxHashMap<Value, Index<'b>>>,
+    /// The bits of an address that keep a store of the current loop from being streamed.
+    unstreamed_bits: Cell<Option<Index<'b>>>,
 }
 
 impl<'b> Output<'b> {
@@ -151,6 +155,7 @@ impl<'b> Vectoriser<'b> {
             out,
             images: RefCell::new(vec![Image::default(); source.insts.len()]),
             periods: RefCell::default(),
+            unstreamed_bits: Cell::new(None),
         }
     }
 
@@ -201,6 +206,7 @@ impl<'b> Vectoriser<'b> {
                 Opcode::Region(Control::Lanes, id) => self.sweep(id, &inst.args),
                 Opcode::Region(control, id) => self.nested(control, id, &inst.args, step),
                 Opcode::Store(access) => self.store(access, &inst.args, step),
+                Opcode::Prefetch(ty) => self.prefetch(ty, &inst.args, step),
                 Opcode::Transpose(ty) => {
                     self.out.transpose(ty, std::array::from_fn(|k| self.index(inst.args[k])))
                 }

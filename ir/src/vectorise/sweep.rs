@@ -4,13 +4,14 @@
 //! The main loop holds them in registers when they fit.
 
 use super::memory::Place;
-use super::{Image, Output, Registers, Step, Vectoriser, width};
+use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser, width};
 use crate::loops::{
     Access, Builder, Control, Index, Kind, Opcode, Query, Region, VIRTUAL_LANES, Value, VectorOp,
 };
 use crate::{Op, Type};
 
-const CACHE_LINE: usize = 64;
+/// A shorter run loses more to partly written lines at its ends than it gains by streaming.
+const SHORTEST_STREAM_BYTES: usize = 2048;
 
 /// A `Lanes` loop, and where the copies of each carried value are.
 struct Sweep<'b> {
@@ -33,18 +34,30 @@ impl<'b> Vectoriser<'b> {
         let (mut at, end) = (self.index(range[0]), self.index(range[1]));
         self.repeat_periods(region, widths.main);
 
-        let steps = |range: (Index<'b>, Index<'b>), lanes: usize, is_partial: bool| {
+        let steps = |range: (Index<'b>, Index<'b>),
+                     lanes: usize,
+                     count: &dyn Fn(Index<'b>) -> Option<Index<'b>>| {
             if range.0.value() != range.1.value() {
                 builder.each(Control::For(lanes as u32), range, |i| {
-                    let count = is_partial.then(|| (range.1 - i).min(lanes));
-                    self.step_through_memory(&sweep, i, Step { lanes, offset: 0, count });
+                    self.step_through_memory(&sweep, i, Step { lanes, offset: 0, count: count(i) });
                 });
             }
             range.1
         };
+        self.unstreamed_bits.set(None);
         if let Some((address, bytes)) = self.streamed_output(region) {
-            let misaligned = ((builder.integer(0) - address - at * bytes) % CACHE_LINE) / bytes;
-            at = steps((at, (at + misaligned).min(end)), widths.single, true);
+            let [ragged_start, ragged_end] =
+                [at, end].map(|edge| (address + edge * bytes) % CACHE_LINE);
+            let shortfall =
+                (builder.integer(SHORTEST_STREAM_BYTES as i64) - (end - at) * bytes).max(0);
+            // All ones if the run is short and ragged, else 0.
+            let is_unfit = builder.integer(0) - shortfall.min(ragged_start + ragged_end).min(1);
+            self.unstreamed_bits.set(Some(
+                (is_unfit & builder.integer(-(out.machine.bytes as i64))) + (out.machine.bytes - 1),
+            ));
+            let misaligned = ((builder.integer(0) - ragged_start) % CACHE_LINE) / bytes;
+            let aligned = at + misaligned - (misaligned & is_unfit);
+            at = steps((at, aligned), widths.single, &|i| Some((aligned - i).min(widths.single)));
         }
         let whole_steps = |at: Index<'b>, lanes: usize| {
             (at, at + ((end - at) & builder.integer(-(lanes as i64))))
@@ -63,17 +76,21 @@ impl<'b> Vectoriser<'b> {
             out.store_registers(Place::at(address), ty, registers, all_lanes);
         }
         if !widths.carries_registers && widths.main > widths.single {
-            at = steps(whole_steps(at, widths.main), widths.main, false);
+            at = steps(whole_steps(at, widths.main), widths.main, &|_| None);
         }
-        at = steps(whole_steps(at, widths.single), widths.single, false);
-        steps((at, end), widths.single, true);
+        if widths.has_single_steps {
+            at = steps(whole_steps(at, widths.single), widths.single, &|_| None);
+            steps((at, end), widths.single, &|_| Some(end - at));
+        } else {
+            steps((at, end), widths.single, &|i| Some((end - i).min(widths.single)));
+        }
         for (carried, (address, _)) in region.carried.iter().zip(&sweep.copies) {
             self.set(carried.result, Image::uniform(address.value()));
         }
     }
 
     /// The base and element size of the first streamed store, which the loop will align.
-    pub(super) fn streamed_output(&self, region: &Region) -> Option<(Index<'b>, usize)> {
+    fn streamed_output(&self, region: &Region) -> Option<(Index<'b>, usize)> {
         let mut insts = region.body.iter().map(|&value| &self.source[value]);
         let store = insts.find(|inst| inst.opcode == Opcode::Store(Access::Streamed))?;
         let can_peel = self.out.machine.streaming && region.carried.is_empty();

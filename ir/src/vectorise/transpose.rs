@@ -7,7 +7,7 @@ use crate::Type;
 use crate::loops::{Control, Index, Kind, Value, VectorOp};
 
 /// The most rows that one square of a transposition spans; taller ones would not fit a tile.
-const MAX_ROWS: usize = 32;
+const MAX_ROWS: usize = 16;
 
 /// `to[r*to_stride + c] = from[c*from_stride + r]`, for each row `r` and column `c`.
 #[derive(Clone, Copy)]
@@ -60,6 +60,12 @@ impl<'b> Output<'b> {
                 }
                 (_, Some(columns)) => {
                     squares([lanes, columns], &|row, _| self.interleave(tile, row, columns))
+                }
+                _ if height == lanes
+                    && lanes <= self.machine.registers / 2
+                    && columns.as_constant().is_none_or(|columns| columns as usize >= lanes) =>
+                {
+                    squares([lanes, lanes], &|row, column| self.transpose_square(tile, row, column))
                 }
                 _ if height >= block
                     && columns.as_constant().is_none_or(|columns| columns as usize >= block) =>
@@ -125,28 +131,72 @@ impl<'b> Output<'b> {
         columns: usize,
         bytes: usize,
     ) -> Registers {
-        let address = |column: usize| first + tile.from_stride * (column * tile.ty.bytes());
-        (0..columns)
-            .map(|column| self.load_bytes(Place::at(address(column)), Kind::Lanes(tile.ty), bytes))
+        // Each address comes from the last, which spares a register for each multiple of the stride.
+        let stride = tile.from_stride * tile.ty.bytes();
+        let addresses = std::iter::successors(Some(first), |&address| Some(address + stride));
+        addresses
+            .take(columns)
+            .map(|address| self.load_bytes(Place::at(address), Kind::Lanes(tile.ty), bytes))
             .collect()
     }
 
     /// Transposes a square within each 16-byte block of some registers by repeated zipping.
-    fn transpose_blocks(&self, tile: Tile<'b>, row: Index<'b>, column: Index<'b>, height: usize) {
-        let bytes = tile.ty.bytes();
-        let (lanes, side) = (self.machine.bytes / bytes, BLOCK_BYTES / bytes);
-        let mut registers = self.load_columns(tile, tile.source(row, column), side, height * bytes);
+    fn zip_blocks(&self, registers: &[Value]) -> Registers {
+        let (lanes, side) = (self.machine.bytes / self.width(registers[0]), registers.len());
         let zip = |a: Value, b: Value, half: usize| {
             let from = |lane: usize| {
                 lane % 2 * lanes + lane / side * side + (half * side + lane % side) / 2
             };
             self.shuffle(a, b, (0..lanes).map(|lane| from(lane) as u8).collect())
         };
-        for _ in 0..side.ilog2() {
-            registers = (0..side)
-                .map(|k| zip(registers[k / 2], registers[(k + side) / 2], k % 2))
-                .collect();
+        (0..side.ilog2()).fold(Registers::from_slice(registers), |registers, _| {
+            (0..side).map(|k| zip(registers[k / 2], registers[(k + side) / 2], k % 2)).collect()
+        })
+    }
+
+    /// Transposes as many registers as each has lanes: within blocks, and then the blocks.
+    fn transpose_square(&self, tile: Tile<'b>, row: Index<'b>, column: Index<'b>) {
+        let (size, bytes) = (self.machine.bytes, tile.ty.bytes());
+        let (lanes, side, blocks) = (size / bytes, BLOCK_BYTES / bytes, size / BLOCK_BYTES);
+        let columns = self.load_columns(tile, tile.source(row, column), lanes, size);
+        let groups: Vec<Registers> =
+            columns.chunks(side).map(|group| self.zip_blocks(group)).collect();
+        let unzip = |a: Value, b: Value, parity: usize| {
+            self.shuffle(
+                a,
+                b,
+                (0..lanes)
+                    .map(|lane| ((lane / side * 2 + parity) * side + lane % side) as u8)
+                    .collect(),
+            )
+        };
+        let first = tile.target(row, column);
+        for k in 0..side {
+            let mut rows: Registers = groups.iter().map(|group| group[k]).collect();
+            for _ in 0..blocks.ilog2() {
+                rows = (0..blocks)
+                    .map(|j| unzip(rows[2 * j % blocks], rows[2 * j % blocks + 1], 2 * j / blocks))
+                    .collect();
+            }
+            for (block, row) in rows.into_iter().enumerate() {
+                self.store_bytes(
+                    Place::at(first + tile.to_stride * ((block * side + k) * bytes)),
+                    row,
+                    size,
+                );
+            }
         }
+    }
+
+    /// Transposes a few columns, and stores each block of the results in its own row.
+    fn transpose_blocks(&self, tile: Tile<'b>, row: Index<'b>, column: Index<'b>, height: usize) {
+        let (bytes, side) = (tile.ty.bytes(), BLOCK_BYTES / tile.ty.bytes());
+        let registers = self.zip_blocks(&self.load_columns(
+            tile,
+            tile.source(row, column),
+            side,
+            height * bytes,
+        ));
         let first = tile.target(row, column);
         for k in 0..height {
             let place = Place::at(first + tile.to_stride * (k * bytes));

@@ -11,6 +11,9 @@ const DEEP_INTERLEAVE: usize = 8;
 /// Past this many instructions, more copies of a body only fill the instruction cache.
 const CODE_BUDGET: usize = 768;
 
+/// Beside a body this long, making a mask costs nothing.
+const LONG_BODY: usize = 16;
+
 /// Registers left over for constants and temporaries.
 const SPARE_REGISTERS: usize = 3;
 
@@ -21,6 +24,8 @@ pub(super) struct Widths {
     pub single: usize,
     /// What the main loop interleaves.
     pub main: usize,
+    /// Whether whole single steps have a loop of their own, rather than being masked like the last.
+    pub has_single_steps: bool,
     /// Whether the main loop holds all copies of the carried values in registers.
     pub carries_registers: bool,
 }
@@ -33,8 +38,7 @@ struct Survey<'f> {
     order: Vec<Value>,
     /// The place in `order` of each value's last user.
     last_use: Vec<usize>,
-    /// The bytes of the narrowest and widest lanes on the path.
-    narrowest: usize,
+    /// The bytes of the widest lanes on the path.
     usual: usize,
     /// The same, rare paths included.
     widest: usize,
@@ -82,7 +86,7 @@ impl Survey<'_> {
         if let Some(bytes) = self.function[value].kind.lane_bytes() {
             self.widest = self.widest.max(bytes);
             if !is_rare {
-                (self.narrowest, self.usual) = (self.narrowest.min(bytes), self.usual.max(bytes));
+                self.usual = self.usual.max(bytes);
             }
         }
     }
@@ -112,7 +116,6 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
         varies: vec![false; values],
         order: Vec::new(),
         last_use: vec![0; values],
-        narrowest: 8,
         usual: 1,
         widest: 1,
     };
@@ -124,12 +127,18 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     let (single, length) = (machine.bytes / survey.widest, survey.order.len().max(1));
     let live = survey.peak_bytes(machine).div_ceil(usual).max(1);
     let room = machine.registers - SPARE_REGISTERS;
-    let is_deep = length >= 8 * live || usual / survey.narrowest.min(usual) > INTERLEAVE;
-    let wanted = if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE };
-    let copies = 1 << wanted.min(room / live).min(CODE_BUDGET / length).max(1).ilog2();
+    // Eight copies of a bool would not fit the mask registers.
+    let has_bools =
+        survey.order.iter().any(|&value| function[value].kind == Kind::Lanes(Type::Bool));
+    let is_deep = length >= 8 * live && live * DEEP_INTERLEAVE <= room && !has_bools;
+    // Even if only a third of the values fit, spills at the peak cost less than the waiting that fewer copies would bring.
+    let wanted =
+        if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE.min(3 * machine.registers / live) };
+    let copies = 1 << wanted.min(CODE_BUDGET / length).max(1).ilog2();
     let main = copies * machine.bytes / usual;
+    let has_single_steps = main == single || machine.masked_bytes != Some(1) || length < LONG_BODY;
     if lanes.carried.is_empty() {
-        return Widths { single, main, carries_registers: false };
+        return Widths { single, main, has_single_steps, carries_registers: false };
     }
     let carried: usize = lanes
         .carried
@@ -147,6 +156,7 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     Widths {
         single,
         main,
+        has_single_steps: has_single_steps,
         carries_registers: fits && is_short && main * narrowest.unwrap_or(1) >= machine.bytes,
     }
 }
