@@ -265,6 +265,7 @@ fn vertex(
         values: vec![Default::default(); function.insts.len()],
         width: 1,
         streams: Default::default(),
+        strides: Default::default(),
         phases: Default::default(),
         rewrites_words: false,
     };

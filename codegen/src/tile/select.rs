@@ -27,6 +27,8 @@ pub(super) struct Selector<'a> {
     pub width: usize,
     /// For each load or store that steps through memory, its pointer and its buffer's argument.
     pub streams: FxHashMap<Value, (Virtual, Option<u32>)>,
+    /// For each strided load or store, its latest address and the bytes to its next.
+    pub strides: FxHashMap<Value, (Virtual, Word)>,
     /// For each periodic load, how many bytes into its period it is.
     pub phases: FxHashMap<Value, Virtual>,
     /// Whether the loop being selected has a store that rewrites a word to change part of it.

@@ -32,6 +32,10 @@ impl Selector<'_> {
                     self.phases.insert(value, self.code.variable(Word::ZERO));
                     continue;
                 }
+                Ir::Load(Access::Strided) | Ir::Store(Access::Strided) => {
+                    self.start_strides(value, first);
+                    continue;
+                }
                 Ir::Load(Access::Contiguous) => (function.ty(value), false),
                 Ir::Store(Access::Contiguous | Access::Streamed) => {
                     (function.ty(inst.args[2]), true)
@@ -56,7 +60,8 @@ impl Selector<'_> {
         visit(function, region, &mut |value| {
             counts |= function[value].args.contains(&counter)
                 && !self.streams.contains_key(&value)
-                && !self.phases.contains_key(&value);
+                && !self.phases.contains_key(&value)
+                && !self.strides.contains_key(&value);
         });
         let position = counts.then(|| self.code.variable(first));
         self.values[counter.index()] = position.into_iter().map(Word::from).collect();
@@ -79,6 +84,20 @@ impl Selector<'_> {
             self.repeat(region, vectors, width, position, is_short);
         }
         self.repeat(region, rest, 1, position, is_short);
+    }
+
+    /// Gives a strided access a pointer to the element before its first, unless its base or its
+    /// stride changes within the loop.
+    fn start_strides(&mut self, value: Value, first: Word) {
+        let inst = &self.function[value];
+        let ty = self.function.ty(inst.args.get(3).copied().unwrap_or(value));
+        let known = [0, 2].map(|k| self.values[inst.args[k].index()].first().copied());
+        let [Some(base), Some(stride)] = known else { return };
+        let step = self.code.main(Opcode::Mul, stride, ty.bytes() as u32);
+        let before = self.code.main(Opcode::Sub, first, 1);
+        let offset = self.code.main(Opcode::Mul, before, step);
+        let address = self.code.main(Opcode::Add, base, offset);
+        self.strides.insert(value, (self.code.variable(address), step));
     }
 
     fn repeat(
@@ -149,6 +168,16 @@ impl Selector<'_> {
             Access::Contiguous | Access::Streamed => {
                 let first = at(self, self.index(args[1]));
                 lanes.map(|lane| (first, (lane * bytes) as i32)).collect()
+            }
+            Access::Strided if let Some(&(pointer, step)) = self.strides.get(&value) => {
+                let mut address = Word::from(pointer);
+                let next = |_| {
+                    address = self.code.main(Opcode::Add, address, step);
+                    (address, 0)
+                };
+                let addresses = lanes.map(next).collect();
+                self.code.assign(pointer, &[address]);
+                addresses
             }
             Access::Strided => lanes
                 .map(|lane| {

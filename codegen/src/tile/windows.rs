@@ -1,7 +1,7 @@
 //! Fits a plan to distributed memory, and describes what each of its functions touches.
 
 use lanefuse_ir::graph::{Dim, Graph, Role};
-use lanefuse_ir::layout::{Layout, Stride};
+use lanefuse_ir::layout::{Layout, SHORT_EXTENT, Stride};
 use lanefuse_ir::lower;
 use lanefuse_ir::maths::reduce::BLOCK;
 use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Plan, Rows, Step, View};
@@ -59,7 +59,11 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         let nest = &plan.nests[k];
         let mut steps = nest.passes.iter().flat_map(|pass| &pass.steps);
         let stores = steps.any(|step| matches!(step, Step::Store(..)));
-        if splits_several_loops(nest) && stores && !gathers_rows(&plan, nest) {
+        let is_stuck = splits_several_loops(nest) && stores && !gathers_rows(&plan, nest);
+        // With no cache, a strided row costs little more than another, and its loop pipelines.
+        let row = plan.fixed_extent(&product(&nest.loops[nest.kept..]).dims);
+        let has_long_rows = nest.form == Form::Across && row.is_none_or(|row| row > SHORT_EXTENT);
+        if is_stuck || has_long_rows {
             plan.nests[k].form = Form::Along;
         }
     }
