@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeVar
 
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp
 
 mp.prec = 200
 
@@ -83,7 +83,7 @@ def minimax(xs: list[Real], ys: list[Real], ws: list[Real], terms: int) -> list[
         nodes = [max(run, key=sizes.__getitem__) for _, run in runs]
         while len(nodes) > terms + 1:
             nodes.pop(0 if sizes[nodes[0]] < sizes[nodes[-1]] else -1)
-    return coefficients
+    return list(coefficients)
 
 
 @dataclass(frozen=True)

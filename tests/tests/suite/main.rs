@@ -1,10 +1,12 @@
 //! The tests that go through public interfaces, as one binary.
 
+mod accuracy;
 mod caching;
 mod conformance;
 mod cuda;
 mod differential;
 mod language;
+mod manual;
 mod ops_add;
 mod ops_elementwise;
 mod ops_norms;

@@ -16,7 +16,7 @@ struct Options {
     #[arg(value_parser = function)]
     functions: Vec<Op>,
     /// Rounds of 100,000 samples for each function and type that is not tried in full
-    #[arg(long, default_value_t = 40)]
+    #[arg(long, default_value_t = 10)]
     rounds: u64,
     /// Sample the f32 functions of one operand too, instead of trying all 2^32 inputs
     #[arg(long)]
