@@ -48,3 +48,7 @@ pub use {half, ndarray};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust-api.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "cuda"))]
+#[doc = include_str!("../../docs/cuda.md")]
+struct CudaManual;

@@ -69,10 +69,42 @@ impl Case {
         Staged::new(self)?.allocating(Target::Interp)
     }
 
-    /// Compares every target with the interpreter, with each output in any layout.
+    /// The script as a `kernel` whose extents are all numbers, which the planner can count on.
+    fn declared(&self) -> Option<Case> {
+        let staged = Staged::new(self).ok()?;
+        let inputs =
+            staged.inputs.iter().map(|(name, x)| format!("{name}: {}{:?}", x.ty, x.layout.shape));
+        let updates = staged
+            .updates
+            .iter()
+            .map(|(name, x)| format!("{name}: mut {}{:?}", x.ty, x.layout.shape));
+        let scalars = staged.scalars().map(|(name, scalar)| format!("{name}: {}", scalar.ty()));
+        let parameters: Vec<_> = inputs.chain(updates).chain(scalars).collect();
+        let outputs = staged.allocating(Target::Interp).ok()?.into_iter();
+        let results: Vec<_> = outputs
+            .filter(|(name, _)| staged.update(name).is_none())
+            .map(|(name, array)| format!("{name}: {}{:?}", array.ty(), array.shape()))
+            .collect();
+        let results = if results.is_empty() {
+            String::new()
+        } else {
+            format!(" -> ({})", results.join(", "))
+        };
+        let assignment = if self.source.contains(';') { "" } else { "out = " };
+        let source = format!(
+            "kernel test({}){results} {{ {assignment}{} }}",
+            parameters.join(", "),
+            self.source.trim()
+        );
+        Some(Case { source, ..self.clone() })
+    }
+
+    /// Compares every target with the interpreter, with each output in any layout. Now and then
+    /// the script is declared with its extents.
     pub fn check(&self, dice: &mut Dice) -> Result<(), Failure> {
+        let declared = dice.one_in(5).then(|| self.declared()).flatten();
         let seed = dice.bits();
-        self.check_into(|shape| {
+        declared.as_ref().unwrap_or(self).check_into(|shape| {
             Layout::any(
                 &mut Dice::new(shape.iter().fold(seed, |x, &n| x.rotate_left(9) ^ n as u64)),
                 shape,
