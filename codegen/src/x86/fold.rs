@@ -13,16 +13,30 @@ pub(super) struct Folds<'f> {
     function: &'f Function,
     uses: Vec<u32>,
     folded: Vec<bool>,
+    /// The comparisons that are made the other way round, so that their selects can fold more.
+    inverted: Vec<bool>,
 }
 
 impl<'f> Folds<'f> {
     pub fn new(isa: Isa, function: &'f Function) -> Self {
         let count = function.insts.len();
-        let mut folds = Folds { isa, function, uses: vec![0; count], folded: vec![false; count] };
+        let mut folds = Folds {
+            isa,
+            function,
+            uses: vec![0; count],
+            folded: vec![false; count],
+            inverted: vec![false; count],
+        };
         let mut homes = vec![0; count];
         folds.count_uses(0, &mut homes);
         if isa == Isa::Avx512 {
-            function.walk(0, &mut |value, _| folds.fold_into(value, &homes));
+            function.walk(0, &mut |value, inst| match inst.opcode {
+                Opcode::Apply(Op::Select) => folds.fold_into_select(value, &homes),
+                Opcode::Apply(
+                    Op::And | Op::Or | Op::Xor | Op::AndNot | Op::Not | Op::BitSelect,
+                ) => folds.fold_into_logic(value, &homes),
+                _ => {}
+            });
         }
         folds
     }
@@ -69,6 +83,10 @@ impl<'f> Folds<'f> {
     /// Whether the value's user computes it.
     pub fn is_folded(&self, value: Value) -> bool {
         self.folded[self.source(value).index()]
+    }
+
+    pub fn is_inverted(&self, comparison: Value) -> bool {
+        self.inverted[comparison.index()]
     }
 
     pub fn is_zero(&self, value: Value) -> bool {
@@ -125,45 +143,51 @@ impl<'f> Folds<'f> {
         }
     }
 
-    fn fold_into(&mut self, user: Value, homes: &[u32]) {
+    /// The form of a value that only `user` needs, if it is in the same region.
+    fn private_form(&self, value: Value, user: Value, homes: &[u32]) -> Option<Form> {
+        let value = self.source(value);
+        (self.has_one_use(value) && homes[value.index()] == homes[user.index()])
+            .then(|| self.form(value))?
+    }
+
+    fn fold_into_select(&mut self, select: Value, homes: &[u32]) {
+        let inst = &self.function[select];
+        let is_maskable = |value: Value| {
+            let form = self.private_form(value, select, homes);
+            matches!(
+                form,
+                Some(Form::Unary(..) | Form::Binary(_) | Form::Commutative(_) | Form::Shift(_))
+            ) && self.function[self.source(value)].kind.lane_bytes() == inst.kind.lane_bytes()
+        };
+        let [condition, a, b] = [0, 1, 2].map(|k| inst.args[k]);
+        let inverts = !is_maskable(a)
+            && (is_maskable(b) || self.is_zero(a))
+            && matches!(self.private_form(condition, select, homes), Some(Form::Compare(..)));
+        let masked = if inverts { b } else { a };
+        let (source, folds) = (self.source(masked), is_maskable(masked));
+        self.folded[source.index()] |= folds;
+        self.inverted[condition.index()] = inverts;
+    }
+
+    fn fold_into_logic(&mut self, user: Value, homes: &[u32]) {
         let (function, inst) = (self.function, &self.function[user]);
-        if !matches!(
-            inst.opcode,
-            Opcode::Apply(
-                Op::And | Op::Or | Op::Xor | Op::AndNot | Op::Not | Op::BitSelect | Op::Select
-            )
-        ) {
-            return;
-        }
         for (k, &arg) in inst.args.iter().enumerate() {
             let arg = self.source(arg);
-            if !self.has_one_use(arg) || homes[arg.index()] != homes[user.index()] {
-                continue;
-            }
-            let same_lanes = function[arg].kind.lane_bytes() == inst.kind.lane_bytes();
-            self.folded[arg.index()] = match (inst.opcode, inst.kind, self.form(arg)) {
-                (Opcode::Apply(Op::And), Kind::Mask(_), Some(Form::Compare(..))) => {
-                    !self.is_folded(inst.args[1 - k])
-                }
-                (
-                    Opcode::Apply(Op::Select),
-                    _,
-                    Some(Form::Unary(..) | Form::Binary(_) | Form::Commutative(_) | Form::Shift(_)),
-                ) => {
-                    k == 1
-                        && same_lanes
-                        && (self.is_zero(inst.args[2]) || function.constant(inst.args[2]).is_none())
-                }
-                (Opcode::Apply(Op::Select), ..) | (_, Kind::Mask(_), _) => false,
-                // One level at a time keeps these trees, and the recursion over them, shallow.
-                (.., Some(Form::Logic))
-                    if !function[arg].args.iter().any(|&inner| self.is_folded(inner)) =>
-                {
-                    self.folded[arg.index()] = true;
-                    self.leaves(user).len() <= 3
-                }
-                _ => false,
-            };
+            self.folded[arg.index()] =
+                match (inst.opcode, inst.kind, self.private_form(arg, user, homes)) {
+                    (Opcode::Apply(Op::And), Kind::Mask(_), Some(Form::Compare(..))) => {
+                        !self.is_folded(inst.args[1 - k])
+                    }
+                    (_, Kind::Mask(_), _) => false,
+                    // One level at a time keeps these trees, and the recursion over them, shallow.
+                    (.., Some(Form::Logic))
+                        if !function[arg].args.iter().any(|&inner| self.is_folded(inner)) =>
+                    {
+                        self.folded[arg.index()] = true;
+                        self.leaves(user).len() <= 3
+                    }
+                    _ => false,
+                };
         }
     }
 }

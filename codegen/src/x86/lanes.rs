@@ -12,6 +12,9 @@ use super::listing::{Class, Item, Virtual};
 use super::mnemonics::*;
 use super::select::Selector;
 
+/// The bit that turns a comparison's predicate into its opposite.
+const NEGATED: i32 = 4;
+
 /// A mask, and what the lanes outside it become if not zero.
 type Masking = Option<(Virtual, Option<Virtual>)>;
 
@@ -45,7 +48,14 @@ impl Selector<'_> {
             }
             Form::Compare(code, predicate) => (
                 code,
-                smallvec![self.read(first), self.read_any(last), Immediate(predicate.into())],
+                smallvec![
+                    self.read(first),
+                    self.read_any(last),
+                    Immediate(
+                        i32::from(predicate)
+                            ^ if self.folds.is_inverted(value) { NEGATED } else { 0 }
+                    )
+                ],
             ),
             Form::Shift(code) => {
                 let count = self.function.constant(last).map_or(0, |count| count.bits().min(64));
@@ -59,6 +69,9 @@ impl Selector<'_> {
             }
             Form::Logic if self.class(inst.kind) == Class::Mask => return self.mask_logic(value),
             Form::Logic => return self.logic(value),
+            Form::Select if self.folds.is_inverted(first) => {
+                return self.select(first, last, inst.args[1]);
+            }
             Form::Select => return self.select(inst.args[0], inst.args[1], last),
             Form::Sequence(op) => return self.sequence(op, first, last),
             Form::Conversion => unreachable!("the vectoriser does {inst:?}"),

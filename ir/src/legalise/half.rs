@@ -12,7 +12,7 @@ const REBIAS: i32 = (Type::F32.exponent_bias() - Type::F16.exponent_bias()) << 2
 
 const F16_INFINITY: i32 = 0x7c00;
 const F16_NAN: i32 = 0x7e00;
-const BF16_NAN: i32 = 0x7fc0;
+const BF16_NAN: i32 = 0x7fc0_0000;
 const F16_LEAST_NORMAL: f64 = two_to(-14);
 
 pub(super) fn widen(x: Lane<'_>) -> Lane<'_> {
@@ -29,19 +29,19 @@ pub(super) fn widen(x: Lane<'_>) -> Lane<'_> {
     size.lt(0x400).select(subnormal, normal.bitcast(Type::F32)) | sign
 }
 
-/// `bits >> count`, rounded to nearest even.
-fn shift_rounding(bits: Lane<'_>, count: u32) -> Lane<'_> {
-    (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count
+/// What gives `bits >> count`, rounded to nearest even, when it is shifted by `count`.
+fn rounding(bits: Lane<'_>, count: u32) -> Lane<'_> {
+    bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)
 }
 
 pub(super) fn narrow(x: Lane<'_>, to: Type) -> Lane<'_> {
     // The 16 bits come out extended by their sign, so that packing keeps them.
     let bits = x.to_signed();
     let extended = if to == Type::BF16 {
-        x.is_nan().select(bits.splat(BF16_NAN), shift_rounding(bits, 16))
+        x.is_nan().select(bits.splat(BF16_NAN), rounding(bits, 16)) >> 16
     } else {
         let size = x.abs();
-        let normal = shift_rounding(size.to_signed() - REBIAS, DROPPED).min(F16_INFINITY);
+        let normal = (rounding(size.to_signed() - REBIAS, DROPPED) >> DROPPED).min(F16_INFINITY);
         // The last place of 0.5 is the least subnormal `f16`.
         let subnormal = (size + 0.5).to_signed() - x.splat(0.5).to_signed();
         let finite = size.lt(F16_LEAST_NORMAL).select(subnormal, normal);

@@ -60,6 +60,16 @@ impl<'b> Index<'b> {
         self.apply(IndexOp::Max, other)
     }
 
+    /// Whether the index is plainly a multiple of `factor`, which must be a power of two.
+    fn is_multiple_of(self, factor: i64) -> bool {
+        let function = self.builder.function();
+        let inst = &function[self.value];
+        let is_product = inst.opcode == Opcode::Index(IndexOp::Mul);
+        is_product
+            && factor.count_ones() == 1
+            && function.integer(inst.args[1]).is_some_and(|by| by % factor == 0)
+    }
+
     /// Any operation, folded.
     pub fn apply(self, op: IndexOp, other: impl IndexOperand<'b>) -> Self {
         let builder = self.builder;
@@ -75,6 +85,7 @@ impl<'b> Index<'b> {
             (IndexOp::Add | IndexOp::Sub | IndexOp::Shr, _, Some(0))
             | (IndexOp::Mul, _, Some(1)) => self,
             (IndexOp::Mul | IndexOp::And, _, Some(0)) => other,
+            (IndexOp::And, _, Some(b)) if self.is_multiple_of(b.wrapping_neg()) => self,
             (IndexOp::Sub, ..) if self.value() == other.value() => builder.integer(0),
             (IndexOp::Div, _, Some(b)) if is_power_of_two(b) => {
                 self.apply(IndexOp::Shr, b.trailing_zeros() as usize)

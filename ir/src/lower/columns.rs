@@ -14,8 +14,11 @@ use crate::plan::Pass;
 /// The local memory of a band, of which only a few rows are busy at any time.
 const BAND_BYTES: usize = 64 << 10;
 
-/// How many subtrees of a block can be waiting for their other halves, with the one being summed.
-const STACK_DEPTH: usize = VIRTUAL_LANES.ilog2() as usize + 1;
+/// An array of more elements than this is taken to come from memory.
+const CACHED_ELEMENTS: usize = 1 << 21;
+
+/// The most leaves that a block's tree has in memory. Each is four chains, combined in registers.
+const LEAVES: usize = VIRTUAL_LANES / 4;
 
 /// Local memory with a value of each of some types for each column, in one or more layers.
 struct Rows<'b> {
@@ -41,7 +44,7 @@ impl<'b> Lowering<'b> {
         let reducers = self.reducers(pass);
         let bytes = |reducer: &Reducer| {
             let state: usize = reducer.start().iter().map(|value| value.ty().bytes()).sum();
-            state + STACK_DEPTH * reducer.summary_types().map(Type::bytes).sum::<usize>()
+            state + LEAVES * reducer.summary_types().map(Type::bytes).sum::<usize>()
         };
         let fitting = BAND_BYTES / reducers.iter().map(bytes).sum::<usize>();
         let capacity = fitting.max(VIRTUAL_LANES) / VIRTUAL_LANES * VIRTUAL_LANES;
@@ -173,73 +176,75 @@ impl<'b> Band<'_, 'b> {
         let lowering = self.lowering;
         let totals: Vec<Total> =
             chosen.iter().flat_map(|&k| self.reducers[k].totals(sweep)).collect();
-        let stack = self.rows(totals.iter().map(|total| total.identity.ty()), STACK_DEPTH);
-        let chain = |first: Index<'b>, layer: Index<'b>| {
-            self.across(self.columns, |point| {
-                let (pivots, empty) =
-                    (pivots(point), lowering.constants(totals.iter().map(|total| total.identity)));
-                let sums = lowering.builder.fold(
-                    Control::For(VIRTUAL_LANES as u32),
-                    (first, count),
-                    &empty,
-                    |r, sums| {
-                        let operands =
-                            lowering.operands(self.pass, &lowering.in_row(point, start + r), sweep);
-                        lowering.step(
-                            &self.reducers,
-                            chosen,
-                            sweep,
-                            sums,
-                            (&operands, &pivots),
-                            &|ty| r.splat(ty),
-                        )
-                    },
-                );
-                self.store(&stack, layer, point, &sums);
-            });
+        let tree = self.rows(totals.iter().map(|total| total.identity.ty()), LEAVES);
+        let builder = lowering.builder;
+        // The gap between the four chains at the foot of the tree: a quarter of the least power
+        // of two that covers them all.
+        let doubled = |gap: Index<'b>, step: usize| gap + (count - 4 * step).max(0).min(1) * step;
+        let gap = (0..LEAVES.ilog2()).map(|level| 1 << level).fold(lowering.integer(1), doubled);
+        let empty = lowering.constants(totals.iter().map(|total| total.identity));
+        let both = |first: Index<'b>, gap: Index<'b>, half: &dyn Fn(Index<'b>) -> Vec<Value>| {
+            builder.fold(
+                Control::For(1),
+                (lowering.integer(0), lowering.integer(2)),
+                &empty,
+                |k, sums| lowering.combine(&totals, sums, &half(first + k * gap)),
+            )
         };
-        self.tree(&stack, &totals, stack.start, (lowering.integer(0), 1, count), &chain);
-        stack
-    }
-
-    /// Leaves in `layer` the totals of elements `first`, `first + gap` and so on below `count`.
-    fn tree(
-        &self,
-        stack: &Rows<'b>,
-        totals: &[Total],
-        layer: Index<'b>,
-        (first, gap, count): (Index<'b>, usize, Index<'b>),
-        chain: &dyn Fn(Index<'b>, Index<'b>),
-    ) {
-        if gap == VIRTUAL_LANES {
-            return chain(first, layer);
-        }
-        let builder = self.lowering.builder;
-        let second_halves = (count - first - gap).max(0).min(1);
-        builder.each(Control::For(1), (builder.integer(0), second_halves + 1), |half| {
-            self.tree(
-                stack,
-                totals,
-                layer + half * stack.layer_bytes,
-                (first + half * gap, 2 * gap, count),
-                chain,
-            );
+        // The next leaf reads the next row, which is worth asking for unless it is in the cache.
+        let elements = lowering.extent(&lowering.nest.loops);
+        let ahead = (elements - CACHED_ELEMENTS).max(0).min(1);
+        let layer = |leaf: Index<'b>| tree.start + leaf * tree.layer_bytes;
+        builder.each(Control::For(1), (lowering.integer(0), gap), |first| {
+            self.across(self.columns, |point| {
+                let pivots = pivots(point);
+                let chain = |first| {
+                    builder.fold(
+                        Control::For(VIRTUAL_LANES as u32),
+                        (first, count),
+                        &empty,
+                        |r, sums| {
+                            let point = lowering.in_row(point, start + r);
+                            lowering.prefetch(
+                                &self.pass.steps,
+                                &point,
+                                lowering.nest.loops.len() - 1,
+                                ahead,
+                            );
+                            let operands = lowering.operands(self.pass, &point, sweep);
+                            lowering.step(
+                                &self.reducers,
+                                chosen,
+                                sweep,
+                                sums,
+                                (&operands, &pivots),
+                                &|ty| r.splat(ty),
+                            )
+                        },
+                    )
+                };
+                self.store(
+                    &tree,
+                    layer(first),
+                    point,
+                    &both(first, gap, &|first| both(first, gap * 2, &chain)),
+                );
+            });
         });
-        self.across(self.columns * second_halves, |point| {
-            let halves = self.load(stack, layer, point).into_iter().zip(self.load(
-                stack,
-                layer + stack.layer_bytes,
-                point,
-            ));
-            let combine = |(total, (a, b)): (&Total, (Value, Value))| {
-                builder.lane(a).binary(total.combine, builder.lane(b)).value()
-            };
-            self.store(
-                stack,
-                layer,
-                point,
-                &totals.iter().zip(halves).map(combine).collect::<Vec<_>>(),
-            );
+        // Whole steps, into the unused end of the rows, spare the combining loop its tails.
+        let padded = (self.columns + (VIRTUAL_LANES - 1)) / VIRTUAL_LANES * VIRTUAL_LANES;
+        let levels = (lowering.integer(0), lowering.integer(LEAVES.ilog2() as usize));
+        builder.fold(Control::For(1), levels, &[gap.value()], |_, leaves| {
+            let half = builder.index(leaves[0]) / 2;
+            builder.each(Control::For(1), (lowering.integer(0), half), |leaf| {
+                self.across(padded, |point| {
+                    let [low, high] =
+                        [leaf, leaf + half].map(|leaf| self.load(&tree, layer(leaf), point));
+                    self.store(&tree, layer(leaf), point, &lowering.combine(&totals, &low, &high));
+                });
+            });
+            vec![half.value()]
         });
+        tree
     }
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Shared, WORKSPACE_SLOT};
 use crate::graph::{Dim, NodeId, NodeKind};
 use crate::layout::Stride;
-use crate::loops::{Access, Builder, Control, Index, Kind, Lane, Opcode, Value};
+use crate::loops::{Access, Builder, Control, Index, IndexOperand, Kind, Lane, Opcode, Value};
 use crate::maths::random;
 use crate::plan::{Buffer, Loop, Memory, Nest, Plan, Step, axes_of};
 use crate::program::Argument;
@@ -265,7 +265,13 @@ impl<'b> Lowering<'b> {
     }
 
     /// Prefetches the contiguous arrays that `steps` load, some way further along a loop.
-    pub fn prefetch(&self, steps: &[Step], point: &Point<'b>, along: usize, distance: usize) {
+    pub fn prefetch(
+        &self,
+        steps: &[Step],
+        point: &Point<'b>,
+        along: usize,
+        distance: impl IndexOperand<'b> + Copy,
+    ) {
         let Some((lanes, i)) = point.lanes.filter(|_| self.plan.options.staging) else { return };
         for step in steps {
             let Step::Load(_, view) = *step else { continue };
@@ -274,8 +280,7 @@ impl<'b> Lowering<'b> {
                 && cursor.strides[along].as_constant() != Some(0);
             if moves && buffer.memory != Memory::Position {
                 let bytes = buffer.ty.bytes();
-                let ahead =
-                    cursor.address(point, bytes) + cursor.strides[along] * (distance * bytes);
+                let ahead = cursor.address(point, bytes) + cursor.strides[along] * bytes * distance;
                 self.builder.pinned(
                     Opcode::Prefetch(buffer.ty),
                     Kind::Effect,

@@ -387,14 +387,16 @@ impl<'b> Lowering<'b> {
             Control::For(gap as u32),
             (first, count.min(first + 2 * gap)),
             &empty,
-            |half, sums| {
-                let halves =
-                    totals.iter().zip(sums).zip(self.tree(totals, half, 2 * gap, count, step));
-                names(halves.map(|((total, &sum), half)| {
-                    self.builder.lane(sum).binary(total.combine, self.builder.lane(half))
-                }))
-            },
+            |half, sums| self.combine(totals, sums, &self.tree(totals, half, 2 * gap, count, step)),
         )
+    }
+
+    /// The totals of two subtrees together.
+    pub fn combine(&self, totals: &[Total], low: &[Value], high: &[Value]) -> Vec<Value> {
+        let both = totals.iter().zip(low.iter().zip(high));
+        names(both.map(|(total, (&low, &high))| {
+            self.builder.lane(low).binary(total.combine, self.builder.lane(high))
+        }))
     }
 
     /// Where each value of a block's summary lies in scratch memory, for the row at `point`.

@@ -4,6 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
 use super::{Axes, Form, Loop, Memory, Plan, Rows, View, axes_of, members};
+use crate::graph::{NodeKind, Reduction};
 use crate::layout::{SHORT_EXTENT, Stride};
 
 /// A row of fewer bytes wastes so much of a register that lanes had better run down the rows.
@@ -26,7 +27,19 @@ pub(super) fn arrange(
         return (loops, kept, form);
     }
     let kept = loops.len();
-    loops.extend(arranger.merge(members(group.reduced)));
+    let mut reductions = group.passes.iter().flat_map(|pass| &pass.reductions);
+    let order_matters = reductions.any(|&node| match plan.graph[node].kind {
+        NodeKind::Reduce { reduction: Reduction::Min | Reduction::Max, .. } => false,
+        NodeKind::Reduce { reduction: Reduction::Sum | Reduction::Prod, .. } => {
+            plan.graph[node].ty.is_float()
+        }
+        _ => true,
+    });
+    loops.extend(if order_matters {
+        arranger.merge(members(group.reduced))
+    } else {
+        arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 1))
+    });
     let rows_are_innermost = group.reduced >> order[order.len() - 1] & 1 == 1;
     let form = arranger.reducing(&loops, kept, rows_are_innermost);
     let has_few_rows = loops[..kept].iter().all(|kept| plan.short_extent(kept).is_some());

@@ -133,7 +133,8 @@ pub enum Form {
 /// reduced loops, and then the steps. An elementwise nest has steps alone.
 #[derive(Clone, Debug)]
 pub struct Nest {
-    /// The kept loops, outermost first, then the reduced ones in row-major order.
+    /// The kept loops, outermost first, then the reduced ones: in row-major order, unless no
+    /// result depends on that.
     pub loops: Vec<Loop>,
     /// How many of the loops are kept.
     pub kept: usize,

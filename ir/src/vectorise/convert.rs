@@ -151,17 +151,29 @@ impl<'b> Output<'b> {
         registers
     }
 
+    /// The narrowest lanes of two registers that the machine permutes at once.
+    pub(super) fn narrowest_shuffle(&self) -> usize {
+        if self.machine.bytes == 64 { 2 } else { 4 }
+    }
+
+    /// The low (0) or high (1) half of each lane.
+    fn halves(&self, registers: &[Value], half: Type, which: u8) -> Registers {
+        let pattern =
+            || (0..self.machine.bytes / half.bytes()).map(|lane| 2 * lane as u8 + which).collect();
+        pairs(registers, |a, b| {
+            self.shuffle(self.bitcast(a, half), self.bitcast(b, half), pattern())
+        })
+    }
+
+    pub(super) fn high_halves(&self, value: Image<'b>, to: Type) -> Image<'b> {
+        Image { registers: self.halves(&value.registers, to, 1), varies: value.varies, place: None }
+    }
+
     /// Keeps the low bits of each lane.
     fn truncate(&self, mut registers: Registers, to: Type) -> Registers {
-        // The widest machines permute 16-bit lanes of two registers at once.
-        let narrowest_shuffle = if self.machine.bytes == 64 { 2 } else { 4 };
-        while self.width(registers[0]) > to.bytes().max(narrowest_shuffle) {
-            let half = Type::integer(true, self.width(registers[0]) / 2);
-            let evens =
-                || (0..self.machine.bytes / half.bytes()).map(|lane| 2 * lane as u8).collect();
-            registers = pairs(&registers, |a, b| {
-                self.shuffle(self.bitcast(a, half), self.bitcast(b, half), evens())
-            });
+        while self.width(registers[0]) > to.bytes().max(self.narrowest_shuffle()) {
+            registers =
+                self.halves(&registers, Type::integer(true, self.width(registers[0]) / 2), 0);
         }
         let wide = Type::integer(true, self.width(registers[0]));
         if wide.bytes() == to.bytes() {

@@ -235,7 +235,16 @@ impl<'b> Vectoriser<'b> {
             (Opcode::Apply(op @ (Op::Cast | Op::Narrow)), Kind::Lanes(to))
                 if self.source.ty(inst.args[0]).bytes() != to.bytes() =>
             {
-                out.convert(op, self.image(inst.args[0]), self.source.ty(inst.args[0]), to, step)
+                match self.shifted_by_half(op, inst.args[0], to) {
+                    Some(whole) => out.high_halves(self.image(whole), to),
+                    None => out.convert(
+                        op,
+                        self.image(inst.args[0]),
+                        self.source.ty(inst.args[0]),
+                        to,
+                        step,
+                    ),
+                }
             }
             (Opcode::Apply(_) | Opcode::Lookup(_), _) => self.lane_wise(inst, step),
             (opcode, kind) => {
@@ -244,6 +253,21 @@ impl<'b> Vectoriser<'b> {
                 Image::uniform(builder.pure(opcode, kind, &args))
             }
         }
+    }
+
+    /// What was shifted, if narrowing `value` leaves just its high half and one shuffle can take that.
+    fn shifted_by_half(&self, narrowing: Op, value: Value, to: Type) -> Option<Value> {
+        let inst = &self.source[value];
+        let cannot_saturate = match inst.opcode {
+            Opcode::Apply(Op::Sar) => narrowing == Op::Cast || to.is_signed(),
+            Opcode::Apply(Op::Shr) => narrowing == Op::Cast || !to.is_signed(),
+            _ => return None,
+        };
+        let is_half = to.is_integer()
+            && self.source.ty(value).bits() == 2 * to.bits()
+            && self.source.constant(inst.args[1])?.bits() == u64::from(to.bits());
+        (cannot_saturate && is_half && to.bytes() >= self.out.narrowest_shuffle())
+            .then_some(inst.args[0])
     }
 
     fn lane_wise(&self, inst: &Inst, step: Step<'b>) -> Image<'b> {
