@@ -250,7 +250,12 @@ impl<'b> Lowering<'b> {
                 &point.with(first, start),
             );
             self.sweeps(&reducers, count, true, &|i, sweep| {
-                self.operands(pass, &point.in_lanes(first, i), sweep)
+                let point = point.in_lanes(first, i);
+                // The hardware loses track of a stream that is read in blocks, and out of order.
+                if sweep == Sweep::Main && std::ptr::eq(pass, &self.nest.passes[0]) {
+                    self.prefetch(&pass.steps, &point, first, BLOCK);
+                }
+                self.operands(pass, &point, sweep)
             })
         } else {
             let (last, buffers) =

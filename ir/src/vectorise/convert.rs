@@ -70,7 +70,7 @@ impl<'b> Output<'b> {
     pub(super) fn positions(&self, first: Index<'b>, ty: Type, step: Step<'b>) -> Image<'b> {
         let (kind, lanes) = (Kind::Lanes(ty), self.machine.bytes / ty.bytes());
         let register = |k: usize| {
-            let offsets = (0..lanes).map(|lane| (step.offset + k * lanes + lane) as u64);
+            let offsets = (0..lanes).map(|lane| (k * lanes + lane) as u64);
             let bytes =
                 offsets.flat_map(|offset| offset.to_le_bytes().into_iter().take(ty.bytes()));
             let offsets =

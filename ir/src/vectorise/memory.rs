@@ -261,12 +261,8 @@ impl<'b> Output<'b> {
 
 impl<'b> Vectoriser<'b> {
     /// The element that the first lane of a step reaches, from operands `base` and `i`.
-    fn place(&self, args: &[Value], stride: Index<'b>, ty: Type, step: Step<'b>) -> Place<'b> {
-        let (base, counter) = (self.index(args[0]), self.index(args[1]));
-        match stride.as_constant() {
-            Some(1) => Place::indexed(base, counter, ty.bytes()).plus(step.offset * ty.bytes()),
-            _ => Place::indexed(base, (counter + step.offset) * stride, ty.bytes()),
-        }
+    fn place(&self, args: &[Value], stride: Index<'b>, ty: Type) -> Place<'b> {
+        Place::indexed(self.index(args[0]), self.index(args[1]) * stride, ty.bytes())
     }
 
     /// Writes out each periodic operand of a loop far enough that a step can start at any phase.
@@ -326,7 +322,7 @@ impl<'b> Vectoriser<'b> {
             }
             Access::Strided => {
                 let stride = self.index(args[2]);
-                let first = self.place(args, stride, ty, step);
+                let first = self.place(args, stride, ty);
                 Image::varying(match stride.as_constant() {
                     Some(stride)
                         if stride.unsigned_abs() <= SHUFFLED_STRIDE && step.count.is_none() =>
@@ -336,13 +332,13 @@ impl<'b> Vectoriser<'b> {
                     _ => out.gather([first.address(), stride], ty, step),
                 })
             }
-            _ => contiguous(self.place(args, out.builder.integer(1), ty, step), step),
+            _ => contiguous(self.place(args, out.builder.integer(1), ty), step),
         }
     }
 
     pub(super) fn prefetch(&self, ty: Type, args: &[Value], step: Step<'b>) {
         let (out, stores) = (self.out, self.out.stores.get());
-        let first = self.place(args, out.builder.integer(1), ty, step);
+        let first = self.place(args, out.builder.integer(1), ty);
         for offset in
             (0..step.lanes * ty.bytes()).step_by(CACHE_LINE).filter(|_| out.machine.streaming)
         {
@@ -355,7 +351,7 @@ impl<'b> Vectoriser<'b> {
         let (out, value) = (self.out, args[args.len() - 1]);
         let ty = self.source.ty(value);
         let registers = self.spread(value, ty.bytes(), step);
-        let place = |stride: i64| self.place(args, out.builder.integer(stride), ty, step);
+        let place = |stride: i64| self.place(args, out.builder.integer(stride), ty);
         let (bytes, is_whole) = (out.machine.bytes, step.count.is_none());
         let lanes = step.lanes.min(bytes / ty.bytes());
         match access {
@@ -390,12 +386,7 @@ impl<'b> Vectoriser<'b> {
             }
             Access::Strided => {
                 let stride = self.index(args[2]);
-                out.scatter(
-                    [self.place(args, stride, ty, step).address(), stride],
-                    ty,
-                    &registers,
-                    step,
-                );
+                out.scatter([self.place(args, stride, ty).address(), stride], ty, &registers, step);
             }
             Access::Pairs => {
                 for (k, (&even, odd)) in
@@ -408,7 +399,7 @@ impl<'b> Vectoriser<'b> {
                         let count =
                             step.count.map(|count| (count * 2 - half * lanes).max(0).min(lanes));
                         let at = place(2).plus((2 * k + half) * lanes * ty.bytes());
-                        out.store_registers(at, ty, &[zipped], Step { lanes, offset: 0, count });
+                        out.store_registers(at, ty, &[zipped], Step { lanes, count });
                     }
                 }
             }

@@ -65,14 +65,12 @@ struct Output<'b> {
 struct Step<'b> {
     /// How many; 0 outside any `Lanes` loop.
     lanes: usize,
-    /// How far past the loop's counter the first is.
-    offset: usize,
     /// How many of them exist, if not all do. Every value then fits one register.
     count: Option<Index<'b>>,
 }
 
 impl Step<'_> {
-    const UNIFORM: Self = Step { lanes: 0, offset: 0, count: None };
+    const UNIFORM: Self = Step { lanes: 0, count: None };
 }
 
 /// What a value of the source has become.

@@ -1,7 +1,7 @@
 //! Turns a `Lanes` loop into loops over registers, and combines what it carried.
 //!
 //! The copies of a carried value live in local memory, where a step of any width finds its own.
-//! The main loop holds them in registers when they fit.
+//! The main loop holds as many in registers as fit, and runs once for each such group.
 
 use super::memory::Place;
 use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser, width};
@@ -39,7 +39,7 @@ impl<'b> Vectoriser<'b> {
                      count: &dyn Fn(Index<'b>) -> Option<Index<'b>>| {
             if range.0.value() != range.1.value() {
                 builder.each(Control::For(lanes as u32), range, |i| {
-                    self.step_through_memory(&sweep, i, Step { lanes, offset: 0, count: count(i) });
+                    self.step_through_memory(&sweep, i, Step { lanes, count: count(i) });
                 });
             }
             range.1
@@ -62,20 +62,10 @@ impl<'b> Vectoriser<'b> {
         let whole_steps = |at: Index<'b>, lanes: usize| {
             (at, at + ((end - at) & builder.integer(-(lanes as i64))))
         };
-        let all_lanes = Step { lanes: VIRTUAL_LANES, offset: 0, count: None };
-        let initial = region.carried.iter().zip(&sweep.copies);
-        let mut copies: Vec<Registers> = initial
-            .map(|(carried, (_, ty))| self.spread(carried.initial, ty.bytes(), all_lanes))
-            .collect();
-        if widths.carries_registers {
-            let range = whole_steps(at, VIRTUAL_LANES);
-            copies = self.steps_in_registers(&sweep, range, widths.main, copies);
-            at = range.1;
-        }
-        for (&(address, ty), registers) in sweep.copies.iter().zip(&copies) {
-            out.store_registers(Place::at(address), ty, registers, all_lanes);
-        }
-        if !widths.carries_registers && widths.main > widths.single {
+        if !region.carried.is_empty() {
+            at = whole_steps(at, VIRTUAL_LANES).1;
+            self.steps_in_registers(&sweep, at, widths.main);
+        } else if widths.main > widths.single {
             at = steps(whole_steps(at, widths.main), widths.main, &|_| None);
         }
         if widths.has_single_steps {
@@ -144,13 +134,12 @@ impl<'b> Vectoriser<'b> {
         }
     }
 
-    fn steps_in_registers(
-        &self,
-        sweep: &Sweep<'b>,
-        range: (Index<'b>, Index<'b>),
-        lanes: usize,
-        initial: Vec<Registers>,
-    ) -> Vec<Registers> {
+    /// Takes the copies `lanes` at a time, each group through all its iterations below `end`.
+    fn steps_in_registers(&self, sweep: &Sweep<'b>, end: Index<'b>, lanes: usize) {
+        let (builder, step) = (self.out.builder, Step { lanes, count: None });
+        let carried = sweep.region.carried.iter().zip(&sweep.copies);
+        let initial: Vec<Registers> =
+            carried.map(|(each, (_, ty))| self.spread(each.initial, ty.bytes(), step)).collect();
         let regroup = |values: &[Value]| {
             let mut values = values.iter().copied();
             initial
@@ -158,41 +147,40 @@ impl<'b> Vectoriser<'b> {
                 .map(|registers| values.by_ref().take(registers.len()).collect())
                 .collect::<Vec<Registers>>()
         };
-        let flat: Vec<Value> = initial.iter().flatten().copied().collect();
-        regroup(&self.out.builder.fold(
-            Control::For(VIRTUAL_LANES as u32),
-            range,
-            &flat,
-            |counter, carried| {
-                let (carried, steps) = (regroup(carried), VIRTUAL_LANES / lanes);
-                let mut next = vec![Registers::new(); carried.len()];
-                for k in 0..steps {
-                    let share = |all: &Registers| {
-                        Registers::from_slice(&all[k * all.len() / steps..][..all.len() / steps])
-                    };
-                    let step = Step { lanes, offset: k * lanes, count: None };
-                    let after = self.step(
-                        sweep,
-                        counter,
-                        step,
-                        &carried.iter().map(share).collect::<Vec<_>>(),
-                    );
-                    next.iter_mut().zip(after).for_each(|(all, after)| all.extend(after));
-                }
-                next.into_iter().flatten().collect()
-            },
-        ))
+        let flatten = |all: &[Registers]| all.iter().flatten().copied().collect::<Vec<_>>();
+        let group = |first: Index<'b>| {
+            let results = builder.fold(
+                Control::For(VIRTUAL_LANES as u32),
+                (first, end),
+                &flatten(&initial),
+                |counter, carried| flatten(&self.step(sweep, counter, step, &regroup(carried))),
+            );
+            for (&(address, ty), registers) in sweep.copies.iter().zip(regroup(&results)) {
+                self.out.store_registers(
+                    Place::indexed(address, first, ty.bytes()),
+                    ty,
+                    &registers,
+                    step,
+                );
+            }
+        };
+        if lanes == VIRTUAL_LANES {
+            group(builder.integer(0));
+        } else {
+            builder.each(
+                Control::For(lanes as u32),
+                (builder.integer(0), builder.integer(VIRTUAL_LANES as i64)),
+                group,
+            );
+        }
     }
 }
 
 impl<'b> Output<'b> {
     /// Combines the copies at `address` into every lane of one register.
     pub(super) fn horizontal(&self, op: Op, ty: Type, address: Index<'b>) -> Value {
-        let mut registers = self.load_registers(
-            Place::at(address),
-            ty,
-            Step { lanes: VIRTUAL_LANES, offset: 0, count: None },
-        );
+        let mut registers =
+            self.load_registers(Place::at(address), ty, Step { lanes: VIRTUAL_LANES, count: None });
         while registers.len() > 1 {
             let (low, high) = registers.split_at(registers.len() / 2);
             registers = low.iter().zip(high).map(|(&a, &b)| self.legal(op, ty, [a, b])).collect();
@@ -221,7 +209,7 @@ impl<'b> Output<'b> {
         for (parameter, operand) in parameters.into_iter().zip(operands) {
             inliner.set(parameter, Image::varying(Registers::from_elem(operand, 1)));
         }
-        inliner.region(0, Step { lanes: self.machine.bytes / ty.bytes(), offset: 0, count: None });
+        inliner.region(0, Step { lanes: self.machine.bytes / ty.bytes(), count: None });
         inliner.image(result).registers[0]
     }
 

@@ -26,8 +26,6 @@ pub(super) struct Widths {
     pub main: usize,
     /// Whether whole single steps have a loop of their own, rather than being masked like the last.
     pub has_single_steps: bool,
-    /// Whether the main loop holds all copies of the carried values in registers.
-    pub carries_registers: bool,
 }
 
 /// What a loop's usual path looks like.
@@ -130,33 +128,17 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     // Eight copies of a bool would not fit the mask registers.
     let has_bools =
         survey.order.iter().any(|&value| function[value].kind == Kind::Lanes(Type::Bool));
-    let is_deep = length >= 8 * live && live * DEEP_INTERLEAVE <= room && !has_bools;
-    // Even if only a third of the values fit, spills at the peak cost less than the waiting that fewer copies would bring.
-    let wanted =
-        if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE.min(3 * machine.registers / live) };
+    let carried = lanes.carried.len();
+    let is_deep = (length >= 8 * live || carried > 0)
+        && live * DEEP_INTERLEAVE <= room + SPARE_REGISTERS * carried
+        && !has_bools;
+    // Even if only a third of the values fit, spills at the peak cost less than the waiting that
+    // fewer copies would bring. A spilled total, though, is waited for in every step.
+    let fitting = (3 * machine.registers / live).min(machine.registers / 2 / carried.max(1));
+    let wanted = if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE }.min(fitting);
     let copies = 1 << wanted.min(CODE_BUDGET / length).max(1).ilog2();
-    let main = copies * machine.bytes / usual;
+    let main =
+        (copies * machine.bytes / usual).min(if carried > 0 { VIRTUAL_LANES } else { usize::MAX });
     let has_single_steps = main == single || machine.masked_bytes != Some(1) || length < LONG_BODY;
-    if lanes.carried.is_empty() {
-        return Widths { single, main, has_single_steps, carries_registers: false };
-    }
-    let carried: usize = lanes
-        .carried
-        .iter()
-        .filter_map(|carried| function[carried.initial].kind.lane_bytes())
-        .sum();
-    let narrowest = lanes
-        .carried
-        .iter()
-        .filter_map(|carried| function[carried.initial].kind.lane_bytes())
-        .min();
-    let main = main.min(VIRTUAL_LANES);
-    let fits = (carried * VIRTUAL_LANES).div_ceil(machine.bytes) < room;
-    let is_short = length * VIRTUAL_LANES * usual <= CODE_BUDGET / 2 * machine.bytes;
-    Widths {
-        single,
-        main,
-        has_single_steps: has_single_steps,
-        carries_registers: fits && is_short && main * narrowest.unwrap_or(1) >= machine.bytes,
-    }
+    Widths { single, main, has_single_steps }
 }
