@@ -76,11 +76,11 @@ pub fn operators(criterion: &mut Criterion) {
     let (first, second, mut sums, mut levels) = (bytes(), bytes(), bytes(), vec![0i8; COUNT]);
 
     let scales = [0.75, 1.25, 0.97].map(|scale| Quantization { scale, zero_point: 127 });
-    let add = QuantizedAdd::new(rows, scales, 0..=255, on).unwrap();
+    let mut add = QuantizedAdd::new(rows, scales, 0..=255, on).unwrap();
     group.bench_function("u8 add", |b| {
         b.iter(|| add.run(SHAPE.0, &first, &second, &mut sums).unwrap())
     });
-    let add = ClampedAdd::new(rows, 0.0..=6.0, on).unwrap();
+    let mut add = ClampedAdd::new(rows, 0.0..=6.0, on).unwrap();
     group.bench_function("f32 add", |b| b.iter(|| add.run(SHAPE.0, &x, &other, &mut y).unwrap()));
     group.bench_function("quantize", |b| {
         b.iter(|| ops::quantize(&x, 35.0, &mut levels, on).unwrap())

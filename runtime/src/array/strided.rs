@@ -38,13 +38,18 @@ impl Geometry {
     }
 
     /// Checks that the rank and the size in bytes are within the limits.
+    #[inline]
     pub fn new(ty: Type, shape: &[usize], strides: &[isize]) -> Result<Geometry, Error> {
         let (rank, given) = (shape.len(), strides.len());
         if rank != given {
             return Err(Error::argument(format!("{rank} axes need {rank} strides, not {given}")));
         }
         check_shape(ty, shape)?;
-        Ok(Geometry { ty, shape: shape.into(), strides: strides.into() })
+        Ok(Geometry {
+            ty,
+            shape: Extents::from_slice(shape),
+            strides: Strides::from_slice(strides),
+        })
     }
 
     /// A gapless array whose axes lie in `order`, fastest first.
@@ -67,6 +72,7 @@ impl Geometry {
         Geometry::dense(ty, shape, (0..shape.len()).rev())
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
@@ -93,6 +99,7 @@ impl Geometry {
     }
 
     /// Checks that every element lies among `length` when the first is at `offset`.
+    #[inline]
     pub fn check_within(&self, offset: usize, length: usize) -> Result<(), Error> {
         let (mut low, mut high) = (offset as i128, offset as i128);
         for (extent, stride) in self.axes() {
@@ -110,14 +117,18 @@ impl Geometry {
     }
 
     /// Checks that no two indices name one element: each axis must step over all faster ones.
+    #[inline]
     pub fn check_distinct(&self) -> Result<(), Error> {
-        let mut axes: SmallVec<[_; 4]> = self.axes().filter(|&(extent, _)| extent > 1).collect();
-        axes.sort_by_key(|&(_, stride)| stride.unsigned_abs());
-        let reach = axes.iter().try_fold(0usize, |reach, &(extent, stride)| {
-            let stride = stride.unsigned_abs();
-            (stride > reach).then(|| reach.saturating_add(stride.saturating_mul(extent - 1)))
-        });
-        if reach.is_some() || self.len() == 0 {
+        let axes = || {
+            let moving = self.axes().enumerate().filter(|&(_, (extent, _))| extent > 1);
+            moving.map(|(axis, (extent, stride))| ((stride.unsigned_abs(), axis), extent))
+        };
+        let clears_faster_axes = |(own, _): ((usize, usize), usize)| {
+            let faster = axes().filter(|&(other, _)| other < own);
+            let reaches = faster.map(|((step, _), extent)| step.saturating_mul(extent - 1));
+            own.0 > reaches.fold(0, usize::saturating_add)
+        };
+        if axes().all(clears_faster_axes) || self.len() == 0 {
             return Ok(());
         }
         Err(Error::argument(format!(
@@ -143,6 +154,7 @@ fn spans_in_turn(axes: impl Iterator<Item = (usize, isize)>) -> bool {
         .is_some()
 }
 
+#[inline]
 fn check_shape(ty: Type, shape: &[usize]) -> Result<(), Error> {
     if shape.len() > MAX_RANK {
         let rank = shape.len();

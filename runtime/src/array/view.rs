@@ -38,6 +38,7 @@ pub struct ViewMut<'a> {
 }
 
 /// The array of `geometry` whose first element is at `offset` among the `length` from `start`.
+#[inline]
 fn place(
     start: *mut u8,
     length: usize,
@@ -106,6 +107,7 @@ impl<'a> View<'a> {
     }
 
     /// The array whose element `[i, j, ..]` is `data[offset + i*strides[0] + j*strides[1] + ..]`.
+    #[inline]
     pub fn strided<T: Element>(
         data: &'a [T],
         offset: usize,
@@ -127,6 +129,7 @@ impl<'a> View<'a> {
         Self::within(bytes, offset, Geometry::new(ty, shape, strides)?)
     }
 
+    #[inline]
     fn within<T: Element>(data: &'a [T], offset: usize, geometry: Geometry) -> Result<Self, Error> {
         let length = size_of_val(data) / geometry.ty.bytes();
         let strided = place(data.as_ptr().cast_mut().cast(), length, offset, geometry)?;
@@ -192,6 +195,7 @@ impl<'a> ViewMut<'a> {
     }
 
     /// As [`View::strided`]; each stride must step over all the smaller ones.
+    #[inline]
     pub fn strided<T: Element>(
         data: &'a mut [T],
         offset: usize,
@@ -212,6 +216,7 @@ impl<'a> ViewMut<'a> {
         Self::within(bytes, offset, Geometry::new(ty, shape, strides)?)
     }
 
+    #[inline]
     fn within<T: Element>(
         data: &'a mut [T],
         offset: usize,

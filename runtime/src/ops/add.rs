@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Call, Element, Error, Scalar, Settings, View, ViewMut, kernel};
+use crate::{Call, Element, Error, Kernel, Prepared, Scalar, Settings, View, ViewMut, kernel};
 
 /// The real number that a `u8` stands for is `scale * (q - zero_point)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,19 +45,26 @@ impl RowStrides {
         Ok(self)
     }
 
-    /// Adds the three operands, each of `batch` rows, to a call.
-    fn bind<'a, T: Element>(
+    /// The three operands, each of `batch` rows.
+    #[inline]
+    fn views<'a, T: Element>(
         self,
-        call: Call<'a>,
         batch: usize,
         (a, b, y): (&'a [T], &'a [T], &'a mut [T]),
-    ) -> Result<Call<'a>, Error> {
+    ) -> Result<(View<'a>, View<'a>, ViewMut<'a>), Error> {
         let shape = [batch, self.channels];
         let naming = |name| move |error| Error::argument(format!("`{name}` is too short: {error}"));
-        let a = View::strided(a, 0, &shape, &[self.a as isize, 1]).map_err(naming("a"))?;
-        let b = View::strided(b, 0, &shape, &[self.b as isize, 1]).map_err(naming("b"))?;
-        let y = ViewMut::strided(y, 0, &shape, &[self.y as isize, 1]).map_err(naming("y"))?;
-        Ok(call.input("a", a).input("b", b).output("y", y))
+        Ok((
+            View::strided(a, 0, &shape, &[self.a as isize, 1]).map_err(naming("a"))?,
+            View::strided(b, 0, &shape, &[self.b as isize, 1]).map_err(naming("b"))?,
+            ViewMut::strided(y, 0, &shape, &[self.y as isize, 1]).map_err(naming("y"))?,
+        ))
+    }
+
+    /// A call on no rows, to prepare with.
+    fn example<T: Element>(self, kernel: &Kernel, on: Settings) -> Result<Call<'_>, Error> {
+        let (a, b, y) = self.check()?.views::<T>(0, (&[], &[], &mut []))?;
+        Ok(kernel.call().settings(on).input("a", a).input("b", b).output("y", y))
     }
 }
 
@@ -70,20 +77,20 @@ impl RowStrides {
 /// let half = Quantization { scale: 0.5, zero_point: 128 };
 /// let whole = Quantization { scale: 1.0, zero_point: 0 };
 /// let rows = RowStrides { y: 3, ..RowStrides::dense(2) };
-/// let add = QuantizedAdd::new(rows, [half, whole, whole], 0..=100, Target::Native)?;
+/// let mut add = QuantizedAdd::new(rows, [half, whole, whole], 0..=100, Target::Native)?;
 ///
 /// let mut y = [255; 5];
 /// add.run(2, &[130, 132, 120, 128], &[10, 20, 1, 200], &mut y)?;
 /// assert_eq!(y, [11, 22, 255, 0, 100]);
 /// # Ok::<(), lanefuse::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct QuantizedAdd {
     rows: RowStrides,
     /// The two multipliers and the bias, in fixed point.
     terms: [Scalar; 3],
-    range: [u8; 2],
-    settings: Settings,
+    range: [Scalar; 2],
+    call: Prepared,
 }
 
 impl QuantizedAdd {
@@ -124,17 +131,21 @@ impl QuantizedAdd {
         let largest_sum = 255 * (step_a + step_b) + 256 * one;
         let ty = if i32::try_from(largest_sum).is_ok() { i32::TYPE } else { i64::TYPE };
         let terms = [step_a, step_b, bias].map(|term| Scalar::from(term).cast(ty));
-        Ok(QuantizedAdd { rows: rows.check()?, terms, range: [qmin, qmax], settings: on.into() })
+        let [step_a, step_b, bias] = terms;
+        let range @ [qmin, qmax] = [qmin, qmax].map(Scalar::from);
+        let kernel = kernel!("y = u8(clamp((bias + a*step_a + b*step_b) >> 16, qmin, qmax));")?;
+        let call = rows.example::<u8>(kernel, on.into())?;
+        let call = call.input("step_a", step_a).input("step_b", step_b).input("bias", bias);
+        let call = call.input("qmin", qmin).input("qmax", qmax).prepare()?;
+        Ok(QuantizedAdd { rows, terms, range, call })
     }
 
     /// Adds `batch` rows. The gaps between the rows of `y` are not touched, and no slice needs
     /// anything after its last row's channels.
-    pub fn run(&self, batch: usize, a: &[u8], b: &[u8], y: &mut [u8]) -> Result<(), Error> {
-        let kernel = kernel!("y = u8(clamp((bias + a*step_a + b*step_b) >> 16, qmin, qmax));")?;
-        let ([step_a, step_b, bias], [qmin, qmax]) = (self.terms, self.range.map(Scalar::from));
-        let call = self.rows.bind(kernel.call().settings(self.settings), batch, (a, b, y))?;
-        let call = call.input("step_a", step_a).input("step_b", step_b).input("bias", bias);
-        call.input("qmin", qmin).input("qmax", qmax).run().map(drop)
+    pub fn run(&mut self, batch: usize, a: &[u8], b: &[u8], y: &mut [u8]) -> Result<(), Error> {
+        let (a, b, y) = self.rows.views(batch, (a, b, y))?;
+        let ([step_a, step_b, bias], [qmin, qmax]) = (self.terms, self.range);
+        self.call.run((a, b, y, step_a, step_b, bias, qmin, qmax)).map(drop)
     }
 }
 
@@ -144,17 +155,17 @@ impl QuantizedAdd {
 /// use lanefuse::Target;
 /// use lanefuse::ops::{ClampedAdd, RowStrides};
 ///
-/// let add_relu = ClampedAdd::new(RowStrides::dense(3), 0.0..=f32::INFINITY, Target::Native)?;
+/// let mut add_relu = ClampedAdd::new(RowStrides::dense(3), 0.0..=f32::INFINITY, Target::Native)?;
 /// let mut y = [0.0; 3];
 /// add_relu.run(1, &[1.0, -5.0, 2.5], &[1.0, 1.0, 1.0], &mut y)?;
 /// assert_eq!(y, [2.0, 0.0, 3.5]);
 /// # Ok::<(), lanefuse::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct ClampedAdd {
     rows: RowStrides,
-    range: [f32; 2],
-    settings: Settings,
+    range: [Scalar; 2],
+    call: Prepared,
 }
 
 impl ClampedAdd {
@@ -169,18 +180,14 @@ impl ClampedAdd {
                 "the output range {range:?} is empty; give the lower end first, and no NaN"
             )));
         }
-        Ok(ClampedAdd {
-            rows: rows.check()?,
-            range: range.into_inner().into(),
-            settings: on.into(),
-        })
+        let range @ [low, high] = [*range.start(), *range.end()].map(Scalar::from);
+        let call = rows.example::<f32>(kernel!("y = clamp(a + b, low, high);")?, on.into())?;
+        Ok(ClampedAdd { rows, range, call: call.input("low", low).input("high", high).prepare()? })
     }
 
     /// Adds `batch` rows, as [`QuantizedAdd::run`] does.
-    pub fn run(&self, batch: usize, a: &[f32], b: &[f32], y: &mut [f32]) -> Result<(), Error> {
-        let kernel = kernel!("y = clamp(a + b, low, high);")?;
-        let [low, high] = self.range.map(Scalar::from);
-        let call = self.rows.bind(kernel.call().settings(self.settings), batch, (a, b, y))?;
-        call.input("low", low).input("high", high).run().map(drop)
+    pub fn run(&mut self, batch: usize, a: &[f32], b: &[f32], y: &mut [f32]) -> Result<(), Error> {
+        let (a, b, y) = self.rows.views(batch, (a, b, y))?;
+        self.call.run((a, b, y, self.range[0], self.range[1])).map(drop)
     }
 }

@@ -38,7 +38,7 @@ fn quantised_sums_are_within_half_a_step_and_leave_the_gaps() {
                 };
                 let (a, b, before) = (bytes(rows.a), bytes(rows.b), bytes(rows.y));
                 let mut y = before.clone();
-                let add = QuantizedAdd::new(rows, quantizations, qmin..=qmax, target).unwrap();
+                let mut add = QuantizedAdd::new(rows, quantizations, qmin..=qmax, target).unwrap();
                 add.run(batch, &a, &b, &mut y).unwrap();
 
                 let [qa, qb, qy] = quantizations;
@@ -91,7 +91,7 @@ fn float_sums_are_exact_and_clamped() {
             };
             let (a, b) = (floats(rows.a), floats(rows.b));
             let mut y = vec![-7.0; length(batch, rows.y, rows.channels)];
-            let add = ClampedAdd::new(rows, range.clone(), target).unwrap();
+            let mut add = ClampedAdd::new(rows, range.clone(), target).unwrap();
             add.run(batch, &a, &b, &mut y).unwrap();
             for (at, &found) in y.iter().enumerate() {
                 let (row, channel) = (at / rows.y, at % rows.y);
@@ -130,7 +130,7 @@ fn bad_parameters_are_named() {
     assert!(ClampedAdd::new(rows, 1.0..=0.0, on).is_err());
     assert!(ClampedAdd::new(rows, f32::NAN..=0.0, on).is_err());
 
-    let add = QuantizedAdd::new(rows, [UNIT; 3], 0..=255, on).unwrap();
+    let mut add = QuantizedAdd::new(rows, [UNIT; 3], 0..=255, on).unwrap();
     let short = add.run(2, &[0; 8], &[0; 7], &mut [0; 8]).unwrap_err();
     assert!(short.to_string().starts_with("`b` is too short"), "{short}");
     assert!(add.run(usize::MAX, &[0; 8], &[0; 8], &mut [0; 8]).is_err());
