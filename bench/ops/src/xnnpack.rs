@@ -18,7 +18,7 @@ fn race<T: Element, U: Element + bytemuck::Pod>(
     library: &Library,
     name: &str,
     (bytes, bounds): (usize, (f64, f64)),
-    ours: impl Fn(&[T], &[T], &mut [U]) -> Result<(), lanefuse::Error>,
+    mut ours: impl FnMut(&[T], &[T], &mut [U]) -> Result<(), lanefuse::Error>,
 ) -> Result<()> {
     let elements = bytes / size_of::<T>();
     let [a, b] = [0, 1].map(|seed| random_array(T::TYPE, elements + PADDING, bounds, seed));
@@ -52,10 +52,10 @@ pub fn run(target: Target, bytes: usize) -> Result<()> {
     let settings = Settings::from(target).threads(1);
     let scales = [(0.75, 121), (1.25, 127), (1.5, 133)]
         .map(|(scale, zero_point)| Quantization { scale, zero_point });
-    let add = QuantizedAdd::new(RowStrides::dense(bytes), scales, 0..=255, settings)?;
+    let mut add = QuantizedAdd::new(RowStrides::dense(bytes), scales, 0..=255, settings)?;
     race(&library, "add_u8", (bytes, (0.0, 255.0)), |a, b, y| add.run(1, a, b, y))?;
     let floats = (bytes, (-40.0, 40.0));
     race::<f32, i8>(&library, "quantize", floats, |a, _, y| ops::quantize(a, 4.0, y, settings))?;
-    let add = ClampedAdd::new(RowStrides::dense(bytes / 4), -50.0..=50.0, settings)?;
+    let mut add = ClampedAdd::new(RowStrides::dense(bytes / 4), -50.0..=50.0, settings)?;
     race(&library, "add_f32", floats, |a, b, y| add.run(1, a, b, y))
 }

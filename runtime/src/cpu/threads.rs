@@ -145,3 +145,46 @@ impl Job {
         done > 0 && self.unfinished.fetch_sub(done, Ordering::Release) == done
     }
 }
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use std::collections::HashSet;
+    use std::sync::Mutex;
+
+    use super::*;
+
+    /// Each box that was begun, with its thread and its workspace.
+    type Log = Mutex<Vec<([u64; 2], thread::ThreadId, usize)>>;
+
+    const THREADS: usize = 3;
+
+    /// A nest whose argument is a [`Log`], and which lingers until every thread has joined in.
+    unsafe extern "sysv64" fn nest(log: *const u64, ranges: *const [u64; 2], workspace: *mut u8) {
+        // SAFETY: the test passes a log, and the space has one axis.
+        let (log, range) = unsafe { (&*log.cast::<Log>(), *ranges) };
+        log.lock().unwrap().push((range, thread::current().id(), workspace.addr()));
+        let threads = || log.lock().unwrap().iter().map(|it| it.1).collect::<HashSet<_>>().len();
+        let started = Instant::now();
+        while threads() < THREADS && started.elapsed() < Duration::from_secs(5) {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    #[test]
+    fn the_allowed_threads_share_the_boxes_and_no_workspace() {
+        let pool = rayon_core::ThreadPoolBuilder::new().num_threads(2 * THREADS).build().unwrap();
+        let (log, workspace) = (Log::default(), Buffer::new(64, 1).unwrap());
+        pool.install(|| {
+            let team =
+                Team::gather(4 * WORK_PER_THREAD, THREADS, [(1000, 16)].into_iter()).unwrap();
+            // SAFETY: `nest` only takes a lock.
+            unsafe { team.run(nest, (&raw const log).cast(), workspace.start(), 64) };
+        });
+        let mut log = log.into_inner().unwrap();
+        assert_eq!(log.iter().map(|it| it.1).collect::<HashSet<_>>().len(), THREADS);
+        assert_eq!(log.iter().map(|it| it.2).collect::<HashSet<_>>().len(), THREADS);
+        log.sort_by_key(|it| it.0);
+        let end = log.iter().try_fold(0, |at, &([start, end], ..)| (start == at).then_some(end));
+        assert_eq!(end, Some(1000));
+    }
+}

@@ -96,8 +96,8 @@ fn filling_touches_only_the_view() {
 fn a_comparison_gives_its_mask_and_the_complement() {
     let a = corners();
     let b: Vec<f32> = a.iter().map(|x| x.abs().min(128.0)).collect();
-    let cases: [(_, fn(&f32, &f32) -> bool); 3] = [
-        (BinaryOpType::LessThan, f32::lt),
+    let cases = [
+        (BinaryOpType::LessThan, f32::lt as fn(&f32, &f32) -> bool),
         (BinaryOpType::GreaterThanEqual, f32::ge),
         (BinaryOpType::NotEqual, f32::ne),
     ];
@@ -117,8 +117,8 @@ fn a_comparison_gives_its_mask_and_the_complement() {
 fn clamped_integers_narrow_to_their_clamped_values() {
     let wide = [i32::MIN, -40_000, -129, -128, -1, 0, 9, 127, 128, 255, 256, 70_000, i32::MAX];
     let x: Vec<i32> = wide.into_iter().cycle().take(131).collect();
-    let cases: [(_, _, _, fn(i32) -> i32); 6] = [
-        ("u8", 0, 255, |y| y),
+    let cases = [
+        ("u8", 0, 255, (|y| y) as fn(i32) -> i32),
         ("u8", 9, 3, |y| y),
         ("u8", -1, 256, |y| (y as u8).into()),
         ("i8", -127, 127, |y| y),
