@@ -116,6 +116,11 @@ impl Checked {
         &self.graph
     }
 
+    /// The dims that must not be 0, since something without an identity reduces them.
+    pub fn nonempty(&self) -> &[Dim] {
+        &self.nonempty
+    }
+
     /// Writes the extent of each of the graph's dims into `extents`, for a call of the kind that
     /// was checked. `argument` gives the argument at each place.
     ///

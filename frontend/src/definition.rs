@@ -46,6 +46,9 @@ pub struct Declaration {
     pub ty: Type,
     /// The extents, if there are brackets. An input without them is passed by value.
     pub shape: Option<Vec<Extent>>,
+    /// The elements from one row to the next, as in `f32[rows, 3] stride 4`. It describes the
+    /// arguments of an ahead-of-time function; a JIT call takes each array's own strides.
+    pub row_stride: Option<Extent>,
 }
 
 /// A declared dimension.
@@ -70,7 +73,8 @@ impl fmt::Display for Declaration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(shape) = &self.shape else { return self.ty.fmt(f) };
         let extents: Vec<_> = shape.iter().map(Extent::to_string).collect();
-        write!(f, "{}[{}]", self.ty, extents.join(", "))
+        write!(f, "{}[{}]", self.ty, extents.join(", "))?;
+        self.row_stride.iter().try_for_each(|stride| write!(f, " stride {stride}"))
     }
 }
 
@@ -240,6 +244,12 @@ impl Definition {
             ));
         }
         check::check(self, None, None).map_err(|error| error.within(&self.syntax.source))
+    }
+
+    /// An error that points at a declared kernel's name.
+    pub fn error_at_name(&self, message: &str, help: &str) -> Diagnostic {
+        let at = self.declared().map(|kernel| kernel.name).unwrap_or_default();
+        at.error(message).with_help(help).within(&self.syntax.source)
     }
 
     pub(crate) fn declared(&self) -> Option<&Kernel> {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::definition::{Access, Parameter};
+use crate::definition::{Access, Extent, Parameter};
 use crate::diagnostic::{Diagnostic, Result, Span, counted};
 use crate::limits;
 use crate::number::Number;
@@ -169,6 +169,15 @@ impl Scope<'_> {
                     .with_help("drop the parameter: the body can read a dimension as a number"));
             }
             self.names[symbol.index()].binding = Binding::Dimension;
+        }
+        for parameter in &kernel.operands {
+            let stride = parameter.declaration.as_ref().and_then(|it| it.row_stride.as_ref());
+            if let Some(Extent::Named(name)) = stride
+                && let Some(other) = kernel.operands.iter().find(|other| other.name == *name)
+            {
+                return Err((other.at.error(format!("`{name}` is both a parameter and a stride")))
+                    .with_help("drop the parameter: a named stride is passed as a dimension is"));
+            }
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl<'a> Checker<'a> {
         };
         let mut operand =
             Operand { name: name.clone(), ty: Type::Bool, shape: Shape::new(), role, value: None };
-        if let Some(Declaration { ty, shape }) = declaration {
+        if let Some(Declaration { ty, shape, .. }) = declaration {
             let dim = |extent: &Extent| match extent {
                 Extent::Named(name) => named[name.as_str()],
                 Extent::Fixed(extent) => self.dims.fixed(*extent),

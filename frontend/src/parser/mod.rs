@@ -233,7 +233,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// `name: mut type[extents]`.
+    /// `name: mut type[extents] stride extent`.
     fn parameter(&mut self, access: Access, named: &mut Vec<(Symbol, Span)>) -> Result<Parameter> {
         let at = self.expect(Token::Name, "a name")?;
         self.expect(Token::Colon, "`:` and a type, as in `x: f32[n]`")?;
@@ -250,13 +250,36 @@ impl<'a> Parser<'a> {
                 Ok(())
             })?;
         }
+        let row_stride = self.row_stride(&extents)?;
         Ok(Parameter {
             name: self.text(at).to_owned(),
             access: if is_mut { Access::Update } else { access },
-            declaration: Some(Declaration { ty, shape: is_array.then_some(extents) }),
+            declaration: Some(Declaration { ty, shape: is_array.then_some(extents), row_stride }),
             symbol: self.symbol(at),
             at,
         })
+    }
+
+    fn row_stride(&mut self, shape: &[Extent]) -> Result<Option<Extent>> {
+        if self.text(self.span()) != "stride" {
+            return Ok(None);
+        }
+        let keyword = self.advance();
+        let [_, .., row] = shape else {
+            let error =
+                keyword.error("a stride is the distance between rows, so it needs two axes");
+            return Err(error.with_help("declare spaced elements as `f32[n, 1] stride step`"));
+        };
+        let at = self.span();
+        // The body cannot read a stride, so it is not among the dimensions.
+        match (self.extent(&mut Vec::new())?, row) {
+            (Extent::Fixed(stride), &Extent::Fixed(row)) if stride < row => {
+                let error =
+                    at.error(format!("rows of {row} elements overlap at a stride of {stride}"));
+                Err(error.with_help("a stride counts elements from one row's start to the next's"))
+            }
+            (stride, _) => Ok(Some(stride)),
+        }
     }
 
     fn extent(&mut self, named: &mut Vec<(Symbol, Span)>) -> Result<Extent> {
