@@ -18,6 +18,7 @@ Examples:
   lanefuse eval '2*a + b' a=[1,2,3] b=0.5
   lanefuse bench 'gelu_tanh(x)' x=f32[64,1024]
   lanefuse emit 'a*x + y' a=f32 x=f32[1024] y=f32[1024] --stage asm
+  lanefuse build kernels.fuse -o out
   lanefuse ops exp
 
 `lanefuse COMMAND --help` has more. The exit status is 1 for an error in the source or the data,
@@ -40,6 +41,12 @@ const EMIT_EXAMPLES: &str = "\
 Examples:
   lanefuse emit 'x / sum(x, axis=-1)' x=f32[8,1024] --stage loops
   lanefuse emit 'a*x + 1' a=f32 x=f32[1024] --stage asm --target avx2";
+
+const BUILD_EXAMPLES: &str = "\
+Examples:
+  lanefuse build kernels.fuse -o out
+  cc main.c -Iout -Lout -lkernels -lm
+  lanefuse build kernels.fuse -o out --triple aarch64-apple-darwin";
 
 const VALUES: &str = "\
 The inputs. A VALUE is one of:
@@ -73,6 +80,9 @@ pub enum Command {
         #[arg(long, value_parser = one_of(Stage::ALL, Stage::name, Stage::summary))]
         stage: Stage,
     },
+    /// Build declared kernels into a static library, a C header and Rust bindings
+    #[command(after_help = BUILD_EXAMPLES)]
+    Build(Build),
     /// List the functions, with their types and accuracy
     Ops {
         /// Describe only this function; a unique prefix will do
@@ -126,6 +136,25 @@ pub struct Run {
     /// Save where the cycles went, as a page (FILE.html) or as figures (FILE.json)
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = tile::HEADING)]
     pub profile: Option<tile::ProfileFile>,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// The kernels; the library takes this file's name
+    #[arg(value_name = "FILE.fuse")]
+    pub file: PathBuf,
+    /// The folder to write into
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub output: PathBuf,
+    /// A variant to include; may repeat [default: all for the architecture]
+    #[arg(long, ignore_case = true, value_delimiter = ',', value_parser = targets())]
+    pub target: Vec<Target>,
+    /// The platform, such as aarch64-unknown-linux-gnu [default: this one]
+    #[arg(long)]
+    pub triple: Option<String>,
+    /// Also link a shared library, with $CC or `cc`
+    #[arg(long)]
+    pub shared: bool,
 }
 
 #[derive(Clone)]

@@ -20,8 +20,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+use lanefuse_aot::Builder;
 
-use crate::args::Command;
+use crate::args::{Build, Command};
 
 fn main() -> ExitCode {
     // Passing a limit on file size is then an error like a full disk, and is cleaned up after.
@@ -46,6 +47,7 @@ fn run(command: &Command) -> Result<String> {
         Command::Eval(run) => eval::eval(run),
         Command::Bench { run, json } => bench::bench(run, *json),
         Command::Emit { call, stage } => eval::emit(call, *stage),
+        Command::Build(build) => build_library(build).map(|()| String::new()),
         Command::Ops { name } => listing::ops(name.as_deref()),
         Command::Targets => Ok(listing::targets()),
         Command::Completions { shell } => {
@@ -54,6 +56,13 @@ fn run(command: &Command) -> Result<String> {
             Ok(String::from_utf8(script)?)
         }
     }
+}
+
+fn build_library(Build { file, output, target, triple, shared }: &Build) -> Result<()> {
+    let builder = Builder::new().targets(target.iter().copied()).shared(*shared);
+    let builder = triple.iter().fold(builder, Builder::triple);
+    progress::show("building", None, |_| builder.compile_file(file))?.write(output)?;
+    Ok(())
 }
 
 fn print(text: &str) -> Result<()> {

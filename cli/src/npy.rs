@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
+use std::mem::ManuallyDrop;
 use std::num::NonZero;
 use std::path::Path;
 
@@ -205,11 +206,13 @@ pub fn write_archive(file: &mut File, arrays: &[(String, Stored)]) -> Result<()>
     let options =
         SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
     progress::show("writing", Some(arrays.iter().map(|(_, array)| array.bytes()).sum()), |bar| {
-        let mut archive = ZipWriter::new(BufWriter::new(file));
+        // Dropped after a failure, it would try to finish, and print its own complaint.
+        let mut archive = ManuallyDrop::new(ZipWriter::new(BufWriter::new(file)));
         for (name, array) in arrays {
             archive.start_file(format!("{name}.npy"), options)?;
-            write_array(&mut archive, array, bar)?;
+            write_array(&mut *archive, array, bar)?;
         }
-        Ok(archive.finish()?.flush()?)
+        archive.flush()?;
+        Ok(ManuallyDrop::into_inner(archive).finish()?.flush()?)
     })
 }

@@ -63,7 +63,9 @@ impl Backend {
     /// of the architecture has.
     pub fn for_objects(target: Target, triple: Triple) -> Result<Backend, TargetError> {
         let target = target.resolve();
-        Ok(Backend::new(target, isa_builder(target, triple)?, true))
+        // COFF has no global offset table; its loader relocates addresses instead.
+        let is_pic = triple.binary_format != target_lexicon::BinaryFormat::Coff;
+        Ok(Backend::new(target, isa_builder(target, triple)?, is_pic))
     }
 
     /// The back end whose code is printed, which is the same on every host. Here `portable` is
@@ -106,6 +108,11 @@ impl Backend {
     /// The target, which is never `native`.
     pub fn target(&self) -> Target {
         self.target
+    }
+
+    /// Whether its stores can bypass the cache.
+    pub fn streams(&self) -> bool {
+        self.emitter.machine().streaming
     }
 
     /// The ISA to build a `JITModule` or an `ObjectModule` with.

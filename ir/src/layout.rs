@@ -5,6 +5,10 @@ use smallvec::SmallVec;
 /// The longest fastest axis that code is specialised for.
 pub const SHORT_EXTENT: usize = 16;
 
+/// A call that touches this many bytes pushes its own first results out of the cache, so stores
+/// may as well bypass it. Below it, whatever reads the output next would lose more than they gain.
+pub const STREAMING_FOOTPRINT: usize = 64 << 20;
+
 /// The largest step, in elements, that code is specialised for.
 const SHORT_STEP: usize = 4;
 

@@ -5,17 +5,13 @@ use std::sync::Arc;
 use lanefuse_frontend::{self as frontend, Access, Checked};
 use lanefuse_ir::Scalar;
 use lanefuse_ir::graph::{Graph, Role};
-use lanefuse_ir::layout::Layout;
+use lanefuse_ir::layout::{Layout, STREAMING_FOOTPRINT};
 
 use super::argument::{Argument, Kind};
 use super::memory_order::fastest_first;
 use super::variants::Typed;
 use crate::array::{Extents, Geometry};
 use crate::{Error, Kernel, Settings, float_mode};
-
-/// A call that touches this many bytes pushes its own first results out of the cache, so stores
-/// may as well bypass it. Below it, whatever reads the output next would lose more than they gain.
-const STREAMING_FOOTPRINT: usize = 64 << 20;
 
 /// A smaller output stays cached even so.
 const LEAST_STREAMED_BYTES: usize = 4 << 20;

@@ -1,0 +1,110 @@
+//! Where a kernel's buffers lie: on the stack if they can be kept small, else in the caller's memory.
+//!
+//! A buffer that passes a value for each row from one nest to the next grows with the batch. If the
+//! rows are independent, the kernel instead runs on a window of them at a time, and so on a buffer
+//! of constant size.
+
+use lanefuse_ir::graph::{Dim, Graph, NodeKind};
+use lanefuse_ir::program::{Interface, SCRATCH_ALIGNMENT, Size};
+
+use crate::strategy::{Kind, Strategy};
+
+/// The most bytes of buffers that go on the stack.
+const STACK_BYTES: usize = 64 << 10;
+
+/// The most rows in a window, as a power of two.
+const LONGEST_WINDOW: u32 = 10;
+
+pub(crate) struct Buffers<'a> {
+    /// Each scratch buffer, then each nest's workspace: its size, and its offset on the stack
+    /// if it is always small.
+    pub places: Vec<(&'a Size, Option<usize>)>,
+    pub stack_bytes: usize,
+    /// More stack for the buffers with no offset, which must fit there. Without it they lie in
+    /// the caller's memory.
+    pub room: Option<usize>,
+    /// The dims that are taken a part at a time, outermost first, with the parts' length.
+    pub window: Vec<(Dim, usize)>,
+}
+
+impl<'a> Buffers<'a> {
+    pub fn new(graph: &Graph, Strategy { kind, interface, .. }: &'a Strategy) -> Buffers<'a> {
+        let whole = Buffers::place(graph, interface, Vec::new());
+        if !whole.need_scratch() {
+            return whole;
+        }
+        if *kind != Kind::Frugal {
+            return Buffers { room: Some(STACK_BYTES - whole.stack_bytes), ..whole };
+        }
+        let written = graph.operands.iter().find(|operand| operand.value.is_some());
+        let leading = written.map_or(Vec::new(), |operand| moving(&operand.shape));
+        let batches = (1..=leading.len()).map(|rank| &leading[..rank]);
+        let windows = batches.filter(|batch| are_independent(graph, batch)).flat_map(|batch| {
+            (0..=LONGEST_WINDOW).rev().map(move |power| {
+                let length = |dim| if batch.last() == Some(&dim) { 1 << power } else { 1 };
+                batch.iter().map(|&dim| (dim, length(dim))).collect()
+            })
+        });
+        let mut windowed = windows.map(|window| Buffers::place(graph, interface, window));
+        windowed.find(|buffers| !buffers.need_scratch()).unwrap_or(whole)
+    }
+
+    fn place(graph: &Graph, interface: &'a Interface, window: Vec<(Dim, usize)>) -> Buffers<'a> {
+        let mut greatest = greatest_extents(graph);
+        window.iter().for_each(|&(dim, length)| greatest[dim.0 as usize] = length);
+        let mut stack_bytes = 0;
+        let mut place = |size: &Size| {
+            let (offset, bytes) = (stack_bytes, size.evaluate(&greatest));
+            (bytes <= STACK_BYTES - offset).then(|| {
+                stack_bytes += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
+                offset
+            })
+        };
+        let sizes = interface.scratch.iter().chain(interface.nests.iter().map(|n| &n.workspace));
+        Buffers {
+            places: sizes.map(|size| (size, place(size))).collect(),
+            stack_bytes,
+            room: None,
+            window,
+        }
+    }
+
+    pub fn need_scratch(&self) -> bool {
+        self.places.iter().any(|(_, on_stack)| on_stack.is_none())
+    }
+}
+
+/// The most that each dim can be.
+pub(crate) fn greatest_extents(graph: &Graph) -> Vec<usize> {
+    graph.dims.iter().map(|dim| dim.fixed.unwrap_or(usize::MAX)).collect()
+}
+
+fn moving(shape: &[Dim]) -> Vec<Dim> {
+    shape.iter().copied().filter(|&dim| dim != Dim::ONE).collect()
+}
+
+/// Whether calling the kernel on each window of `batch` gives what one call on the whole would.
+fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
+    let place = |dim: &Dim| batch.iter().position(|known| known == dim);
+    // A window of such an array has the layout that the code was generated for.
+    let leads = |shape: &[Dim]| {
+        let places = moving(shape).into_iter().map(|dim| place(&dim).unwrap_or(usize::MAX));
+        places.is_sorted_by(|a, b| a < b || *b == usize::MAX)
+    };
+    let operands_split = graph.operands.iter().all(|operand| {
+        let has_all = batch.iter().all(|dim| operand.shape.contains(dim));
+        leads(&operand.shape) && (operand.value.is_none() || has_all)
+    });
+    let nodes_split = graph.nodes.iter().all(|node| {
+        let looks_across = match node.kind {
+            NodeKind::Extent(dim) => batch.contains(&dim),
+            NodeKind::Index => node.shape.iter().any(|dim| batch.contains(dim)),
+            NodeKind::Reduce { axes, .. } => (graph[node.args[0]].shape.iter().rev().enumerate())
+                .any(|(axis, dim)| axes >> axis & 1 == 1 && batch.contains(dim)),
+            _ => false,
+        };
+        leads(&node.shape) && !looks_across
+    });
+    // Code may have a fixed extent built in.
+    operands_split && nodes_split && batch.iter().all(|d| graph.dims[d.0 as usize].fixed.is_none())
+}

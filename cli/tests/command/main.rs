@@ -1,0 +1,12 @@
+//! Tests that run the `lanefuse` binary, and the libraries that it builds.
+
+#![cfg(unix)]
+
+mod arguments;
+mod build;
+mod built_kernels;
+mod files;
+mod harness;
+mod manual;
+mod reports;
+mod support;

@@ -1,0 +1,3 @@
+fn main() -> Result<(), lanefuse_aot::Error> {
+    lanefuse_aot::build("kernels.fuse")
+}
