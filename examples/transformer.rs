@@ -21,8 +21,14 @@ const BLOCK: &str = "
     }
 ";
 
-/// The normed activations of some random tokens, then their gated bytes with each row's step.
-fn run(tokens: usize, width: usize) -> Result<(Array2<f32>, Array2<i8>, Array2<f32>), Error> {
+struct Activations {
+    normed: Array2<f32>,
+    bytes: Array2<i8>,
+    step: Array2<f32>,
+}
+
+/// Runs both kernels on random tokens.
+fn run(tokens: usize, width: usize) -> Result<Activations, Error> {
     let noise = Kernel::parse("normal(seed)")?;
     let random = |seed: u64| -> Result<Array2<f32>, Error> {
         noise.call().input("seed", seed).shape(&[tokens, width]).run()?.try_into()
@@ -35,18 +41,19 @@ fn run(tokens: usize, width: usize) -> Result<(Array2<f32>, Array2<i8>, Array2<f
 
     let gate_and_quantise = Kernel::parse_named(BLOCK, "gate_and_quantise")?;
     let mut outputs = gate_and_quantise.call().input("gate", &normed).input("up", &up).run()?;
-    Ok((normed, outputs.take("bytes")?.try_into()?, outputs.take("step")?.try_into()?))
+    let (bytes, step) = (outputs.take("bytes")?.try_into()?, outputs.take("step")?.try_into()?);
+    Ok(Activations { normed, bytes, step })
 }
 
 fn main() -> Result<(), Error> {
-    let (normed, bytes, step) = run(4, 4096)?;
+    let Activations { normed, bytes, step } = run(4, 4096)?;
     println!("normed:\n{normed:.3}\nbytes:\n{bytes}\nsteps:\n{step:.4}");
     Ok(())
 }
 
 #[test]
 fn each_row_has_unit_power_and_fills_its_bytes() {
-    let (normed, bytes, _) = run(4, 1000).unwrap();
+    let Activations { normed, bytes, .. } = run(4, 1000).unwrap();
     for (normed, bytes) in normed.rows().into_iter().zip(bytes.rows()) {
         assert!((normed.dot(&normed) / 1000.0 - 1.0).abs() < 1e-4);
         assert_eq!(bytes.iter().map(|byte| byte.unsigned_abs()).max(), Some(127));
