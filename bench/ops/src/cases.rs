@@ -195,6 +195,7 @@ impl Case {
         };
         let store = match result {
             Type::BF16 if computed == Type::F32 || computed.bytes() < 4 => "to_bf16",
+            Type::BF16 if matches!(ty, Type::I64 | Type::U64) => "LONG_TO_BF16",
             Type::BF16 => "f64_to_bf16",
             _ => "",
         };

@@ -75,43 +75,40 @@ impl Entry {
         for (name, array) in NAMES.into_iter().zip(used) {
             call = call.input(name, array);
         }
-        let mut outputs = [(); 2].map(|()| Output::new(*result, elements));
-        let output = outputs[1].bytes().as_mut_ptr();
-        let mut y = outputs[0].view()?;
-        let mut prepared = call.output("out", &mut y).prepare()?;
-        let ours = || {
-            let y = &mut y;
-            let outcome = match used {
-                [a] => prepared.run((a, y)),
-                [a, b] => prepared.run((a, b, y)),
-                _ => prepared.run((&used[0], &used[1], &used[2], y)),
+        let mut output = Output::new(*result, elements);
+        let mut prepared = call.output("out", output.view()).prepare()?;
+        let ours = |output: &mut Output, calls| {
+            let y = &mut output.view();
+            for _ in 0..calls {
+                let outcome = match used {
+                    [a] => prepared.run((a, &mut *y)),
+                    [a, b] => prepared.run((a, b, &mut *y)),
+                    _ => prepared.run((&used[0], &used[1], &used[2], &mut *y)),
+                };
+                outcome.expect("the call has been prepared");
+            }
+        };
+        let foreign = |peer, fill: Box<dyn Fn(*mut u8)>| -> Contender<'_> {
+            let repeat = move |output: &mut Output, calls| {
+                let y = output.bytes().as_mut_ptr();
+                (0..calls).for_each(|_| fill(y));
             };
-            outcome.expect("the call has been prepared");
+            (peer, Box::new(repeat))
         };
         // SAFETY: `Case::function` gives the loop this signature.
         let plain: Loop = *unsafe { loops.get(&*case.symbol()) }?;
-        let mut contenders: Vec<Contender<'_>> = vec![
-            ("lanefuse", Box::new(ours)),
-            // SAFETY: each array has `elements` elements of the type that the loop takes.
-            ("c", Box::new(|| unsafe { plain(a, b, c, output, elements) })),
-        ];
+        // SAFETY: each array has `elements` elements of the type that the loop takes.
+        let plain = foreign("c", Box::new(move |y| unsafe { plain(a, b, c, y, elements) }));
+        let mut contenders: Vec<Contender<'_>> = vec![("lanefuse", Box::new(ours)), plain];
         if let Some(arity) = case.routine {
             for (peer, apply, routine) in routines.of(&case.name, case.ty, arity)? {
                 // SAFETY: the routine takes the loop's vectors, and each array has `bytes` bytes
                 // and is aligned to 64.
-                contenders
-                    .push((peer, Box::new(move || unsafe { apply(routine, a, b, output, bytes) })));
+                let fill = move |y| unsafe { apply(routine, a, b, y, bytes) };
+                contenders.push(foreign(peer, Box::new(fill)));
             }
         }
-        let race = Race::run(&case.name, case.ty, elements, contenders);
-        let [ours, theirs] = &mut outputs;
-        ensure!(
-            !case.is_exact || ours.agrees(theirs, 0.0)?,
-            "C and lanefuse disagree on `{}` of {}",
-            case.source,
-            case.ty
-        );
-        Ok(race)
+        Race::run((&case.name, case.ty), output, case.is_exact.then_some(0.0), contenders)
     }
 }
 

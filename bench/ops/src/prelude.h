@@ -39,6 +39,10 @@ static inline bf16 f64_to_bf16(f64 x) {
     return to_bf16((f32)x);
 }
 
+// The same first step, for an integer that is too long for an `f64`.
+#define LONG_TO_BF16(x) \
+    f64_to_bf16((u64)((x) + ((C)-1 < 0 ? 1ll << 52 : 0)) >> 53 ? ((x) | (((x) & 2047) + 2047)) & ~2047ll : (x))
+
 #define MIN(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
 #define MAX(a, b) ((b) > (a) || (b) != (b) ? (b) : (a))
 #define WRAPS(rest, b) ((rest) != 0 && ((rest) < 0) != ((b) < 0))

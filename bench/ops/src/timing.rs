@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use lanefuse::{Array, Error, Scalar, Type, ViewMut};
+use anyhow::{Result, ensure};
+use lanefuse::{Array, Scalar, Type, ViewMut};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 const BATCH: Duration = Duration::from_micros(100);
 const ROUNDS: usize = 30;
 
-/// A name, and a call that processes all elements once.
-pub type Contender<'a> = (&'static str, Box<dyn FnMut() + 'a>);
+/// A name, and a function that fills an output so many times.
+pub type Contender<'a> = (&'static str, Box<dyn FnMut(&mut Output, u32) + 'a>);
 
 /// The outcome of one race, in nanoseconds an element.
 pub struct Race {
@@ -22,11 +23,28 @@ pub struct Race {
 }
 
 impl Race {
-    /// Races the first contender, which is ours, against the fastest of the others.
-    pub fn run(name: &str, ty: Type, elements: usize, mut contenders: Vec<Contender<'_>>) -> Race {
-        let time = |call: &mut dyn FnMut(), calls: u32| {
+    /// Races the first contender, which is ours, against the fastest of the others. All write to
+    /// one array, since its place in the cache matters. With a `tolerance`, the first two must agree.
+    pub fn run(
+        (name, ty): (&str, Type),
+        mut output: Output,
+        tolerance: Option<f64>,
+        mut contenders: Vec<Contender<'_>>,
+    ) -> Result<Race> {
+        let elements = output.elements;
+        if let Some(tolerance) = tolerance {
+            let mut theirs = Output::new(output.ty, elements);
+            contenders[0].1(&mut output, 1);
+            contenders[1].1(&mut theirs, 1);
+            let peer = contenders[1].0;
+            ensure!(
+                output.agrees(&mut theirs, tolerance),
+                "`{peer}` disagrees on `{name}` of {ty}"
+            );
+        }
+        let mut time = |fill: &mut dyn FnMut(&mut Output, u32), calls: u32| {
             let start = Instant::now();
-            (0..calls).for_each(|_| call());
+            fill(&mut output, calls);
             start.elapsed().as_secs_f64() / f64::from(calls)
         };
         let mut least: Vec<f64> = contenders.iter_mut().map(|(_, call)| time(call, 2)).collect();
@@ -39,7 +57,7 @@ impl Race {
         let [ours, theirs] = [0, best].map(|k| least[k] * 1e9 / elements as f64);
         let race = Race { name: name.into(), ty, ours, peer: contenders[best].0, theirs };
         println!("{race}");
-        race
+        Ok(race)
     }
 
     /// How many times as fast as the peer we are.
@@ -66,7 +84,7 @@ pub fn random_array(ty: Type, elements: usize, (min, max): (f64, f64), seed: u64
     Array::from_scalars(ty, &[elements], &scalars).expect("the array is small")
 }
 
-/// An output that starts a page, so that every contender's meets the cache alike.
+/// An output that starts a page, as large allocations do.
 pub struct Output {
     storage: Vec<u8>,
     ty: Type,
@@ -85,16 +103,16 @@ impl Output {
         &mut self.storage[start..][..self.elements * self.ty.bytes()]
     }
 
-    pub fn view(&mut self) -> Result<ViewMut<'_>, Error> {
+    pub fn view(&mut self) -> ViewMut<'_> {
         let (ty, elements) = (self.ty, self.elements);
-        ViewMut::from_bytes(self.bytes(), ty, 0, &[elements], &[1])
+        ViewMut::from_bytes(self.bytes(), ty, 0, &[elements], &[1]).expect("the bytes suffice")
     }
 
     /// Whether all elements have equal bits, are both NaN, or differ by less than `tolerance`.
-    pub fn agrees(&mut self, other: &mut Output, tolerance: f64) -> Result<bool, Error> {
+    fn agrees(&mut self, other: &mut Output, tolerance: f64) -> bool {
         let agree = |(a, b): (Scalar, Scalar)| {
             a == b || (a.is_nan() && b.is_nan()) || (a.to_f64() - b.to_f64()).abs() < tolerance
         };
-        Ok(self.view()?.view().iter().zip(other.view()?.view().iter()).all(agree))
+        self.view().view().iter().zip(other.view().view().iter()).all(agree)
     }
 }

@@ -1,6 +1,6 @@
 //! The ready-made operators beside XNNPACK's.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use lanefuse::ops::{self, ClampedAdd, Quantization, QuantizedAdd, RowStrides};
 use lanefuse::{Element, Settings, Target, Type};
 use libloading::Library;
@@ -11,7 +11,7 @@ use crate::timing::{Contender, Output, Race, random_array};
 /// XNNPACK may read this far past its inputs.
 const PADDING: usize = 64;
 
-type Create = unsafe extern "C" fn(*const u8, *const u8, *mut u8, usize) -> *mut ();
+type Run = unsafe extern "C" fn(*const u8, *const u8, *mut u8, usize, u32) -> bool;
 
 /// Races `ours` against the operator that xnnpack.c makes under `name`.
 fn race<T: Element, U: Element + bytemuck::Pod>(
@@ -22,28 +22,25 @@ fn race<T: Element, U: Element + bytemuck::Pod>(
 ) -> Result<()> {
     let elements = bytes / size_of::<T>();
     let [a, b] = [0, 1].map(|seed| random_array(T::TYPE, elements + PADDING, bounds, seed));
-    let [mut y, mut theirs] = [(); 2].map(|()| Output::new(U::TYPE, elements));
-    let output = theirs.bytes().as_mut_ptr();
-    // SAFETY: xnnpack.c defines these with these signatures, and the arrays outlive the operator's
-    // last run.
-    let (operator, run) = unsafe {
-        let create = library.get::<Create>(name)?;
-        let operator = create(a.as_bytes().as_ptr(), b.as_bytes().as_ptr(), output, elements);
-        (operator, *library.get::<unsafe extern "C" fn(*mut ())>("run")?)
+    // SAFETY: xnnpack.c gives each operator this signature.
+    let operator: Run = *unsafe { library.get(name) }?;
+    let theirs = |output: &mut Output, calls| {
+        let [a, b] = [&a, &b].map(|array| array.as_bytes().as_ptr());
+        // SAFETY: each array has `elements` elements of the operator's type, and the inputs are padded.
+        let ran = unsafe { operator(a, b, output.bytes().as_mut_ptr(), elements, calls) };
+        assert!(ran, "XNNPACK refuses `{name}`");
     };
-    ensure!(!operator.is_null(), "XNNPACK refuses `{name}`");
     let (a, b) = (&a.as_slice()?[..elements], &b.as_slice()?[..elements]);
-    let output = bytemuck::cast_slice_mut(y.bytes());
-    let contenders: Vec<Contender<'_>> = vec![
-        ("lanefuse", Box::new(|| ours(a, b, output).expect("the arguments are valid"))),
-        // SAFETY: the operator has been set up.
-        ("xnnpack", Box::new(|| unsafe { run(operator) })),
-    ];
-    Race::run(name, T::TYPE, elements, contenders);
+    let ours = |output: &mut Output, calls| {
+        let y = bytemuck::cast_slice_mut(output.bytes());
+        (0..calls).for_each(|_| ours(a, b, y).expect("the arguments are valid"));
+    };
+    let contenders: Vec<Contender<'_>> =
+        vec![("lanefuse", Box::new(ours)), ("xnnpack", Box::new(theirs))];
     // Each side rounds its fixed-point sum in its own way.
     let tolerance = if U::TYPE == Type::U8 { 1.5 } else { 0.0 };
-    ensure!(y.agrees(&mut theirs, tolerance)?, "XNNPACK and lanefuse disagree on `{name}`");
-    Ok(())
+    Race::run((name, T::TYPE), Output::new(U::TYPE, elements), Some(tolerance), contenders)
+        .map(drop)
 }
 
 /// The parameters are those of xnnpack.c.
