@@ -58,6 +58,7 @@ pub(super) fn form(isa: Isa, query: Query) -> Option<Form> {
             (Type::F32, Type::F16 | Type::F64) | (Type::F16 | Type::F64, Type::F32) => {
                 Some(Form::Conversion)
             }
+            (Type::I64 | Type::U64, Type::F32) if isa == Isa::Avx512 => Some(Form::Conversion),
             (Type::I32, Type::F32) => VCVTDQ2PS.on(isa).map(unary),
             (Type::U32, Type::F32) => VCVTUDQ2PS.on(isa).map(unary),
             (Type::I64, Type::F64) => VCVTQQ2PD.on(isa).map(unary),

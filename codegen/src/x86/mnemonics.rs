@@ -75,10 +75,12 @@ mnemonics! {
     VCVTPS2PD VEX_Vcvtps2pd_ymm_xmmm128 EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae;
     VCVTPS2PH VEX_Vcvtps2ph_xmmm128_ymm_imm8 EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae;
     VCVTQQ2PD INVALID EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er;
+    VCVTQQ2PS INVALID EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er;
     VCVTTPD2QQ INVALID EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae;
     VCVTTPS2DQ VEX_Vcvttps2dq_ymm_ymmm256 EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae;
     VCVTUDQ2PS INVALID EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er;
     VCVTUQQ2PD INVALID EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er;
+    VCVTUQQ2PS INVALID EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er;
     VDIVPD VEX_Vdivpd_ymm_ymm_ymmm256 EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er;
     VDIVPS VEX_Vdivps_ymm_ymm_ymmm256 EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er;
     VFMADD132PD VEX_Vfmadd132pd_ymm_ymm_ymmm256 EVEX_Vfmadd132pd_zmm_k1z_zmm_zmmm512b64_er;

@@ -97,11 +97,16 @@ impl Selector<'_> {
             // Saturating all-ones or zero doublewords halves a mask of quadwords just as well.
             (Kind::Mask(_), _) => self.binary(VPACKSSDW, a, b),
             _ => {
+                let to_single = match self.function.ty(inst.args[0]) {
+                    Type::I64 => VCVTQQ2PS,
+                    Type::U64 => VCVTUQQ2PS,
+                    _ => VCVTPD2PS,
+                };
                 let mut narrow = |wide| match inst.kind {
                     Kind::Lanes(Type::F16) => {
                         self.sized(VCVTPS2PH, size / 2, &[Read(wide, size), Immediate(0)])
                     }
-                    _ => self.sized(VCVTPD2PS, size / 2, &[ReadAny(wide, size)]),
+                    _ => self.sized(to_single, size / 2, &[ReadAny(wide, size)]),
                 };
                 let low = narrow(a);
                 let high = if a == b { low } else { narrow(b) };

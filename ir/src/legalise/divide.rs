@@ -21,30 +21,33 @@ pub(super) fn rewrite<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
         return a.widened().binary(op, b.widened()).cast(ty);
     }
     let multiplies = multiplies && (ty.bytes() < 8 || b.as_constant().is_some());
+    let float = exact_float(a, b);
+    if !multiplies && float.is_none() {
+        let (quotient, rest) = by_magnitudes(a, b, floors);
+        return b.eq(0).select(a.splat(0), if wants_quotient { quotient } else { rest });
+    }
     if !wants_quotient {
         let quotient = a.binary(if floors { Op::FloorDiv } else { Op::Div }, b);
         return b.eq(0).select(a.splat(0), a - quotient * b);
     }
     let is_unsigned = is_natural(a) && is_natural(b);
-    match exact_float(a, b) {
-        _ if multiplies && is_unsigned => {
-            by_multiplier(a.to_bits(), b.to_bits(), is_half_range(a)).bitcast(ty)
+    match (float, b.as_integer()) {
+        (Some(float), _) if !multiplies => by_float(a, b, float, floors && !is_unsigned),
+        _ if is_unsigned => by_multiplier(a.to_bits(), b.to_bits(), is_half_range(a)).bitcast(ty),
+        _ if floors => floor_by_multiplier(a, b),
+        (_, Some(divisor)) if divisor.unsigned_abs().count_ones() > 1 && a.has(Op::MulHigh) => {
+            by_signed_constant(a, divisor)
         }
-        _ if multiplies && floors => floor_by_multiplier(a, b),
-        Some(float) if !multiplies => by_float(a, b, float, floors && !is_unsigned),
-        _ if is_unsigned => by_estimates(a.to_bits(), b.to_bits()).bitcast(ty),
         _ => {
-            let (x, y) = (a.abs().to_bits(), b.abs().to_bits());
-            let magnitude = if multiplies { by_multiplier(x, y, true) } else { by_estimates(x, y) };
-            let sign = (a ^ b).sign_fill();
-            let quotient = (magnitude.bitcast(ty) ^ sign) - sign;
-            if !floors {
-                return quotient;
-            }
-            let is_exact = (magnitude * y).eq(x) | b.eq(0);
-            is_exact.select(quotient, quotient + sign)
+            let size = by_multiplier(a.abs().to_bits(), b.abs().to_bits(), true);
+            with_sign((a ^ b).sign_fill(), size)
         }
     }
+}
+
+/// A magnitude, negated where `sign` is all ones.
+fn with_sign<'b>(sign: Lane<'b>, size: Lane<'b>) -> Lane<'b> {
+    (size.bitcast(sign.ty()) ^ sign) - sign
 }
 
 fn is_half_range(x: Lane<'_>) -> bool {
@@ -63,20 +66,47 @@ fn by_float<'b>(a: Lane<'b>, b: Lane<'b>, float: Type, floors: bool) -> Lane<'b>
     b.eq(0).select(a.splat(0), quotient.cast(a.ty()))
 }
 
-/// The quotient of two `u64`s. A float estimate that errs low leaves a remainder so small that a
-/// second estimate is short by at most 1.
-fn by_estimates<'b>(a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
+/// The quotient and remainder of 64-bit integers; anything if `b` is 0.
+fn by_magnitudes<'b>(a: Lane<'b>, b: Lane<'b>, floors: bool) -> (Lane<'b>, Lane<'b>) {
+    let (quotient, rest) = by_estimates(a.abs().to_bits(), b.abs().to_bits());
+    if a.range().min >= 0.0 && b.range().min >= 0.0 {
+        return (quotient.bitcast(a.ty()), rest.bitcast(a.ty()));
+    }
+    let sign = (a ^ b).sign_fill();
+    let (quotient, rest) = (with_sign(sign, quotient), with_sign(a.sign_fill(), rest));
+    let step_down = if floors { rest.ne(0).select(sign, 0) } else { a.splat(0) };
+    (quotient + step_down, rest + (step_down & b))
+}
+
+/// The quotient and remainder of two `u64`s. A float estimate that errs low leaves a quotient
+/// below `2**18`, of which a second estimate is short by at most 1.
+fn by_estimates<'b>(a: Lane<'b>, b: Lane<'b>) -> (Lane<'b>, Lane<'b>) {
     let float = |x: Lane<'b>| x.cast(Type::F64);
     // Four roundings add under 2**-50 in all.
     let reciprocal = float(b).splat(1.0 - two_to(-50)) / float(b);
-    // Halved, the estimate fits a signed integer.
-    let half = (float(a) * (reciprocal * 0.5)).convert(Op::TruncToInt, Type::I64).to_bits();
-    let first = half + half;
+    // Without their low bits, both `a` and the estimate are short enough to convert cheaply.
+    let first = cast::truncate_small(float(a >> 14) * reciprocal).to_bits() << 14;
     let rest = a - first * b;
     let second = cast::truncate_small(float(rest) * reciprocal).to_bits();
-    let quotient = first + second;
-    let quotient = (rest - second * b).lt(b).select(quotient, quotient + 1);
-    b.eq(0).select(a.splat(0), quotient)
+    let rest = rest - (second.mul_low32(b) + (second.mul_low32(b >> 32) << 32));
+    let (quotient, is_short) = (first + second, rest.ge(b));
+    (is_short.select(quotient + 1, quotient), is_short.select(rest - b, rest))
+}
+
+/// A truncated quotient by a constant that is no power of two. The multiplier is rounded up, so a
+/// negative product rounds down to one below the quotient.
+fn by_signed_constant(x: Lane<'_>, divisor: i128) -> Lane<'_> {
+    let (width, size) = (x.ty().bits(), divisor.unsigned_abs());
+    let multiplier = |shift: u32| (1u128 << (width + shift)).div_ceil(size);
+    let short = size.ilog2() - 1;
+    let error = multiplier(short) * size - (1 << (width + short));
+    let floor = if error < 2 << short {
+        x.mul_high(multiplier(short) as u64) >> short
+    } else {
+        // Read as signed, this multiplier is too small by 2**width.
+        (x.mul_high(multiplier(short + 1) as u64) + x) >> (short + 1)
+    };
+    if divisor > 0 { floor - x.sign_fill() } else { x.sign_fill() - floor }
 }
 
 /// An unsigned quotient by a uniform divisor. All work on the divisor alone is hoisted.

@@ -1,7 +1,7 @@
 //! Conversions between `f32` and the two 16-bit floats, in integer arithmetic.
 
 use super::two_to;
-use crate::loops::Lane;
+use crate::loops::{Function, Lane, Opcode, Value};
 use crate::{Op, Type};
 
 /// How many more fraction bits `f32` has than `f16`.
@@ -14,6 +14,24 @@ const F16_INFINITY: i32 = 0x7c00;
 const F16_NAN: i32 = 0x7e00;
 const BF16_NAN: i32 = 0x7fc0_0000;
 const F16_LEAST_NORMAL: f64 = two_to(-14);
+
+/// `value` of `source` as one logical operation, if it only changes the sign of a 16-bit float.
+pub(super) fn fuse<'b>(
+    source: &Function,
+    value: Value,
+    copy: &impl Fn(Value) -> Lane<'b>,
+) -> Option<Lane<'b>> {
+    let applied = |value: Value| match source[value].opcode {
+        Opcode::Apply(op) => Some((op, source[value].args[0])),
+        _ => None,
+    };
+    let ty = Some(source.ty(value)).filter(|ty| ty.is_half())?;
+    let (Op::Cast, computed) = applied(value)? else { return None };
+    let (op @ (Op::Abs | Op::Neg), widened) = applied(computed)? else { return None };
+    let (Op::Cast, origin) = applied(widened)? else { return None };
+    let bits = Some(copy(origin)).filter(|origin| origin.ty() == ty)?.to_bits();
+    Some(if op == Op::Abs { bits & 0x7fff } else { bits ^ 0x8000 }.bitcast(ty))
+}
 
 pub(super) fn widen(x: Lane<'_>) -> Lane<'_> {
     let bits = x.to_bits().cast(Type::I32);

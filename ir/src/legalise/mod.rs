@@ -47,6 +47,7 @@ fn copy_region(source: &Function, region: u32, builder: &Builder<'_>, copies: &m
             (Opcode::Apply(op), Kind::Lanes(ty)) => {
                 let copy = |value: Value| builder.lane(copies[value.index()]);
                 saturate::fuse(source, value, &copy)
+                    .or_else(|| half::fuse(source, value, &copy))
                     .unwrap_or_else(|| builder.apply(op, ty, &args))
                     .value()
             }

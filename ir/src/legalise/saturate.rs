@@ -12,7 +12,7 @@ pub(super) fn cast(x: Lane<'_>, to: Type) -> Lane<'_> {
     Saturation::to(to).apply(x)
 }
 
-/// `value` of `source` as one conversion, if it is a cast of a rounded or clamped number. This
+/// `value` of `source` as one conversion, if it is a cast of a rounded or clamped float. This
 /// reads the source because a rewritten rounding or clamp can no longer be recognised.
 pub(super) fn fuse<'b>(
     source: &Function,
@@ -24,9 +24,6 @@ pub(super) fn fuse<'b>(
         return None;
     };
     let (from, to) = (source.ty(operand), source.ty(value));
-    if Op::Narrow.accepts(&[from], to) {
-        return pack_clamped(source, operand, to, copy);
-    }
     let is_saturating = matches!(from, Type::F32 | Type::F64) && to.is_integer();
     if !is_saturating || copy(operand).has_conversion(Op::Cast, from, to) {
         return None;
@@ -71,27 +68,13 @@ pub(super) fn fuse<'b>(
     Some(saturation.apply(copy(inner)))
 }
 
-/// The cast of an integer that is clamped to bounds which `to` holds. Packing saturates, so the
-/// clamp can follow it, on more lanes at once, or vanish.
-fn pack_clamped<'b>(
-    source: &Function,
-    operand: Value,
-    to: Type,
-    copy: &impl Fn(Value) -> Lane<'b>,
-) -> Option<Lane<'b>> {
-    let (Opcode::Apply(Op::Clamp), &[x, min, max]) =
-        (source[operand].opcode, &source[operand].args[..])
-    else {
-        return None;
-    };
-    let [x, min, max] = [x, min, max].map(copy);
-    let packs = x.has_conversion(Op::Narrow, x.ty(), to);
-    (packs && min.range().fits(to) && max.range().fits(to))
-        .then(|| x.convert(Op::Narrow, to).max(min.cast(to)).min(max.cast(to)))
-}
-
 fn is_converted(source: &Function, value: Value) -> bool {
     source[value].opcode == Opcode::Apply(Op::Cast) && !source.ty(source[value].args[0]).is_float()
+}
+
+/// `result`, or 0 where `x` is NaN. In this order a machine with masks needs no blend.
+fn zero_for_nan<'b>(x: Lane<'b>, result: Lane<'b>) -> Lane<'b> {
+    if x.range().nan { x.eq(x).select(result, 0) } else { result }
 }
 
 /// A conversion to a whole number, then a clamp; NaN gives 0.
@@ -144,28 +127,34 @@ impl Saturation {
             self.narrowing(x)
         } else {
             let result = self.narrowing(x);
-            x.is_nan().select(result.splat(0), result)
+            zero_for_nan(x, result)
         }
     }
 
     /// NaN gives 0 only if that is within the bounds.
     fn narrowing(self, x: Lane<'_>) -> Lane<'_> {
         let (from, range) = (x.ty(), x.range());
-        // A NaN that ends at the lower bound needs no test if that is 0.
-        let is_lost = if self.min < 0.0 { x.is_nan() } else { x.constant(false) };
-        let without_nan = |y| is_lost.select(x.splat(0.0), y);
         let packs = from == Type::F32 && x.has_conversion(Op::Narrow, Type::I32, self.to);
+        // A NaN that ends at the lower bound needs no test if that is 0.
+        let loses_nan = range.nan && self.min < 0.0;
+        let without_nan = |y| if loses_nan { zero_for_nan(x, y) } else { y };
         if !packs || !self.saturates_below(x) {
             let clamped = without_nan(x).greater(self.min).lesser(self.max);
             return self.convert(clamped).cast(self.to);
         }
-        // Clamping after packing handles two or four times as many lanes at once.
-        if range.max < Range::of_type(Type::I32).max {
-            let packed = self.convert(without_nan(x)).convert(Op::Narrow, self.to);
-            return packed.max(self.min).min(self.max);
+        // Work after packing handles two or four times as many lanes at once.
+        let pack = |x| self.convert(x).convert(Op::Narrow, self.to);
+        let capped = x.splat(self.max).lesser(x);
+        let least = self.to.limits().0;
+        if loses_nan && self.min > least as f64 {
+            // Only a NaN can end at the least integer.
+            let packed = pack(x.splat(self.min).greater(capped));
+            packed.ne(least).select(packed, 0)
+        } else if range.max < Range::of_type(Type::I32).max {
+            pack(without_nan(x)).max(self.min).min(self.max)
+        } else {
+            pack(without_nan(capped)).max(self.min)
         }
-        let capped = without_nan(x.splat(self.max).lesser(x));
-        self.convert(capped).convert(Op::Narrow, self.to).max(self.min)
     }
 
     fn at_full_width(self, x: Lane<'_>) -> Lane<'_> {
@@ -174,7 +163,7 @@ impl Saturation {
         let inside = if self.to.is_signed() {
             let result =
                 self.convert(if self.saturates_below(x) { x } else { x.greater(self.min) });
-            x.is_nan().select(result.splat(0), result)
+            zero_for_nan(x, result)
         } else {
             // The upper half of the range has the bits of the negative numbers.
             let x = x.greater(0.0);

@@ -28,9 +28,9 @@ pub(crate) fn simplify<'b>(op: Op, result: Type, operands: &[Lane<'b>]) -> Optio
         Op::Cast | Op::Bitcast => cheaper_conversion(op, a, result),
         Op::Select => (compare::negation_of(a).map(|opposite| opposite.select(c, b)))
             .or_else(|| select_as_extreme(a, b, c)),
-        Op::And if result == Type::Bool && a.has(Op::AndNot) => [(a, b), (b, a)]
-            .into_iter()
-            .find_map(|(kept, other)| Some(kept.and_not(compare::negation_of(other)?))),
+        Op::And | Op::Or if result == Type::Bool => {
+            merged_zero_tests(op, a, b).or_else(|| and_with_negation(op, a, b))
+        }
         Op::Div if result.is_float() => product_for_quotient(a, b),
         Op::Sub if result.is_float() => integer_difference(a, b),
         Op::Mul if result.is_integer() => cheaper_product(a, b).or_else(|| cheaper_product(b, a)),
@@ -64,6 +64,25 @@ fn needless_select<'b>(condition: Lane<'b>, a: Lane<'b>, b: Lane<'b>) -> Option<
         Some(_) => Some(a),
         None => (a.value() == b.value()).then_some(a),
     }
+}
+
+/// The integer whose difference from zero is `truth`.
+fn tested_for_zero(truth: Lane<'_>) -> Option<Lane<'_>> {
+    let (wanted, test) = compare::negation_of(truth).map_or((Op::Ne, truth), |test| (Op::Eq, test));
+    let (op, operands) = test.as_applied()?;
+    (op == wanted && operands[1].as_integer()? == 0).then(|| operands[0].to_bits())
+}
+
+/// `a != 0 || b != 0` and `a != 0 && b != 0` as one test, which spares scarce mask registers.
+fn merged_zero_tests<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
+    let (a, b) = (tested_for_zero(a)?, tested_for_zero(b)?);
+    let merge = if op == Op::Or { Op::Or } else { Op::Min };
+    (a.ty() == b.ty() && a.has(merge)).then(|| a.binary(merge, b).ne(0))
+}
+
+fn and_with_negation<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
+    let mut orders = [(a, b), (b, a)].into_iter().filter(|_| op == Op::And && a.has(Op::AndNot));
+    orders.find_map(|(kept, other)| Some(kept.and_not(compare::negation_of(other)?)))
 }
 
 /// `where(a < b, a, b)` and its like as one operation.
@@ -179,6 +198,9 @@ fn cheaper_conversion(op: Op, x: Lane<'_>, to: Type) -> Option<Lane<'_>> {
     let from = x.ty();
     if op == Op::Bitcast {
         return converted_from(op, x).map(|origin| origin.bitcast(to));
+    }
+    if from == Type::Bool && to == Type::U8 {
+        return tested_for_zero(x).filter(|x| x.ty() == to && x.has(Op::Min)).map(|x| x.min(1));
     }
     if !from.is_integer() || !to.is_integer() {
         return None;

@@ -47,7 +47,7 @@ impl Native for Rich {
                 Op::Fma | Op::Fnma => operand.is_float(),
                 Op::Min | Op::Max => operand.is_integer(),
                 Op::Mul => operand.bytes() > 1,
-                Op::MulHigh => operand.bytes() == 2,
+                Op::MulHigh => matches!(operand.bytes(), 2 | 4),
                 Op::Shl | Op::Shr | Op::Sar | Op::LeadingZeros => operand.bytes() == 4,
                 _ => false,
             }
@@ -325,8 +325,15 @@ macro_rules! assert_expression {
 
 #[test]
 fn quantisers_keep_their_bits() {
-    let bounds =
-        [(-127.0, 127.0), (0.0, 255.0), (2.5, 9.5), (-9.5, -3.5), (7.0, 3.0), (-1e9, 1e30)];
+    let bounds = [
+        (-127.0, 127.0),
+        (0.0, 255.0),
+        (-128.0, 5.0),
+        (2.5, 9.5),
+        (-9.5, -3.5),
+        (7.0, 3.0),
+        (-1e9, 1e30),
+    ];
     for from in [Type::F32, Type::F64] {
         for to in Type::ALL.into_iter().filter(|ty| ty.is_integer()) {
             for (min, max) in bounds {
@@ -369,6 +376,24 @@ fn quotients_through_reciprocals_round_correctly() {
 }
 
 #[test]
+fn tests_for_zero_merge() {
+    for ty in [Type::U8, Type::I8, Type::I64] {
+        let operands = [Operand::Array(ty); 2];
+        assert_expression!(operands, 2000, |x| (x[0].ne(0) | x[1].ne(0)).cast(Type::U8));
+        assert_expression!(operands, 2000, |x| (x[0].ne(0) & x[1].ne(0)).cast(ty));
+    }
+}
+
+#[test]
+fn signs_of_halves_change_without_conversion() {
+    for (ty, op) in [(Type::F16, Op::Abs), (Type::BF16, Op::Neg)] {
+        let operands = [Operand::Array(ty)];
+        assert_expression!(operands, 2000, |x| x[0].cast(Type::F32).unary(op).cast(ty));
+        assert!(!loop_of(&operands, |x| x[0].cast(Type::F32).unary(op).cast(ty)).contains(' '));
+    }
+}
+
+#[test]
 fn scaling_is_exact_within_any_range() {
     for ty in [Type::F32, Type::F64] {
         for limit in [100.0, 200.0, 1000.0, 2000.0] {
@@ -396,7 +421,10 @@ fn common_idioms_are_short() {
         loop_of(&[floats], |x| clamp(x[0].round_even(), x[0].splat(min), x[0].splat(max)).cast(to))
     };
     assert_eq!(quantise(0.0, 255.0, Type::U8), "lesser round_to_int narrow");
-    assert_eq!(quantise(-127.0, 127.0, Type::I8), "equal lesser where round_to_int narrow maximum");
+    assert_eq!(
+        quantise(-127.0, 127.0, Type::I8),
+        "lesser greater_of round_to_int narrow equal where"
+    );
     assert_eq!(loop_of(&[bytes], |x| x[0].cast(Type::F32) / 255.0), "cast cast multiply fma");
     assert_eq!(loop_of(&[floats], |x| x[0] / 4.0 / 3.0), "multiply divide");
     assert_eq!(loop_of(&[floats], |x| x[0].max(-1.0).min(1.0)), "greater_of lesser");

@@ -224,8 +224,8 @@ pub enum VectorOp {
     /// The low (0) or high (1) half of a register in lanes twice as wide: an integer extended by
     /// its own signedness, `f16` to `f32`, `f32` to `f64`, or a mask.
     Widen(u8),
-    /// The lanes of two registers, in order, at half the width: `f64` to `f32`, `f32` to `f16`,
-    /// or masks.
+    /// The lanes of two registers, in order, at half the width: masks, `f32` to `f16`, or
+    /// `f64` or a 64-bit integer to `f32`.
     Join,
     /// Two registers of `i16` or `i32`, saturated to the result's type of half the width. Each
     /// 16-byte block of the result takes the same block of the first and then of the second.
