@@ -34,7 +34,7 @@ struct Options {
     #[arg(long, default_value = "native")]
     target: Target,
     /// The size of the widest array, in multiples of 1,024 bytes
-    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
     kib: u16,
     /// Time the ready-made operators beside XNNPACK instead
     #[arg(long)]

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 const BATCH: Duration = Duration::from_micros(100);
-const ROUNDS: usize = 30;
+const ROUNDS: usize = 41;
 
 /// A name, and a function that fills an output so many times.
 pub type Contender<'a> = (&'static str, Box<dyn FnMut(&mut Output, u32) + 'a>);
@@ -47,14 +47,23 @@ impl Race {
             fill(&mut output, calls);
             start.elapsed().as_secs_f64() / f64::from(calls)
         };
-        let mut least: Vec<f64> = contenders.iter_mut().map(|(_, call)| time(call, 2)).collect();
+        // The first call warms the cache.
+        let batches = contenders.iter_mut().map(|(_, fill)| time(fill, 1).min(time(fill, 1)));
+        let batches: Vec<u32> =
+            batches.map(|call| (BATCH.as_secs_f64() / call).ceil() as u32).collect();
+        let mut times = vec![Vec::new(); contenders.len()];
         for _ in 0..ROUNDS {
-            for ((_, call), least) in contenders.iter_mut().zip(&mut least) {
-                *least = least.min(time(call, (BATCH.as_secs_f64() / *least).ceil() as u32));
+            for (((_, fill), &calls), times) in contenders.iter_mut().zip(&batches).zip(&mut times)
+            {
+                times.push(time(fill, calls));
             }
         }
-        let best = (1..least.len()).min_by(|&j, &k| least[j].total_cmp(&least[k])).expect("a peer");
-        let [ours, theirs] = [0, best].map(|k| least[k] * 1e9 / elements as f64);
+        // Not the least: now and then the cache's replacement order speeds a batch up by a quarter.
+        times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+        let median = |k: usize| times[k][ROUNDS / 2];
+        let best =
+            (1..times.len()).min_by(|&j, &k| median(j).total_cmp(&median(k))).expect("a peer");
+        let [ours, theirs] = [0, best].map(|k| median(k) * 1e9 / elements as f64);
         let race = Race { name: name.into(), ty, ours, peer: contenders[best].0, theirs };
         println!("{race}");
         Ok(race)
