@@ -104,7 +104,7 @@ pub fn is_x86_linux() -> bool {
 fn skip(reason: &str) {
     // The test harness would swallow `eprintln!`.
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(io::stderr(), "skipped {test}: {reason}").unwrap();
+    io::stderr().write_all(format!("skipped {test}: {reason}\n").as_bytes()).unwrap();
 }
 
 /// A `.npy` file as NumPy's format description lays it out.
