@@ -20,6 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+use lanefuse::Target;
 use lanefuse_aot::Builder;
 
 use crate::args::{Build, Command};
@@ -59,10 +60,15 @@ fn run(command: &Command) -> Result<String> {
 }
 
 fn build_library(Build { file, output, target, triple, shared }: &Build) -> Result<()> {
-    let builder = Builder::new().targets(target.iter().copied()).shared(*shared);
-    let builder = triple.iter().fold(builder, Builder::triple);
-    progress::show("building", None, |_| builder.compile_file(file))?.write(output)?;
-    Ok(())
+    let (tile, cpu): (Vec<Target>, _) = target.iter().partition(|&&target| target == Target::Tile);
+    // Nothing is written until everything has compiled.
+    let programs = tile.first().map(|_| tile::Programs::compile(file)).transpose()?;
+    if programs.is_none() || !cpu.is_empty() {
+        let builder = Builder::new().targets(cpu).shared(*shared);
+        let builder = triple.iter().fold(builder, Builder::triple);
+        progress::show("building", None, |_| builder.compile_file(file))?.write(output)?;
+    }
+    programs.iter().try_for_each(|programs| programs.write(output))
 }
 
 fn print(text: &str) -> Result<()> {
@@ -75,6 +81,7 @@ fn report(error: &anyhow::Error, command: &Command) -> String {
     let file = match command {
         Command::Eval(run) | Command::Bench { run, .. } => run.call.file(),
         Command::Emit { call, .. } => call.file(),
+        Command::Build(build) => build.file.to_str(),
         _ => None,
     };
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();

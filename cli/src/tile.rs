@@ -1,15 +1,17 @@
 //! The options and reports of `--target tile`.
 
+use std::fs;
 use std::io::Write;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, ValueEnum};
 use lanefuse::tile::{Machine, Phase, Profile};
-use lanefuse::{Call, Outputs, Target};
+use lanefuse::{Call, Kernel, Module, Outputs, Stage, Target};
+use lanefuse_aot::read_source;
 
 use crate::args::{Command, Run};
 use crate::atomic;
@@ -74,6 +76,12 @@ pub fn check_usage(command: &Command) -> Result<(), clap::Error> {
     let (call, has_profile) = match command {
         Command::Eval(run) | Command::Bench { run, .. } => (&run.call, run.profile.is_some()),
         Command::Emit { call, .. } => (call, false),
+        Command::Build(build)
+            if build.target == [Target::Tile] && (build.shared || build.triple.is_some()) =>
+        {
+            let message = "`--triple` and `--shared` are for a CPU's library; add a target such as `portable`";
+            return Err(Command::command().error(ErrorKind::ArgumentConflict, message));
+        }
         _ => return Ok(()),
     };
     let options = [
@@ -112,6 +120,30 @@ pub fn figures(profile: &Profile) -> [(&'static str, u64); 5] {
         ("peak_tile_bytes", profile.peak_tile_bytes()),
         ("instructions", profile.instructions()),
     ]
+}
+
+/// The vertex program of each kernel that a file declares, with the name to save it under.
+pub struct Programs(Vec<(String, String)>);
+
+impl Programs {
+    pub fn compile(file: &Path) -> Result<Programs> {
+        let path = file.display();
+        let source = read_source(file).with_context(|| format!("cannot read `{path}`"))?;
+        let kernels = Module::parse(&source).and_then(|module| module.kernels());
+        let kernels = kernels.map_err(lanefuse::Error::from)?;
+        ensure!(!kernels.is_empty(), lanefuse_aot::Error::NoKernels(path.to_string()));
+        let compile = |kernel: Kernel| {
+            let name = format!("{}.tile", kernel.name().unwrap_or_default());
+            Ok((name, kernel.specialize([], Target::Tile)?.emit(Stage::Asm)?))
+        };
+        kernels.into_iter().map(Kernel::from).map(compile).collect::<Result<_>>().map(Programs)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let made = fs::create_dir_all(folder);
+        made.with_context(|| format!("cannot create the folder `{}`", folder.display()))?;
+        self.0.iter().try_for_each(|(name, text)| save(&folder.join(name), text))
+    }
 }
 
 fn save(path: &Path, text: &str) -> Result<()> {

@@ -10,3 +10,4 @@ mod harness;
 mod manual;
 mod reports;
 mod support;
+mod tile;

@@ -44,6 +44,11 @@ fn the_ahead_of_time_page_is_true() {
 }
 
 #[test]
+fn the_tile_page_is_true() {
+    follow("docs/tile.md");
+}
+
+#[test]
 fn the_examples_in_the_help_run() {
     let folder = Folder::new();
     folder.write("kernels.fuse", "kernel twice(x: mut f32[n]) { x = 2 * x; }");
