@@ -143,18 +143,18 @@ impl Saturation {
             return self.convert(clamped).cast(self.to);
         }
         // Work after packing handles two or four times as many lanes at once.
-        let pack = |x| self.convert(x).convert(Op::Narrow, self.to);
-        let capped = x.splat(self.max).lesser(x);
-        let least = self.to.limits().0;
-        if loses_nan && self.min > least as f64 {
-            // Only a NaN can end at the least integer.
-            let packed = pack(x.splat(self.min).greater(capped));
-            packed.ne(least).select(packed, 0)
+        let capped = || x.splat(self.max).lesser(x);
+        let converted = if loses_nan {
+            // NaN and overflow convert to the least integer, if not to the right one.
+            let unchecked = self.convert(x);
+            unchecked.lt(i32::MIN + 1).patch([unchecked], || [self.convert(without_nan(capped()))])
+                [0]
         } else if range.max < Range::of_type(Type::I32).max {
-            pack(without_nan(x)).max(self.min).min(self.max)
+            self.convert(x)
         } else {
-            pack(without_nan(capped)).max(self.min)
-        }
+            return self.convert(capped()).convert(Op::Narrow, self.to).max(self.min);
+        };
+        converted.convert(Op::Narrow, self.to).max(self.min).min(self.max)
     }
 
     fn at_full_width(self, x: Lane<'_>) -> Lane<'_> {

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::loops::{
-    Builder, Carried, Control, Function, Index, Inst, Kind, Native, Opcode, Value, VectorOp,
+    Builder, Carried, Control, Function, Index, Inst, Kind, Native, Opcode, Query, Value, VectorOp,
 };
 use crate::{Op, Type};
 use memory::Place;
@@ -136,11 +136,16 @@ impl<'b> Output<'b> {
 
     /// A mask that has a lane set if any of `masks` has.
     fn any(&self, masks: &[Value]) -> Value {
-        match masks {
+        self.tree(Op::Or, masks)
+    }
+
+    /// Combines registers in pairs.
+    fn tree(&self, op: Op, registers: &[Value]) -> Value {
+        match registers {
             [only] => *only,
             _ => {
-                let (low, high) = masks.split_at(masks.len() / 2);
-                self.apply(Op::Or, self.kind(masks[0]), &[self.any(low), self.any(high)])
+                let (low, high) = registers.split_at(registers.len() / 2);
+                self.apply(op, self.kind(registers[0]), &[self.tree(op, low), self.tree(op, high)])
             }
         }
     }
@@ -298,6 +303,27 @@ impl<'b> Vectoriser<'b> {
         Image { registers: (0..count).map(register).collect(), varies: varying.is_some(), place }
     }
 
+    /// If `condition` is that an integer is below a uniform limit, one mask that has a lane set if
+    /// any lane is: the least of the registers is below it too.
+    fn compare_least(&self, condition: Value, step: Step<'b>) -> Option<Value> {
+        let inst = &self.source[condition];
+        let (Opcode::Apply(Op::Lt), &[x, limit]) = (inst.opcode, &inst.args[..]) else {
+            return None;
+        };
+        let (ty, limit) = (self.source.ty(x), self.image(limit));
+        let has_min = self.out.target.has(Query {
+            op: Op::Min,
+            operand: ty,
+            result: ty,
+            constant: false,
+            uniform: false,
+        });
+        (ty.is_integer() && has_min && !limit.varies).then(|| {
+            let least = self.out.tree(Op::Min, &self.spread(x, ty.bytes(), step));
+            self.out.apply(Op::Lt, Kind::Mask(ty.bytes() as u8), &[least, limit.registers[0]])
+        })
+    }
+
     /// Copies a scalar loop or a rare path, carrying every register of every carried value.
     fn nested(&self, control: Control, id: u32, args: &[Value], step: Step<'b>) {
         let (out, region) = (self.out, &self.source.regions[id as usize]);
@@ -330,16 +356,26 @@ impl<'b> Vectoriser<'b> {
                 );
             }
         };
-        let args: Registers = args.iter().map(|&arg| out.any(&self.image(arg).registers)).collect();
+        let summary =
+            (control == Control::IfAny).then(|| self.compare_least(args[0], step)).flatten();
+        let whole = |&arg: &Value| summary.unwrap_or_else(|| out.any(&self.image(arg).registers));
+        let operands: Registers = args.iter().map(whole).collect();
         // A loop may store between a load before it and a use inside.
         out.stores.update(|stores| stores + 1);
-        let results = out.builder.region(control, &args, &initial, |counter, parameters| {
+        let results = out.builder.region(control, &operands, &initial, |counter, parameters| {
             if let (Some(name), Some(counter)) = (region.counter, counter) {
                 self.set(name, Image::uniform(counter));
             }
             scatter(parameters, |carried| carried.parameter);
+            // Once the usual path has no use for a comparison's masks, the rare one makes its own.
+            let outer = summary.map(|_| self.image(args[0]));
+            if outer.is_some() {
+                self.set(args[0], self.lane_wise(&self.source[args[0]], step));
+            }
             self.region(id, step);
-            gather(|carried| carried.next).0
+            let next = gather(|carried| carried.next).0;
+            outer.into_iter().for_each(|image| self.set(args[0], image));
+            next
         });
         scatter(&results, |carried| carried.result);
     }
