@@ -5,12 +5,12 @@ use std::f64::consts::FRAC_1_PI;
 use super::coefficients::{
     COS_TURNS, INVERSE_PI_32, INVERSE_PI_64, PI, PI_FROM_BELOW, SIN, SIN_TURNS, TAN,
 };
-use super::float::{Number, odd_series, rounder, two_to};
+use super::float::{Number, rounder, two_to};
 use crate::Type;
 use crate::lanes::{Lanes, Table, Val};
 
 /// Up to here three parts of pi reduce an angle well enough.
-const MODERATE: Number = Number(two_to(17), two_to(40));
+const MODERATE: Number = Number(two_to(17), two_to(32));
 
 /// The multiples of pi that an angle is measured from.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,10 +27,16 @@ impl Grid {
     fn spacing(self) -> f64 {
         if self == Grid::Halves { 0.5 } else { 1.0 }
     }
+
+    /// One of three parts that add up to the distance between neighbours.
+    fn part(self, k: usize) -> Number {
+        if self == Grid::Offset { PI } else { PI_FROM_BELOW }.part(k).times(self.spacing())
+    }
 }
 
-/// The distance from the nearest point of `grid` to `x`, and the parity of its `n` as a sign bit.
-fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
+/// `[r, owed, parity]`: `x` lies `r - owed * grid.part(2)` from the nearest point of `grid`, and
+/// `parity` is the lowest bit of that point's `n`, as a sign bit.
+fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 3] {
     let shift = rounder(x.ty(), 0);
     let (shifted, n) = if grid == Grid::Offset {
         let shifted = x.fma(FRAC_1_PI, 0.5) + shift;
@@ -39,9 +45,8 @@ fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
         let shifted = x.fma(FRAC_1_PI / grid.spacing(), shift);
         (shifted, shifted - shift)
     };
-    let pi = if grid == Grid::Offset { PI } else { PI_FROM_BELOW };
-    let r = (0..3).fold(x, |r, k| n.fnma(pi.part(k).times(grid.spacing()), r));
-    let usual = [r, shifted.parity()];
+    // The first step is exact.
+    let usual = [n.fnma(grid.part(1), n.fnma(grid.part(0), x)), n, shifted.parity()];
     if x.range().magnitude().max <= MODERATE.of(x.ty()) {
         return usual;
     }
@@ -69,7 +74,7 @@ fn half_turns<L: Lanes>(x: Val<L>, grid: Grid) -> (Val<L>, Val<L>) {
 }
 
 /// [`reduce`] for any angle beyond [`MODERATE`].
-fn reduce_huge<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
+fn reduce_huge<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 3] {
     let ty = x.ty();
     let (width, fraction) = (ty.bits(), ty.fraction_bits());
     let (high, low) = half_turns(x, grid);
@@ -88,13 +93,15 @@ fn reduce_huge<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 2] {
     let (head, error) = top.add_exactly(middle);
     let [pi, pi_error] = [0, 1].map(|k| PI.part(k).times(grid.spacing()));
     let r = head.fma(pi, (error + bottom).fma(pi, head * pi_error));
-    let r = x.fma(0.0, r);
-    [if grid == Grid::Offset { r } else { r.flip_sign(x.sign_bit()) }, high.sign_bit()]
+    let r = if grid == Grid::Offset { r } else { r.flip_sign(x.sign_bit()) };
+    // An infinity owes NaN, and any other angle nothing.
+    [r, x * 0.0, high.sign_bit()]
 }
 
-/// `r + r^3 P(r^2)` with the sign of a zero kept, for a series that starts below zero.
-fn sine<L: Lanes>([r, parity]: [Val<L>; 2]) -> Val<L> {
-    let r = r.flip_sign(parity);
+/// The sine of the distance from `grid`, negated at its odd points.
+fn sine<L: Lanes>(x: Val<L>, grid: Grid) -> Val<L> {
+    let [r, owed, parity] = reduce(x, grid);
+    let r = owed.fnma(grid.part(2), r).flip_sign(parity);
     let square = r * r;
     // Adding zero turns a cube of -0 into +0, whose negative multiple leaves `r` as it is.
     let sine = square.fma(r, 0.0).fma(SIN.of(square), r);
@@ -105,18 +112,20 @@ fn sine<L: Lanes>([r, parity]: [Val<L>; 2]) -> Val<L> {
 
 /// The sine; never beyond 1.
 pub fn sin<L: Lanes>(x: Val<L>) -> Val<L> {
-    sine(reduce(x, Grid::Whole))
+    sine(x, Grid::Whole)
 }
 
 /// The cosine; never beyond 1.
 pub fn cos<L: Lanes>(x: Val<L>) -> Val<L> {
-    sine(reduce(x.abs(), Grid::Offset))
+    sine(x.abs(), Grid::Offset)
 }
 
 /// The tangent.
 pub fn tan<L: Lanes>(x: Val<L>) -> Val<L> {
-    let [r, parity] = reduce(x, Grid::Halves);
-    let tangent = odd_series(r, TAN);
+    let [r, owed, parity] = reduce(x, Grid::Halves);
+    let square = r * r;
+    // The last part joins the small terms, since a reciprocal would magnify a second rounding.
+    let tangent = r + (square * r).fms(TAN.of(square), owed * Grid::Halves.part(2));
     parity.has_sign_bit().select(x.splat(-1.0) / tangent, tangent)
 }
 

@@ -110,3 +110,15 @@ fn gelu_tanh_is_accurate_outside_its_negative_tail() {
         assert!(worst.error <= 5.0, "{ty}: {worst:?}");
     }
 }
+
+/// Close to a pole, every rounding in the reduction shows in the result.
+#[test]
+fn the_tangent_is_accurate_near_its_poles() {
+    for (ty, spacing) in [(Type::F32, 1), (Type::F64, 40_001)] {
+        let pole = |k: i32| (f64::from(k) * f64::from(spacing) + 0.5) * 2.0 * FRAC_PI_2;
+        let inputs: Vec<Input> =
+            (0..41_000).map(|k| [Scalar::from_float(ty, pole(k)).to_f64(), 0.0]).collect();
+        let worst = native(Op::Tan, ty).worst_of(&inputs).unwrap();
+        assert!(worst.error <= bound(Op::Tan, ty), "{ty}: {worst:?}");
+    }
+}
