@@ -46,12 +46,19 @@ impl RowStrides {
     }
 
     /// The three operands, each of `batch` rows.
-    #[inline]
+    #[inline(always)]
     fn views<'a, T: Element>(
         self,
         batch: usize,
         (a, b, y): (&'a [T], &'a [T], &'a mut [T]),
     ) -> Result<(View<'a>, View<'a>, ViewMut<'a>), Error> {
+        // Rows without gaps are one vector, which is quicker to describe and to check.
+        if self == RowStrides::dense(self.channels)
+            && let Some(count) = batch.checked_mul(self.channels)
+            && count <= a.len().min(b.len()).min(y.len())
+        {
+            return Ok((a[..count].into(), b[..count].into(), (&mut y[..count]).into()));
+        }
         let shape = [batch, self.channels];
         let naming = |name| move |error| Error::argument(format!("`{name}` is too short: {error}"));
         Ok((
