@@ -14,6 +14,10 @@ use crate::graph::{Dim, Node, NodeId, NodeKind, Role, Shape};
 /// Work that costs this much is worth a store and a load to avoid repeating.
 pub(super) const WORTH_KEEPING: u32 = 8;
 
+/// A value that is refined by this many reductions in turn, as in an unrolled iteration, is stored.
+/// Each reduction would otherwise repeat all the refinements before it.
+const MOST_ROUNDS: u32 = 32;
+
 /// The reductions and stores of one nest.
 pub(super) struct Group {
     /// The shape that is iterated over, without leading axes of extent 1.
@@ -47,6 +51,8 @@ pub(super) struct Facts {
     /// The cost of its dearest chain of operations of the same shape.
     pub cost: u32,
     ready: Ready,
+    /// The most times that such a chain waits for a later pass or group.
+    rounds: u32,
     /// Its operand with the most axes, whose layout suggests the loop order.
     guide: Option<View>,
     reads_updated: bool,
@@ -79,6 +85,10 @@ pub(super) fn run(plan: &mut Plan<'_>) -> Fusion {
     for (id, node) in graph.iter() {
         let facts = if needed[id.index()] { fuser.visit(id, node) } else { Facts::default() };
         fuser.facts.push(facts);
+        if facts.rounds >= MOST_ROUNDS && fuser.plan.options.parallel {
+            let group = fuser.store_for_later(id);
+            fuser.facts[id.index()].ready = Ready { group: group + 1, passes: 0 };
+        }
     }
     fuser.place_results();
     Fusion { groups: fuser.groups, facts: fuser.facts }
@@ -147,6 +157,10 @@ impl Fuser<'_, '_> {
             facts.ready = facts.ready.max(self.facts[arg.index()].ready);
             facts.reads_updated |= self.facts[arg.index()].reads_updated;
         }
+        for arg in node.args.iter().filter(|&&arg| axes_of(&graph[arg].shape) == axes) {
+            let Facts { rounds, ready, .. } = self.facts[arg.index()];
+            facts.rounds = facts.rounds.max(rounds + u32::from(ready < facts.ready));
+        }
         match node.kind {
             NodeKind::Operand(buffer) => {
                 facts.guide = (axes != 0).then_some(View { buffer, axes });
@@ -184,12 +198,19 @@ impl Fuser<'_, '_> {
     fn hoist(&mut self, node: NodeId) {
         let facts = self.facts[node.index()];
         if self.plan.options.parallel && facts.cost >= WORTH_KEEPING && facts.producer.is_none() {
-            let home = self.plan.add_scratch(node);
-            let group = self.place_stores(&self.plan.graph[node].shape, &[(node, home)], false);
-            let ready = facts.ready.max(Ready { group, passes: 0 });
-            self.facts[node.index()] =
-                Facts { producer: Some(group), home: Some(home), cost: 0, ready, ..facts };
+            self.store_for_later(node);
         }
+    }
+
+    /// Has a group put a value in scratch for later groups to load, and returns that group.
+    fn store_for_later(&mut self, node: NodeId) -> usize {
+        let home = self.plan.add_scratch(node);
+        let group = self.place_stores(&self.plan.graph[node].shape, &[(node, home)], false);
+        let facts = &mut self.facts[node.index()];
+        let ready = facts.ready.max(Ready { group, passes: 0 });
+        *facts =
+            Facts { producer: Some(group), home: Some(home), cost: 0, rounds: 0, ready, ..*facts };
+        group
     }
 
     fn place_reduction(

@@ -13,5 +13,6 @@ mod ops_norms;
 mod ops_random;
 mod pitfalls;
 mod rust_api;
+mod scale;
 mod tile;
 mod views;
