@@ -84,25 +84,20 @@ impl Backend {
     }
 
     fn new(target: Target, builder: isa::Builder, is_pic: bool) -> Backend {
-        let mut flags = settings::builder();
-        for (name, value) in [
-            ("opt_level", "none"),
-            ("is_pic", if is_pic { "true" } else { "false" }),
-            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-            // A frame of many pages must not step over a thread's guard page.
-            ("enable_probestack", "true"),
-            ("probestack_strategy", "inline"),
-            ("unwind_info", "false"),
-        ] {
-            flags.set(name, value).expect("Cranelift has this setting");
-        }
-        let isa = builder.finish(settings::Flags::new(flags)).expect("the settings agree");
+        let isa = finish(&builder, flags(is_pic));
         let emitter = match target {
             Target::Avx512 => Emitter::Wide(x86::Isa::Avx512),
             Target::Avx2 => Emitter::Wide(x86::Isa::Avx2),
             _ => Emitter::Cranelift(cranelift::Features::of(&*isa)),
         };
         Backend { target, isa, emitter }
+    }
+
+    /// The same ISA, with a register allocator that takes linear time and spills more.
+    pub(crate) fn single_pass_isa(&self) -> OwnedTargetIsa {
+        let mut flags = flags(self.isa.flags().is_pic());
+        flags.set("regalloc_algorithm", "single_pass").expect("Cranelift has this setting");
+        finish(&isa::Builder::from_target_isa(&*self.isa), flags)
     }
 
     /// The target, which is never `native`.
@@ -130,6 +125,26 @@ impl Backend {
         signature.params.extend([AbiParam::new(types::I64); 3]);
         signature
     }
+}
+
+fn flags(is_pic: bool) -> settings::Builder {
+    let mut flags = settings::builder();
+    for (name, value) in [
+        ("opt_level", "none"),
+        ("is_pic", if is_pic { "true" } else { "false" }),
+        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        // A frame of many pages must not step over a thread's guard page.
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+        ("unwind_info", "false"),
+    ] {
+        flags.set(name, value).expect("Cranelift has this setting");
+    }
+    flags
+}
+
+fn finish(builder: &isa::Builder, flags: settings::Builder) -> OwnedTargetIsa {
+    builder.finish(settings::Flags::new(flags)).expect("the settings agree")
 }
 
 fn isa_builder(target: Target, triple: Triple) -> Result<isa::Builder, TargetError> {

@@ -20,6 +20,10 @@ const CODE_ALIGNMENT: u64 = 64;
 /// The return address and the saved frame pointer.
 const LINKAGE_BYTES: usize = 16;
 
+/// Cranelift's best register allocator takes time in proportion to blocks times live values. A
+/// nest has this many blocks at about a thousand arrays, or some hundreds of rare paths.
+const MOST_BACKTRACKED_BLOCKS: usize = 2048;
+
 /// How the JIT plans, and so what [`emit`] shows.
 pub const JIT_OPTIONS: plan::Options = plan::Options { parallel: true, staging: true };
 
@@ -140,8 +144,10 @@ fn translated(function: &Function, backend: &Backend, features: cranelift::Featu
 }
 
 fn machine_code(context: &mut Context, backend: &Backend) -> Result<CompiledCode, TargetError> {
+    let is_huge = context.func.dfg.num_blocks() > MOST_BACKTRACKED_BLOCKS;
+    let isa = if is_huge { backend.single_pass_isa() } else { backend.isa() };
     context
-        .compile(&*backend.isa, &mut ControlPlane::default())
+        .compile(&*isa, &mut ControlPlane::default())
         .map_err(|error| refusal(format_args!("{:?}", error.inner)))?;
     Ok(context.take_compiled_code().expect("it has just been compiled"))
 }
