@@ -79,11 +79,13 @@ impl<'a> Job<'a> {
     pub fn load(&self, kernel: &Kernel, purpose: Purpose) -> Result<Vec<Input>> {
         let definition = kernel.definition();
         // A misspelt name is reported before any large file is read.
-        let places = self.args.bindings.iter().map(|binding| definition.input(&binding.name));
+        let places = self.args.bindings.iter().map(|Binding { name, .. }| {
+            definition.input(name).or_else(|error| definition.output(name).or(Err(error)))
+        });
         let places = places.collect::<Result<Vec<_>, _>>().map_err(lanefuse::Error::from)?;
         let mut random = SmallRng::seed_from_u64(0);
         let load = |(Binding { name, value }, place): (&Binding, usize)| {
-            let is_updated = definition.operands()[place].access == Access::Update;
+            let is_updated = definition.operands()[place].access != Access::Read;
             load(value, is_updated, purpose, &mut random)
                 .with_context(|| format!("cannot use `{name}={}`", abridge(value)))
         };

@@ -161,3 +161,8 @@ fn no_value_crashes_the_command() {
         assert!(matches!(output.status.code(), Some(0 | 1)), "{value}: {}", text(&output.stderr));
     }
 }
+
+#[test]
+fn an_array_that_is_only_assigned_keeps_its_type_and_shape() {
+    assert_eq!(Folder::new().eval(&["x = 2", "x=[0f32,0]"]), "x: f32[2] = [2.0, 2.0]");
+}

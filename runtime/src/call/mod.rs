@@ -201,7 +201,9 @@ impl Binding<'_> {
             });
         };
         let access = operands[place].access;
-        if self.access.is_none_or(|expected| expected == access) {
+        // A kernel may overwrite an array without reading it.
+        let is_overwritten = (self.access, access) == (Some(Access::Update), Access::Write);
+        if is_overwritten || self.access.is_none_or(|expected| expected == access) {
             return Ok(place);
         }
         let (usage, method) = match access {

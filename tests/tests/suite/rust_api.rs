@@ -197,3 +197,10 @@ fn results_convert_only_to_their_own_type_and_rank() {
         "the call returned no single output; take one of `a`, `b` by name"
     );
 }
+
+#[test]
+fn an_update_need_not_read_its_array() {
+    let mut x = [1.0f32; 3];
+    Kernel::parse("x = 2;").unwrap().call().inout("x", &mut x).run().unwrap();
+    assert_eq!(x, [2.0; 3]);
+}
