@@ -31,6 +31,8 @@ fn logistic<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 }
 
 /// `1 / (1 + e^-x)`.
+///
+/// Error: 2.49 ULP in `f32`, at 8.113951; 2.49 in `f64`, at 16.240574572236987.
 pub fn sigmoid<L: Lanes>(x: Val<L>) -> Val<L> {
     let (numerator, denominator) = logistic(x);
     numerator / denominator
@@ -43,17 +45,23 @@ fn gate<L: Lanes>(x: Val<L>, t: Val<L>) -> Val<L> {
 }
 
 /// `x sigmoid(x)`.
+///
+/// Error: 2.35 ULP in `f32`, at 7.877765; 2.30 in `f64`, at 31.45858724487617.
 pub fn silu<L: Lanes>(x: Val<L>) -> Val<L> {
     let x = x.at_least(EXP_LIMIT.times(-1.0));
     gate(x, x)
 }
 
 /// `log(1 + e^x)`.
+///
+/// Error: 2.04 ULP in `f32`, at -2.022127; 1.95 in `f64`, at -2.6219834613741.
 pub fn softplus<L: Lanes>(x: Val<L>) -> Val<L> {
     x.at_least(Number(0.0, 0.0)) + log1p_of_fraction(exp(-x.abs()))
 }
 
 /// `x` times the normal distribution function, as `max(x, 0) - |x| P(X > |x|)`.
+///
+/// Error: 2.32 ULP in `f32`, at -7.5124326; 2.45 in `f64`, at -3.8358345775857.
 pub fn gelu_erf<L: Lanes>(x: Val<L>) -> Val<L> {
     let a = x.abs().at_most(NORMAL_TAIL.limit);
     let tail = gaussian_tail(a, 0.5, &NORMAL_TAIL);
@@ -61,6 +69,8 @@ pub fn gelu_erf<L: Lanes>(x: Val<L>) -> Val<L> {
 }
 
 /// The approximation of GELU by `tanh(u)`, as `x sigmoid(2u)`.
+///
+/// Error: 213.94 ULP in `f32`, at -10.041107; 1558.51 in `f64`, at -20.925338405230473.
 pub fn gelu_tanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let slope = FRAC_2_SQRT_PI * SQRT_2;
     let x = x.at_least(Number(-30.0, -30.0));

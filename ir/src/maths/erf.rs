@@ -6,6 +6,8 @@ use super::float::{Pieces, rounder};
 use crate::lanes::{Lanes, Val};
 
 /// The error function; never beyond 1.
+///
+/// Error: 2.46 ULP in `f32`, at 0.0017309136; 1.52 in `f64`, at 0.2192829822930515.
 pub fn erf<L: Lanes>(x: Val<L>) -> Val<L> {
     let a = x.abs().at_most(ERF.limit);
     let index = a.fma(ERF.density, rounder(x.ty(), 0));
@@ -28,6 +30,8 @@ pub fn gaussian_tail<L: Lanes>(a: Val<L>, rate: f64, pieces: &Pieces) -> Unscale
 }
 
 /// `1 - erf(x)`.
+///
+/// Error: 1.72 ULP in `f32`, at 5.1186543; 1.68 in `f64`, at 1.882438044726715.
 pub fn erfc<L: Lanes>(x: Val<L>) -> Val<L> {
     let tail = gaussian_tail(x.abs().at_most(ERFC.limit), 1.0, &ERFC).scaled();
     x.lt(0.0).select(x.splat(2.0) - tail, tail)

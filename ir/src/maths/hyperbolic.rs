@@ -24,11 +24,15 @@ fn half_sum<L: Lanes>(x: Val<L>, subtracts: bool) -> Val<L> {
 }
 
 /// The hyperbolic sine.
+///
+/// Error: 1.42 ULP in `f32`, at 0.39642674; 1.69 in `f64`, at -0.35418128134123594.
 pub fn sinh<L: Lanes>(x: Val<L>) -> Val<L> {
     half_sum(x, true).copysign(x)
 }
 
 /// The hyperbolic cosine.
+///
+/// Error: 1.66 ULP in `f32`, at 7.9940324; 1.48 in `f64`, at -18.368536239729934.
 pub fn cosh<L: Lanes>(x: Val<L>) -> Val<L> {
     half_sum(x, false)
 }
@@ -37,6 +41,8 @@ pub fn cosh<L: Lanes>(x: Val<L>) -> Val<L> {
 ///
 /// With `|x| = n log(2)/2 + r` and `c = r coth(r)`, `e^2r` is `(c + r) / (c - r)`. That division
 /// and the tangent's own become one, and `c` needs few terms because it is even.
+///
+/// Error: 2.68 ULP in `f32`, at 0.17809929; 2.49 in `f64`, at -7.28222075431052.
 pub fn tanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let ty = x.ty();
     let a = x.abs().at_most(Number(10.0, 20.0));
@@ -76,17 +82,23 @@ fn area<L: Lanes>(a: Val<L>, sign: f64) -> Val<L> {
 }
 
 /// The inverse hyperbolic sine.
+///
+/// Error: 1.08 ULP in `f32`, at 0.084288344; 1.40 in `f64`, at -0.07074185803809584.
 pub fn asinh<L: Lanes>(x: Val<L>) -> Val<L> {
     area(x.abs(), 1.0).copysign(x)
 }
 
 /// The inverse hyperbolic cosine.
+///
+/// Error: 1.26 ULP in `f32`, at 1.0042831; 1.56 in `f64`, at 1.002512536139904.
 pub fn acosh<L: Lanes>(x: Val<L>) -> Val<L> {
     // Anything below 1 becomes a number whose root is NaN.
     area(x.at_least(Number(0.0, 0.0)), -1.0)
 }
 
 /// The inverse hyperbolic tangent, as `log((1 + a) / (1 - a)) / 2`.
+///
+/// Error: 1.31 ULP in `f32`, at 0.042313855; 1.61 in `f64`, at 0.03534883263996904.
 pub fn atanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let (a, one) = (x.abs(), x.splat(1.0));
     let ratio = (one + a) / (one - a);

@@ -19,12 +19,16 @@ fn small_angle<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 }
 
 /// The inverse sine.
+///
+/// Error: 2.36 ULP in `f32`, at 0.5002491; 2.25 in `f64`, at -0.505912165987995.
 pub fn asin<L: Lanes>(x: Val<L>) -> Val<L> {
     let (is_steep, angle) = small_angle(x);
     is_steep.select(angle.fnma(2.0, FRAC_PI_2), angle).copysign(x)
 }
 
 /// The inverse cosine.
+///
+/// Error: 1.27 ULP in `f32`, at -0.50042796; 1.20 in `f64`, at -0.5051117692063146.
 pub fn acos<L: Lanes>(x: Val<L>) -> Val<L> {
     let (is_steep, angle) = small_angle(x);
     let angle = angle.copysign(x);
@@ -47,12 +51,17 @@ fn quadrant_angle<L: Lanes>(short: Val<L>, long: Val<L>, is_steep: Val<L>) -> Va
 }
 
 /// The inverse tangent.
+///
+/// Error: 1.98 ULP in `f32`, at 1.0167171; 1.90 in `f64`, at -0.5018708541410889.
 pub fn atan<L: Lanes>(x: Val<L>) -> Val<L> {
     let (a, one) = (x.abs(), Number(1.0, 1.0));
     quadrant_angle(a.at_most(one), a.at_least(one), a.gt(one)).copysign(x)
 }
 
 /// The angle of the point (`x`, `y`).
+///
+/// Error: 2.04 ULP in `f32`, at (24.850128, 24.421919); 2.05 in `f64`, at (-5.66482051161424,
+/// 10.718354732898923).
 pub fn atan2<L: Lanes>(y: Val<L>, x: Val<L>) -> Val<L> {
     let (rise, run, one) = (y.abs(), x.abs(), x.splat(1.0));
     // Between them these keep a NaN from either side.

@@ -32,18 +32,24 @@ fn natural<L: Lanes>(t: Val<L>, r: Val<L>) -> Val<L> {
 }
 
 /// The natural logarithm.
+///
+/// Error: 1.07 ULP in `f32`, at 1.0852385; 1.40 in `f64`, at 1.0734850041933297.
 pub fn log<L: Lanes>(x: Val<L>) -> Val<L> {
     let (t, r) = reduce(x);
     natural(t, r)
 }
 
 /// The logarithm to base 2; exact for powers of two.
+///
+/// Error: 1.40 ULP in `f32`, at 0.9580461; 1.13 in `f64`, at 0.9576517827014781.
 pub fn log2<L: Lanes>(x: Val<L>) -> Val<L> {
     let (t, r) = reduce(x);
     t + r.fma(LOG2_E, r * r * LOG2.of(r))
 }
 
 /// The logarithm to base 10; exact for powers of ten.
+///
+/// Error: 1.14 ULP in `f32`, at 1.0712558; 1.31 in `f64`, at 1.0743891675141308.
 pub fn log10<L: Lanes>(x: Val<L>) -> Val<L> {
     let (t, r) = reduce(x);
     let small = (r * r).fma(LOG10.of(r), t * LOG10_2.part(1));
@@ -68,6 +74,8 @@ pub fn log1p_of_fraction<L: Lanes>(x: Val<L>) -> Val<L> {
 }
 
 /// `log(1 + x)`.
+///
+/// Error: 1.08 ULP in `f32`, at 0.08410707; 1.40 in `f64`, at 0.07354759227768601.
 pub fn log1p<L: Lanes>(x: Val<L>) -> Val<L> {
     let sum = x + 1.0;
     corrected_log(sum, (x - (sum - 1.0)) / sum, None).copysign(x)

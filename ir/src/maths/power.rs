@@ -24,6 +24,9 @@ fn long_log<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 }
 
 /// `x^y`, as `exp(y log(x))` in twice the precision.
+///
+/// Error: 0.80 ULP in `f32`, at (1.0299767, -2958.512); 1.25 in `f64`, at (1.032586294863275,
+/// -21188.527512783377).
 pub fn pow<L: Lanes>(x: Val<L>, y: Val<L>) -> Val<L> {
     let (log, log_error) = long_log(x);
     let (head, head_error) = y.multiply_exactly(log);
@@ -44,11 +47,15 @@ pub fn pow<L: Lanes>(x: Val<L>, y: Val<L>) -> Val<L> {
 }
 
 /// `1 / sqrt(x)`.
+///
+/// Error: 1.50 ULP in `f32`, at 1.1827658e-38; 1.50 in `f64`, at 1.0007240678678149.
 pub fn rsqrt<L: Lanes>(x: Val<L>) -> Val<L> {
     x.splat(1.0) / x.sqrt()
 }
 
 /// The cube root, by one step of Halley's method; exact for cubes.
+///
+/// Error: 0.74 ULP in `f32`, at 3.34047e-38; 0.74 in `f64`, at 182.32869327486063.
 pub fn cbrt<L: Lanes>(x: Val<L>) -> Val<L> {
     let (ty, shift) = (x.ty(), rounder(x.ty(), 0));
     // `y` times two to the whole number that `shifted` holds, which leaves it normal.
@@ -66,6 +73,9 @@ pub fn cbrt<L: Lanes>(x: Val<L>) -> Val<L> {
 }
 
 /// `sqrt(a^2 + b^2)`.
+///
+/// Error: 1.00 ULP in `f32`, at (-1.0073283, -1.047608); 1.02 in `f64`, at (-1.0000287593626611,
+/// -1.013962280482037).
 pub fn hypot<L: Lanes>(a: Val<L>, b: Val<L>) -> Val<L> {
     let (a, b) = (a.abs(), b.abs());
     // Between them these keep a NaN from either side.

@@ -111,16 +111,22 @@ fn sine<L: Lanes>(x: Val<L>, grid: Grid) -> Val<L> {
 }
 
 /// The sine; never beyond 1.
+///
+/// Error: 1.90 ULP in `f32`, at 1.2802597e20; 1.65 in `f64`, at 4.580062745083254.
 pub fn sin<L: Lanes>(x: Val<L>) -> Val<L> {
     sine(x, Grid::Whole)
 }
 
 /// The cosine; never beyond 1.
+///
+/// Error: 1.90 ULP in `f32`, at 257.68695; 1.69 in `f64`, at -0.5277802228692975.
 pub fn cos<L: Lanes>(x: Val<L>) -> Val<L> {
     sine(x.abs(), Grid::Offset)
 }
 
 /// The tangent.
+///
+/// Error: 2.74 ULP in `f32`, at 113410.71; 2.52 in `f64`, at 17.341409985192673.
 pub fn tan<L: Lanes>(x: Val<L>) -> Val<L> {
     let [r, owed, parity] = reduce(x, Grid::Halves);
     let square = r * r;
@@ -129,7 +135,7 @@ pub fn tan<L: Lanes>(x: Val<L>) -> Val<L> {
     parity.has_sign_bit().select(x.splat(-1.0) / tangent, tangent)
 }
 
-/// The sine and cosine of `2 pi u`, for an `f32` or `f64` from 0 to 1, within 2.5 ULP.
+/// The sine and cosine of `2 pi u`, for an `f32` or `f64` from 0 to 1, to about 2 ULP.
 pub fn sin_cos_turns<L: Lanes>(u: Val<L>) -> (Val<L>, Val<L>) {
     let shift = rounder(u.ty(), 2);
     let quarters = u + shift;

@@ -89,7 +89,7 @@ pub fn sin(x: f64, quarters: u8) -> Wide {
         if x < 0.0 { (4 - count, -r) } else { (count, r) }
     };
     let quadrant = count + quarters;
-    let (first, odd) = if quadrant % 2 == 0 { (r, 1) } else { (one(), 0) };
+    let (first, odd) = if quadrant.is_multiple_of(2) { (r, 1) } else { (one(), 0) };
     let series = sum(first, |term, k| -(term * r * r).over((2 * k + odd) * (2 * k + odd - 1)));
     series.negated_if(quadrant % 4 >= 2)
 }
