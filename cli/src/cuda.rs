@@ -1,11 +1,15 @@
 //! `lanefuse bench` and `lanefuse build` for the target `cuda`.
 
+use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use lanefuse::cuda::{DeviceArray, Gpu};
-use lanefuse::{Array, Kernel, Number};
+use lanefuse::{Array, Kernel, Module, Number, Stage, Target};
+use lanefuse_aot::read_source;
 
+use crate::atomic;
 use crate::job::{Input, Job};
 
 enum Operand {
@@ -55,5 +59,33 @@ impl<'a> Resident<'a> {
     /// How long the GPU takes over this many calls.
     pub fn time(&mut self, kernel: &Kernel, calls: u32) -> Result<Duration> {
         Ok(self.gpu.clone().time(|| (0..calls).try_for_each(|_| self.call(kernel)))?)
+    }
+}
+
+/// The file name and the PTX of each kernel that a file declares.
+pub struct Modules(Vec<(String, String)>);
+
+impl Modules {
+    pub fn compile(file: &Path) -> Result<Modules> {
+        let source =
+            read_source(file).with_context(|| format!("cannot read `{}`", file.display()))?;
+        let kernels = Module::parse(&source).and_then(|module| module.kernels());
+        let kernels = kernels.map_err(lanefuse::Error::from)?;
+        ensure!(!kernels.is_empty(), "the file declares no `kernel`, and a script has no types");
+        let compile = |kernel: Kernel| {
+            let name = format!("{}.ptx", kernel.name().unwrap_or_default());
+            Ok((name, kernel.specialize([], Target::Cuda)?.emit(Stage::Asm)?))
+        };
+        Ok(Modules(kernels.into_iter().map(Kernel::from).map(compile).collect::<Result<_>>()?))
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let cannot = |verb, path: &Path| format!("cannot {verb} `{}`", path.display());
+        std::fs::create_dir_all(folder).with_context(|| cannot("create", folder))?;
+        self.0.iter().try_for_each(|(name, text)| {
+            let path = folder.join(name);
+            atomic::write(&path, |file| Ok(file.write_all(text.as_bytes())?))
+                .with_context(|| cannot("write", &path))
+        })
     }
 }

@@ -18,7 +18,7 @@ mod value;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{CommandFactory, Parser};
 use lanefuse::Target;
 use lanefuse_aot::Builder;
@@ -60,15 +60,21 @@ fn run(command: &Command) -> Result<String> {
 }
 
 fn build_library(Build { file, output, target, triple, shared }: &Build) -> Result<()> {
-    let (tile, cpu): (Vec<Target>, _) = target.iter().partition(|&&target| target == Target::Tile);
+    let is_cpu = |target: &Target| !matches!(target, Target::Tile | Target::Cuda);
+    let cpu: Vec<Target> = target.iter().copied().filter(is_cpu).collect();
     // Nothing is written until everything has compiled.
-    let programs = tile.first().map(|_| tile::Programs::compile(file)).transpose()?;
-    if programs.is_none() || !cpu.is_empty() {
+    let programs = target.contains(&Target::Tile).then(|| tile::Programs::compile(file));
+    let modules = target.contains(&Target::Cuda).then(|| cuda::Modules::compile(file));
+    let (programs, modules) = (programs.transpose()?, modules.transpose()?);
+    if target.is_empty() || !cpu.is_empty() {
         let builder = Builder::new().targets(cpu).shared(*shared);
         let builder = triple.iter().fold(builder, Builder::triple);
         progress::show("building", None, |_| builder.compile_file(file))?.write(output)?;
+    } else if *shared || triple.is_some() {
+        bail!("`--shared` and `--triple` are for a library; drop them, or add a CPU's `--target`");
     }
-    programs.iter().try_for_each(|programs| programs.write(output))
+    programs.iter().try_for_each(|programs| programs.write(output))?;
+    modules.iter().try_for_each(|modules| modules.write(output))
 }
 
 fn print(text: &str) -> Result<()> {

@@ -5,6 +5,7 @@
 mod arguments;
 mod build;
 mod built_kernels;
+mod cuda;
 mod files;
 mod harness;
 mod manual;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use lanefuse_codegen::Stage;
-use lanefuse_frontend::Definition;
+use lanefuse_frontend::{Definition, Parameter};
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::{Dim, Graph};
-use lanefuse_ir::layout::Layout;
+use lanefuse_ir::graph::{Dim, Graph, Operand};
+use lanefuse_ir::layout::{Layout, Stride};
 use lanefuse_ir::plan::Rows;
 
 use super::Resolved;
@@ -39,13 +39,20 @@ impl Specialized {
         Specialized { layouts: call.layouts(), typed: call.typed, outputs, settings }
     }
 
-    /// A declared kernel on row-major arrays.
+    /// A declared kernel on row-major arrays, with any gaps between rows that it declares.
     pub(super) fn declared(definition: &Definition, settings: Settings) -> Result<Self, Error> {
         let typed = Typed::new(float_mode::isolated(|| definition.check_declared())?);
         let graph = typed.checked.graph();
-        let layouts = (graph.operands.iter())
-            .map(|operand| Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE)))
-            .collect();
+        let layout = |(operand, parameter): (&Operand, &Parameter)| {
+            let mut layout = Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE));
+            let is_padded = parameter.declaration.iter().any(|it| it.row_stride.is_some());
+            let mut axes = layout.order.iter().map(|&axis| usize::from(axis));
+            if let Some(rows) = axes.find(|axis| is_padded && axis + 1 < operand.shape.len()) {
+                layout.strides[rows] = Stride::Dynamic;
+            }
+            layout
+        };
+        let layouts = graph.operands.iter().zip(definition.operands()).map(layout).collect();
         let outputs = infer(graph, |dim| graph.dims[dim.0 as usize].fixed);
         Ok(Specialized { typed, layouts, outputs, settings })
     }
