@@ -14,5 +14,6 @@ mod ops_random;
 mod pitfalls;
 mod rust_api;
 mod scale;
+mod snapshots;
 mod tile;
 mod views;
