@@ -18,7 +18,7 @@ mod value;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use lanefuse::Target;
 use lanefuse_aot::Builder;
@@ -70,8 +70,6 @@ fn build_library(Build { file, output, target, triple, shared }: &Build) -> Resu
         let builder = Builder::new().targets(cpu).shared(*shared);
         let builder = triple.iter().fold(builder, Builder::triple);
         progress::show("building", None, |_| builder.compile_file(file))?.write(output)?;
-    } else if *shared || triple.is_some() {
-        bail!("`--shared` and `--triple` are for a library; drop them, or add a CPU's `--target`");
     }
     programs.iter().try_for_each(|programs| programs.write(output))?;
     modules.iter().try_for_each(|modules| modules.write(output))

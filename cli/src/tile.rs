@@ -77,7 +77,9 @@ pub fn check_usage(command: &Command) -> Result<(), clap::Error> {
         Command::Eval(run) | Command::Bench { run, .. } => (&run.call, run.profile.is_some()),
         Command::Emit { call, .. } => (call, false),
         Command::Build(build)
-            if build.target == [Target::Tile] && (build.shared || build.triple.is_some()) =>
+            if !build.target.is_empty()
+                && build.target.iter().all(|it| matches!(it, Target::Tile | Target::Cuda))
+                && (build.shared || build.triple.is_some()) =>
         {
             let message = "`--triple` and `--shared` are for a CPU's library; add a target such as `portable`";
             return Err(Command::command().error(ErrorKind::ArgumentConflict, message));

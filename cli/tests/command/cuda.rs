@@ -29,7 +29,7 @@ fn build_refuses_what_it_cannot_write() {
     folder.write("k.fuse", "x + 1");
     folder.refuses(&build, 1, "declares no `kernel`");
     folder.write("k.fuse", KERNELS);
-    folder.refuses(&[&build[..], &["--shared"]].concat(), 1, "add a CPU's `--target`");
+    folder.refuses(&[&build[..], &["--shared"]].concat(), 2, "a CPU's library");
     assert_eq!(folder.list(""), ["k.fuse"]);
 }
 
