@@ -1,6 +1,6 @@
 //! Kernels on an NVIDIA GPU, with arrays that stay there between calls.
 //!
-//! [`Target::Cuda`](crate::Target::Cuda) runs an ordinary call by copying its arrays to the first
+//! [`Target::Cuda`] runs an ordinary call by copying its arrays to the first
 //! GPU and back. A [`Gpu`] avoids the copies:
 //!
 //! ```no_run

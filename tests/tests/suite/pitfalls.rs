@@ -258,7 +258,8 @@ fn positions_pass_32_bits() {
     let mut x = vec![0u8; (1 << 31) + 9];
     x[(1 << 31) + 8] = 1;
     let kernel = parse("argmax(x)");
-    for &target in targets() {
+    // No chip of tiles holds this much.
+    for &target in targets().iter().filter(|&&target| target != Target::Tile) {
         let position: i64 =
             kernel.call().target(target).input("x", &x).run().unwrap().try_into().unwrap();
         assert_eq!(position, 2_147_483_656, "{target}");
