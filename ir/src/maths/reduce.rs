@@ -154,7 +154,10 @@ impl Reducer {
                 let offset = sum * (count.splat(1.0) / count);
                 let gap = pivot - origin - mean + offset;
                 let weight = count / (seen + count);
-                let added = (block_squares - sum * offset) + gap * (gap * (seen * weight));
+                // Squares that overflow give infinity, and an infinite element NaN.
+                let excess = sum * offset;
+                let excess = if self.ty == Type::F64 { excess.lesser(f64::MAX) } else { excess };
+                let added = (block_squares - excess) + gap * (gap * (seen * weight)) + offset * 0.0;
                 smallvec![origin, mean + gap * weight, squares + added]
             }
             (Reduction::ArgMin | Reduction::ArgMax, &[best, at]) => {

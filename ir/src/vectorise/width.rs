@@ -132,9 +132,11 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     let is_deep = (length >= 8 * live || carried > 0)
         && live * DEEP_INTERLEAVE <= room + SPARE_REGISTERS * carried
         && !has_bools;
-    // Even if only a third of the values fit, spills at the peak cost less than the waiting that
-    // fewer copies would bring. A spilled total, though, is waited for in every step.
-    let fitting = (3 * machine.registers / live).min(machine.registers / 2 / carried.max(1));
+    // In a long body, spills at the peak cost less than the waiting that fewer copies would bring,
+    // even if only a third of the values fit. A spilled total is waited for in every step.
+    let tolerated =
+        if length < 2 * LONG_BODY { machine.registers * 5 / 4 } else { 3 * machine.registers };
+    let fitting = (tolerated / live).min(machine.registers / 2 / carried.max(1));
     let wanted = if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE }.min(fitting);
     let copies = 1 << wanted.min(CODE_BUDGET / length).max(1).ilog2();
     let main =

@@ -253,6 +253,21 @@ fn variance_does_not_cancel() {
 }
 
 #[test]
+fn a_variance_overflows_to_infinity_but_that_of_an_infinity_is_nan() {
+    let kernel = parse("var(x)");
+    let huge: Vec<f64> = (0..3000).map(|k| f64::from(k % 100) * 1e200).collect();
+    let mut infinite = vec![1.0; 3000];
+    infinite[2000] = f64::INFINITY;
+    for target in every_target() {
+        let variance = |x: &[f64]| -> f64 {
+            kernel.call().target(target).input("x", x).run().unwrap().try_into().unwrap()
+        };
+        assert_eq!(variance(&huge), f64::INFINITY, "{target}");
+        assert!(variance(&infinite).is_nan(), "{target}");
+    }
+}
+
+#[test]
 #[ignore = "reads 2 GiB on each target"]
 fn positions_pass_32_bits() {
     let mut x = vec![0u8; (1 << 31) + 9];
