@@ -421,10 +421,7 @@ fn common_idioms_are_short() {
         loop_of(&[floats], |x| clamp(x[0].round_even(), x[0].splat(min), x[0].splat(max)).cast(to))
     };
     assert_eq!(quantise(0.0, 255.0, Type::U8), "lesser round_to_int narrow");
-    assert_eq!(
-        quantise(-127.0, 127.0, Type::I8),
-        "lesser greater_of round_to_int narrow equal where"
-    );
+    assert_eq!(quantise(-127.0, 127.0, Type::I8), "round_to_int less narrow maximum");
     assert_eq!(loop_of(&[bytes], |x| x[0].cast(Type::F32) / 255.0), "cast cast multiply fma");
     assert_eq!(loop_of(&[floats], |x| x[0] / 4.0 / 3.0), "multiply divide");
     assert_eq!(loop_of(&[floats], |x| x[0].max(-1.0).min(1.0)), "greater_of lesser");

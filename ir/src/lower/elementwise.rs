@@ -1,18 +1,24 @@
 //! The kept loops of a nest: plain, or in tiles when some view is transposed.
 
 use super::point::{Lowering, Point, Staged};
+use crate::Type;
 use crate::loops::{Control, Index, Kind, Opcode};
 use crate::maths::reduce::BLOCK;
 use crate::plan::{Form, Loop, Plan, Step};
 
-/// The rows and columns of a tile: small enough to leave the level 1 cache to the operands.
-const TILE: [usize; 2] = [16, 64];
+/// The most rows of a tile. Tall tiles read a transposed view in long runs.
+const TILE_HEIGHT: usize = 64;
 
-/// Tiles are taken down a band this tall, so that a transposed view is read in longer runs.
-const BAND_HEIGHT: usize = 128;
+/// A nest of up to this many elements takes tiles a quarter as tall, which leaves more of the
+/// level 1 cache to the operands.
+const SMALL_ELEMENTS: usize = 1 << 14;
 
-/// The columns of a tile that spans all of a short axis.
-const SHORT_TILE_WIDTH: usize = 256;
+/// Tiles are taken down a band of this many rows, for still longer runs.
+const BAND_HEIGHT: usize = 256;
+
+/// The local memory that sets the tiles' width, and the limits of that.
+const TILE_BYTES: usize = 32 << 10;
+const TILE_WIDTHS: (usize, usize) = (32, 256);
 
 /// Tiles of more views than this would evict one another; the rest are accessed by stride.
 const MAX_STAGED_VIEWS: usize = 8;
@@ -74,25 +80,49 @@ impl<'b> Lowering<'b> {
     fn tiles(&self, across: usize, point: &Point<'b>) {
         let lanes = self.nest.kept - 1;
         let (start, end) = self.range(lanes);
-        let tile = |top: Index<'b>, rows: Index<'b>, left: Index<'b>, size: [usize; 2]| {
-            let corner = point.with(across, top).with(lanes, left);
-            self.through_tiles(across, &corner, [rows, (end - left).min(size[1])], size);
-        };
-        if let Some(height) = self.plan.short_extent(&self.nest.loops[across]) {
-            let size = [height, SHORT_TILE_WIDTH];
-            return self.builder.each(Control::For(size[1] as u32), (start, end), |left| {
-                tile(self.integer(0), self.integer(height), left, size)
-            });
-        }
-        let ([height, width], (first, last)) = (TILE, self.range(across));
-        self.builder.each(Control::For(BAND_HEIGHT as u32), (first, last), |band| {
-            let bottom = last.min(band + BAND_HEIGHT);
+        let short = self.plan.short_extent(&self.nest.loops[across]);
+        let tallest = short.unwrap_or(TILE_HEIGHT);
+        let bytes: usize = self.transposed_views(across).map(|(_, ty)| ty.bytes()).sum();
+        let width =
+            1 << (TILE_BYTES / tallest / bytes.max(1)).clamp(TILE_WIDTHS.0, TILE_WIDTHS.1).ilog2();
+        let columns = |tiles: &dyn Fn(&dyn Fn(Index<'b>, Index<'b>))| {
             self.builder.each(Control::For(width as u32), (start, end), |left| {
-                self.builder.each(Control::For(height as u32), (band, bottom), |top| {
-                    tile(top, (bottom - top).min(height), left, TILE)
+                tiles(&|top, rows| {
+                    let corner = point.with(across, top).with(lanes, left);
+                    self.through_tiles(
+                        across,
+                        &corner,
+                        [rows, (end - left).min(width)],
+                        [tallest, width],
+                    );
                 });
             });
+        };
+        if short.is_some() {
+            return columns(&|tile| tile(self.integer(0), self.integer(tallest)));
+        }
+        let is_large = (self.extent(&self.nest.loops) - SMALL_ELEMENTS).max(0).min(1);
+        let (height, (first, last)) = ((is_large * 3 + 1) * (tallest / 4), self.range(across));
+        self.builder.each(Control::For(BAND_HEIGHT as u32), (first, last), |band| {
+            let rows = (last - band).min(BAND_HEIGHT);
+            columns(&|tile| {
+                self.builder.each(
+                    Control::For(1),
+                    (self.integer(0), (rows + height - 1) / height),
+                    |k| {
+                        tile(band + k * height, (rows - k * height).min(height));
+                    },
+                );
+            });
         });
+    }
+
+    /// The views that pass through tiles, with their types.
+    fn transposed_views(&self, across: usize) -> impl Iterator<Item = (usize, Type)> {
+        let (across, lanes) = (&self.nest.loops[across], &self.nest.loops[self.nest.kept - 1]);
+        let views = self.nest.views.iter().enumerate();
+        let transposed = views.filter(|&(_, &view)| self.plan.is_transposed(view, across, lanes));
+        transposed.map(|(place, &view)| (place, self.plan.buffer(view).ty)).take(MAX_STAGED_VIEWS)
     }
 
     /// Transposes what a tile reads into local memory, runs it, and transposes back what it wrote.
@@ -103,18 +133,14 @@ impl<'b> Lowering<'b> {
         [rows, columns]: [Index<'b>; 2],
         [height, width]: [usize; 2],
     ) {
-        let (loops, lanes) = (&self.nest.loops, self.nest.kept - 1);
+        let lanes = self.nest.kept - 1;
         let steps = || self.nest.passes.iter().flat_map(|pass| &pass.steps).chain(&self.nest.steps);
         let transpose = |ty, operands: [Index<'b>; 6]| {
             self.builder.pinned(Opcode::Transpose(ty), Kind::Effect, &operands.map(Index::value));
         };
         let mut inside = corner.clone();
         let mut written = Vec::new();
-        let views = self.nest.views.iter().enumerate();
-        let transposed = views
-            .filter(|&(_, &view)| self.plan.is_transposed(view, &loops[across], &loops[lanes]));
-        for (place, &view) in transposed.take(MAX_STAGED_VIEWS) {
-            let ty = self.plan.buffer(view).ty;
+        for (place, ty) in self.transposed_views(across) {
             let (cursor, tile) =
                 (self.cursor(place), self.builder.local(height * width * ty.bytes()));
             let (address, stride, pitch) =

@@ -92,6 +92,14 @@ impl<'b> Output<'b> {
         self.access(|at| VectorOp::Store(at, bytes as u8), Kind::Effect, place, &[value]);
     }
 
+    pub(super) fn prefetch(&self, first: Place<'b>, bytes: usize) {
+        let stores = self.stores.get();
+        for offset in (0..bytes).step_by(CACHE_LINE).filter(|_| self.machine.streaming) {
+            self.access(VectorOp::Prefetch, Kind::Effect, first.plus(offset), &[]);
+        }
+        self.stores.set(stores);
+    }
+
     fn bounce(&self) -> Index<'b> {
         *self.bounce.get_or_init(|| self.builder.local(BOUNCE_REGISTERS * self.machine.bytes))
     }
@@ -337,14 +345,8 @@ impl<'b> Vectoriser<'b> {
     }
 
     pub(super) fn prefetch(&self, ty: Type, args: &[Value], step: Step<'b>) {
-        let (out, stores) = (self.out, self.out.stores.get());
-        let first = self.place(args, out.builder.integer(1), ty);
-        for offset in
-            (0..step.lanes * ty.bytes()).step_by(CACHE_LINE).filter(|_| out.machine.streaming)
-        {
-            out.access(VectorOp::Prefetch, Kind::Effect, first.plus(offset), &[]);
-        }
-        out.stores.set(stores);
+        self.out
+            .prefetch(self.place(args, self.out.builder.integer(1), ty), step.lanes * ty.bytes());
     }
 
     pub(super) fn store(&self, access: Access, args: &[Value], step: Step<'b>) {

@@ -9,6 +9,9 @@ use crate::loops::{Control, Index, Kind, Value, VectorOp};
 /// The most rows that one square of a transposition spans; taller ones would not fit a tile.
 const MAX_ROWS: usize = 16;
 
+/// How many short rows ahead to prefetch.
+const PREFETCHED_ROWS: usize = 256;
+
 /// `to[r*to_stride + c] = from[c*from_stride + r]`, for each row `r` and column `c`.
 #[derive(Clone, Copy)]
 struct Tile<'b> {
@@ -94,6 +97,7 @@ impl<'b> Output<'b> {
     fn deinterleave(&self, tile: Tile<'b>, rows: usize, column: Index<'b>) {
         let (bytes, lanes) = (self.machine.bytes, self.machine.bytes / tile.ty.bytes());
         let source = Place::at(tile.source(self.builder.integer(0), column));
+        self.prefetch_packed(source, rows, tile.ty);
         let packed: Registers = (0..rows)
             .map(|k| self.load_bytes(source.plus(k * bytes), Kind::Lanes(tile.ty), bytes))
             .collect();
@@ -116,12 +120,21 @@ impl<'b> Output<'b> {
         let planes =
             self.load_columns(tile, tile.source(row, self.builder.integer(0)), columns, bytes);
         let target = Place::at(tile.target(row, self.builder.integer(0)));
+        self.prefetch_packed(target, columns, tile.ty);
         for k in 0..columns {
             let register = self.select_lanes(&planes, lanes, |lane| {
                 ((k * lanes + lane) % columns, (k * lanes + lane) / columns)
             });
             self.store_bytes(target.plus(k * bytes), register, bytes);
         }
+    }
+
+    /// Asks for the packed registers that lie a tile further on, to arrive while this one is run.
+    fn prefetch_packed(&self, first: Place<'b>, registers: usize, ty: Type) {
+        self.prefetch(
+            first.plus(PREFETCHED_ROWS * registers * ty.bytes()),
+            registers * self.machine.bytes,
+        );
     }
 
     fn load_columns(
