@@ -134,7 +134,10 @@ fn the_benchmark_workloads() {
         (name.to_string(), call.specialize().unwrap().emit(Stage::Asm).unwrap())
     });
     let workloads: Vec<_> = workloads.collect();
-    let table = include_str!("../../../../bench/peers/workloads.py");
+    let table = concat!(
+        include_str!("../../../../bench/peers/workloads.py"),
+        include_str!("../../../../bench/peers/jobs.py")
+    );
     assert_eq!(
         workloads.len(),
         table.matches("    Workload(").count(),
