@@ -7,7 +7,7 @@ use lanefuse_ir::program::Argument;
 
 use super::MachineCode;
 use super::code::Entry;
-use super::threads::{Team, is_worth_sharing};
+use super::threads::{Team, is_worth_sharing, with_thread_count};
 use super::tiling::Ranges;
 use crate::array::Buffer;
 use crate::call::Resolved;
@@ -154,12 +154,12 @@ impl Schedule {
         let axes = axes.map(|(&[_, end], axis)| (end as usize, axis.grain));
         let block = self.block.as_ptr();
         // SAFETY: as in `run_steps`; disjoint boxes of a nest may run at the same time.
-        unsafe {
-            match Team::gather(work, self.thread_limit, axes) {
+        with_thread_count(work, |repaid| unsafe {
+            match Team::gather(work, self.thread_limit.min(repaid), axes) {
                 Some(team) => team.run(step.entry, block, self.workspace, step.workspace_bytes),
                 None => (step.entry)(block, step.whole.as_ptr(), self.workspace),
             }
-        }
+        });
     }
 
     #[cold]

@@ -5,6 +5,7 @@
 //! next to nothing. Each thread has a run of boxes of its own, which keeps data in one core's
 //! cache from call to call, and takes from the others' when that is done.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
@@ -17,8 +18,17 @@ use crate::array::Buffer;
 /// The least work, in picoseconds, that repays waking a thread.
 const WORK_PER_THREAD: usize = 40_000_000;
 
+/// The same for a thread that is still awake from the last call.
+const WORK_PER_AWAKE_THREAD: usize = 5_000_000;
+
+/// Calls with a shorter pause between them keep rayon's workers from falling asleep.
+const STREAK_PAUSE: Duration = Duration::from_micros(10);
+
+/// How many times the cost of waking a thread a streak must have worked before it wakes one.
+const STREAK_WAKES: usize = 4;
+
 /// The work, in picoseconds, to aim for in a box: the last box is what the others wait for.
-const WORK_PER_BOX: usize = 10_000_000;
+const WORK_PER_BOX: usize = 2_000_000;
 
 const MOST_BOXES_PER_THREAD: usize = 256;
 
@@ -31,9 +41,24 @@ pub(super) struct Team {
     tiling: Tiling,
 }
 
-/// Whether a nest of `work` picoseconds repays a second thread.
+/// Whether a nest of `work` picoseconds can repay a second thread.
 pub(super) fn is_worth_sharing(work: usize) -> bool {
-    work >= 2 * WORK_PER_THREAD
+    work >= 2 * WORK_PER_AWAKE_THREAD
+}
+
+thread_local! {
+    /// When this thread last finished such a nest, and the work that it had done without a pause.
+    static STREAK: Cell<Option<(Instant, usize)>> = const { Cell::new(None) };
+}
+
+/// Runs a nest of `work` picoseconds, telling it how many threads that repays. Calls in quick
+/// succession wake the threads once between them, so each needs less work.
+pub(super) fn with_thread_count(work: usize, run: impl FnOnce(usize)) {
+    let streak =
+        STREAK.get().filter(|(end, _)| end.elapsed() < STREAK_PAUSE).map_or(0, |(_, done)| done);
+    let are_awake = streak >= STREAK_WAKES * WORK_PER_THREAD;
+    run(work / if are_awake { WORK_PER_AWAKE_THREAD } else { WORK_PER_THREAD });
+    STREAK.set(Some((Instant::now(), streak.saturating_add(work))));
 }
 
 impl Team {
@@ -45,10 +70,10 @@ impl Team {
         axes: impl Iterator<Item = (usize, usize)>,
     ) -> Option<Team> {
         // Jobs that wait in this worker's queue mean that no other worker is idle.
-        if rayon_core::current_thread_has_pending_tasks() == Some(true) {
+        if limit < 2 || rayon_core::current_thread_has_pending_tasks() == Some(true) {
             return None;
         }
-        let threads = rayon_core::current_num_threads().min(limit).min(work / WORK_PER_THREAD);
+        let threads = rayon_core::current_num_threads().min(limit);
         let tiling = Tiling::new(axes, (work / WORK_PER_BOX).min(threads * MOST_BOXES_PER_THREAD));
         let threads = threads.min(tiling.boxes());
         (threads > 1).then_some(Team { threads, tiling })
