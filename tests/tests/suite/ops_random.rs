@@ -176,3 +176,26 @@ fn a_generator_supplies_a_fresh_seed_each_time() {
         assert_eq!(out[..], uniform::<f32>(9, twin.next_u64(), Target::Native));
     }
 }
+
+#[test]
+fn normal_numbers_are_box_muller_pairs_of_the_words() {
+    let fraction = |numerator: u32, bits: i32| f64::from(numerator) * 0.5f64.powi(bits);
+    for (pair, k) in normal::<f32>(2000, 7, Target::Native).chunks(2).zip(0..) {
+        let radius = f64::from(fraction(word(7, 0, 2 * k) >> 1 | 1, 31) as f32);
+        let angle = std::f64::consts::TAU * fraction(word(7, 0, 2 * k + 1) >> 8, 24);
+        for (&got, wave) in pair.iter().zip([angle.cos(), angle.sin()]) {
+            let expected = (-2.0 * radius.ln()).sqrt() * wave;
+            assert!((f64::from(got) - expected).abs() < 3e-6, "pair {k}: {got} for {expected}");
+        }
+    }
+}
+
+/// Users keep what a seed gave. A change to `log` that moves these sums needs a copy of the old one
+/// for the generator.
+#[test]
+fn a_seed_gives_the_normal_numbers_of_earlier_releases() {
+    let singles = normal::<f32>(100_000, 7, Target::Native).into_iter().map(f32::to_bits);
+    let doubles = normal::<f64>(100_000, 7, Target::Native).into_iter().map(f64::to_bits);
+    assert_eq!(singles.map(u64::from).sum::<u64>(), 0xc1d5e97f0fbc);
+    assert_eq!(doubles.fold(0, u64::wrapping_add), 0xd771cab45b0ed6ee);
+}
