@@ -108,33 +108,8 @@ impl<'b> Band<'_, 'b> {
         let length = lowering.row_length();
         lowering.builder.each(Control::For(BLOCK as u32), (lowering.integer(0), length), |seen| {
             let count = (length - seen).min(BLOCK);
-            let mut probes: Vec<(Vec<usize>, Index<'b>, Rows<'b>)> = Vec::new();
-            for (chosen, probed) in lowering.probes(reducers, count) {
-                let totals = self
-                    .sweep(Sweep::Probe, &chosen, (seen, probed), &|_| vec![None; reducers.len()]);
-                probes.push((chosen, probed, totals));
-            }
-            for (chosen, probed, rows) in &probes {
-                self.across(self.columns, |point| {
-                    let totals = chosen.iter().zip(self.load(rows, rows.start, point));
-                    let pivot = |(&k, total): (&usize, Value)| {
-                        reducers[k]
-                            .pivot(lowering.builder.lane(total), probed.splat(Type::I32))
-                            .value()
-                    };
-                    self.store(rows, rows.start, point, &totals.map(pivot).collect::<Vec<_>>());
-                });
-            }
-            let pivots = |point: &Point<'b>| {
-                let mut pivots = vec![None; reducers.len()];
-                for (chosen, _, rows) in &probes {
-                    chosen
-                        .iter()
-                        .zip(self.load(rows, rows.start, point))
-                        .for_each(|(&k, pivot)| pivots[k] = Some(lowering.builder.lane(pivot)));
-                }
-                pivots
-            };
+            let probes = self.probe(seen, count);
+            let pivots = |point: &Point<'b>| self.pivots(&probes, point);
             let totals = self.sweep(
                 Sweep::Main,
                 &(0..reducers.len()).collect::<Vec<_>>(),
@@ -163,6 +138,39 @@ impl<'b> Band<'_, 'b> {
             lowering.conclude(self.pass, point, &self.load(&states, states.start, point));
             lowering.run(&lowering.nest.steps, point);
         });
+    }
+
+    /// The pivots of a block, for each set of reductions that probe it together.
+    fn probe(&self, start: Index<'b>, count: Index<'b>) -> Vec<(Vec<usize>, Rows<'b>)> {
+        let probe = |(chosen, probed): (Vec<usize>, Index<'b>)| {
+            let rows = self
+                .sweep(Sweep::Probe, &chosen, (start, probed), &|point| self.pivots(&[], point));
+            self.across(self.columns, |point| {
+                let pivot = |(&k, total): (&usize, Value)| {
+                    let total = self.lowering.builder.lane(total);
+                    self.reducers[k].pivot(total, probed.splat(Type::I32)).value()
+                };
+                let totals = chosen.iter().zip(self.load(&rows, rows.start, point));
+                self.store(&rows, rows.start, point, &totals.map(pivot).collect::<Vec<_>>());
+            });
+            (chosen, rows)
+        };
+        self.lowering.probes(&self.reducers, count).into_iter().map(probe).collect()
+    }
+
+    /// Each reduction's pivot, if it is among `probes`.
+    fn pivots(
+        &self,
+        probes: &[(Vec<usize>, Rows<'b>)],
+        point: &Point<'b>,
+    ) -> Vec<Option<Lane<'b>>> {
+        let mut pivots = vec![None; self.reducers.len()];
+        for (chosen, rows) in probes {
+            for (&k, pivot) in chosen.iter().zip(self.load(rows, rows.start, point)) {
+                pivots[k] = Some(self.lowering.builder.lane(pivot));
+            }
+        }
+        pivots
     }
 
     /// The totals of some reductions over `count` elements from `start`.

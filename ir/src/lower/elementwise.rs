@@ -85,34 +85,23 @@ impl<'b> Lowering<'b> {
         let bytes: usize = self.transposed_views(across).map(|(_, ty)| ty.bytes()).sum();
         let width =
             1 << (TILE_BYTES / tallest / bytes.max(1)).clamp(TILE_WIDTHS.0, TILE_WIDTHS.1).ilog2();
-        let columns = |tiles: &dyn Fn(&dyn Fn(Index<'b>, Index<'b>))| {
-            self.builder.each(Control::For(width as u32), (start, end), |left| {
-                tiles(&|top, rows| {
-                    let corner = point.with(across, top).with(lanes, left);
-                    self.through_tiles(
-                        across,
-                        &corner,
-                        [rows, (end - left).min(width)],
-                        [tallest, width],
-                    );
-                });
-            });
+        let tile = |top: Index<'b>, rows: Index<'b>, left: Index<'b>| {
+            let corner = point.with(across, top).with(lanes, left);
+            self.through_tiles(across, &corner, [rows, (end - left).min(width)], [tallest, width]);
         };
+        let (builder, columns, zero) = (self.builder, Control::For(width as u32), self.integer(0));
         if short.is_some() {
-            return columns(&|tile| tile(self.integer(0), self.integer(tallest)));
+            return builder
+                .each(columns, (start, end), |left| tile(zero, self.integer(tallest), left));
         }
         let is_large = (self.extent(&self.nest.loops) - SMALL_ELEMENTS).max(0).min(1);
         let (height, (first, last)) = ((is_large * 3 + 1) * (tallest / 4), self.range(across));
-        self.builder.each(Control::For(BAND_HEIGHT as u32), (first, last), |band| {
+        builder.each(Control::For(BAND_HEIGHT as u32), (first, last), |band| {
             let rows = (last - band).min(BAND_HEIGHT);
-            columns(&|tile| {
-                self.builder.each(
-                    Control::For(1),
-                    (self.integer(0), (rows + height - 1) / height),
-                    |k| {
-                        tile(band + k * height, (rows - k * height).min(height));
-                    },
-                );
+            builder.each(columns, (start, end), |left| {
+                builder.each(Control::For(1), (zero, (rows + height - 1) / height), |k| {
+                    tile(band + k * height, (rows - k * height).min(height), left);
+                });
             });
         });
     }
