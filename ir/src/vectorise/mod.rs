@@ -139,6 +139,18 @@ impl<'b> Output<'b> {
         self.tree(Op::Or, masks)
     }
 
+    /// Clears the lanes of a mask that lie beyond a step's. Conversions fill those with copies of
+    /// others, so a loop that waited for them might never end.
+    fn without_spare_lanes(&self, mask: Value, step: Step<'b>) -> Value {
+        let bytes = self.width(mask);
+        if step.lanes == 0 || step.lanes * bytes >= self.machine.bytes {
+            return mask;
+        }
+        let used =
+            self.first_lanes(self.builder.integer(step.lanes as i64), Type::integer(false, bytes));
+        self.apply(Op::And, self.kind(mask), &[mask, used])
+    }
+
     /// Combines registers in pairs.
     fn tree(&self, op: Op, registers: &[Value]) -> Value {
         match registers {
@@ -338,7 +350,8 @@ impl<'b> Vectoriser<'b> {
                 .zip(&widths)
                 .map(|(carried, &bytes)| self.spread(pick(carried), bytes, step))
                 .collect();
-            let condition = each.iter().take(extra).map(|masks| out.any(masks));
+            let condition =
+                each.iter().take(extra).map(|masks| out.without_spare_lanes(out.any(masks), step));
             (condition.chain(each.iter().flatten().copied()).collect::<Vec<_>>(), each)
         };
         let (initial, each) = gather(|carried| carried.initial);

@@ -267,6 +267,17 @@ fn a_variance_overflows_to_infinity_but_that_of_an_infinity_is_nan() {
     }
 }
 
+/// Without FMA this loop computes in `f64`, so half of each `f32` register is spare.
+#[test]
+fn spare_lanes_keep_no_loop_going() {
+    let (kernel, a, b) = (parse("fmod(a + 1e30, b + 0.001)"), [0f32; 3], [1000f32; 3]);
+    for target in every_target() {
+        let call = kernel.call().target(target).input("a", &a).input("b", &b);
+        let rests: Vec<f32> = call.run().unwrap().try_into().unwrap();
+        assert_eq!(rests, [1e30f32 % (1000.0 + 0.001); 3], "{target}");
+    }
+}
+
 #[test]
 #[ignore = "reads 2 GiB on each target"]
 fn positions_pass_32_bits() {
