@@ -152,8 +152,10 @@ impl Checker<'_> {
             NodeKind::Constant(extent) => return Ok(self.dims.fixed(to_extent(extent)?)),
             NodeKind::Extent(dim) => return Ok(dim),
             NodeKind::Apply(_) if self.arguments.is_none() => {
-                return Err((value.span.error("ahead of time, an extent cannot be computed"))
-                    .with_help("pass it as a parameter of its own"));
+                let error = value.span.error("an ahead-of-time build cannot compute an extent");
+                return Err(error.with_help(
+                    "have the caller compute it: add a parameter `count: i64`, and write `count` here",
+                ));
             }
             _ => {}
         }

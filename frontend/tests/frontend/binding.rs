@@ -93,6 +93,18 @@ fn a_kernel_without_a_call_names_what_gives_each_extent() {
 }
 
 #[test]
+fn only_a_call_can_compute_an_extent() {
+    let source = "kernel k(x: f32[n]) -> (s: i64) { s = sum(index(shape=[2*n, 2*3])); }";
+    assert_reuse(source, &["x=f32[2]", "x=f32[5]"], &[]);
+    let error = Definition::parse(source).unwrap().check_declared().unwrap_err();
+    assert_eq!(&source[error.span().unwrap()], "2*n");
+    assert!(error.help().unwrap().contains("add a parameter `count: i64`"), "{error}");
+
+    let mended = source.replace("2*n", "count").replace("[n]", "[n], count: i64");
+    Definition::parse(&mended).unwrap().check_declared().unwrap();
+}
+
+#[test]
 fn a_placeholder_types_as_a_number_does() {
     let definition = Definition::parse("index(shape=[n]) * a").unwrap();
     let [n, a] = [Type::I32, Type::F32].map(Argument::Placeholder);
