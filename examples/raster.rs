@@ -5,6 +5,7 @@
 //! ```
 
 use std::error::Error;
+use std::process::ExitCode;
 
 use lanefuse::ndarray::{Array3, Axis};
 use lanefuse::{Array, Kernel};
@@ -32,12 +33,16 @@ fn scene() -> Array3<f32> {
     })
 }
 
-fn main() {
+fn main() -> ExitCode {
     let formula = std::env::args().nth(1).unwrap_or("(nir - red) / (nir + red)".into());
     match calculate(&formula, &scene()) {
         Ok(result) => println!("{result:?}"),
-        Err(error) => eprintln!("error: {error}"),
+        Err(error) => {
+            eprintln!("error: {error}");
+            return ExitCode::FAILURE;
+        }
     }
+    ExitCode::SUCCESS
 }
 
 #[test]
