@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, ValueHint};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, ValueHint};
 use clap_complete::Shell;
 use lanefuse::{Stage, Target};
+use lanefuse_cli::value::{self, Binding};
 
 use crate::tile;
-use crate::value::{self, Binding};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -96,6 +97,37 @@ pub enum Command {
         /// The shell
         shell: Shell,
     },
+}
+
+impl Command {
+    /// The `.fuse` file that it reads, if any.
+    pub fn file(&self) -> Option<&str> {
+        match self {
+            Command::Eval(run) | Command::Bench { run, .. } => run.call.file(),
+            Command::Emit { call, .. } => call.file(),
+            Command::Build(build) => build.file.to_str(),
+            _ => None,
+        }
+    }
+
+    /// Refuses options that would silently do nothing on the chosen target.
+    pub fn check(&self) -> Result<(), clap::Error> {
+        let tile_only = |call: &Call, profile: Option<&'static str>| {
+            let option = call.chip.given().or(profile).filter(|_| call.target != Target::Tile)?;
+            Some(format!("`{option}` is for the tile simulator; add `--target tile`"))
+        };
+        let conflict = match self {
+            Command::Eval(run) | Command::Bench { run, .. } => {
+                tile_only(&run.call, run.profile.as_ref().map(|_| "--profile"))
+            }
+            Command::Emit { call, .. } => tile_only(call, None),
+            Command::Build(build) if !build.has_library() && (build.shared || build.triple.is_some()) => {
+                Some("`--triple` and `--shared` are for a CPU's library; add a target such as `portable`".into())
+            }
+            _ => None,
+        };
+        conflict.map_or(Ok(()), |it| Err(Command::command().error(ErrorKind::ArgumentConflict, it)))
+    }
 }
 
 /// A kernel and what to call it with.

@@ -1,14 +1,24 @@
 //! Replaces a file whole or not at all.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 /// Has `fill` write a new file, which then takes the place of `path`.
 ///
 /// The old contents stay intact for whoever has them open or mapped, so `path` may be an input.
 pub fn write(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    replace(path, fill).with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+/// As [`write()`], for a file that holds `text`.
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
+    write(path, |file| Ok(file.write_all(text.as_bytes())?))
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     // Following a link keeps it a link.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let old = fs::metadata(&path).ok();

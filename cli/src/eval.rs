@@ -1,6 +1,6 @@
 //! `lanefuse eval` and `lanefuse emit`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lanefuse::{Kernel, Stage, Target};
 
 use crate::args::{self, Output, Run};
@@ -49,10 +49,9 @@ impl Output {
     }
 
     pub fn save(&self, results: &[(String, Stored)]) -> Result<()> {
-        let saved = atomic::write(&self.path, |file| match results {
+        atomic::write(&self.path, |file| match results {
             [(_, array)] if !self.is_archive => npy::write(file, array),
             _ => npy::write_archive(file, results),
-        });
-        saved.with_context(|| format!("cannot write `{}`", self.path.display()))
+        })
     }
 }

@@ -5,13 +5,13 @@ use std::iter;
 use anyhow::{Context, Result, bail};
 use lanefuse::{Access, Argument, Call, Class, Kernel, Number, Outputs, Scalar, Settings, Type};
 use lanefuse_aot::read_source;
+use lanefuse_cli::value::{Binding, Place, Value};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::args;
 use crate::npy::{self, Placement};
 use crate::stored::Stored;
-use crate::value::{Binding, Place, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {

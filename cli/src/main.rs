@@ -3,6 +3,7 @@
 mod args;
 mod atomic;
 mod bench;
+mod build;
 mod cuda;
 mod eval;
 mod job;
@@ -10,20 +11,16 @@ mod listing;
 mod npy;
 mod print;
 mod progress;
-mod slice;
 mod stored;
 mod tile;
-mod value;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
-use lanefuse::Target;
-use lanefuse_aot::Builder;
 
-use crate::args::{Build, Command};
+use crate::args::Command;
 
 fn main() -> ExitCode {
     // Passing a limit on file size is then an error like a full disk, and is cleaned up after.
@@ -33,7 +30,7 @@ fn main() -> ExitCode {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
     };
     let command = Command::parse();
-    tile::check_usage(&command).unwrap_or_else(|error| error.exit());
+    command.check().unwrap_or_else(|error| error.exit());
     let Err(error) = run(&command).and_then(|text| print(&text)) else {
         return ExitCode::SUCCESS;
     };
@@ -48,7 +45,7 @@ fn run(command: &Command) -> Result<String> {
         Command::Eval(run) => eval::eval(run),
         Command::Bench { run, json } => bench::bench(run, *json),
         Command::Emit { call, stage } => eval::emit(call, *stage),
-        Command::Build(build) => build_library(build).map(|()| String::new()),
+        Command::Build(build) => build::build(build).map(|()| String::new()),
         Command::Ops { name } => listing::ops(name.as_deref()),
         Command::Targets => Ok(listing::targets()),
         Command::Completions { shell } => {
@@ -59,22 +56,6 @@ fn run(command: &Command) -> Result<String> {
     }
 }
 
-fn build_library(Build { file, output, target, triple, shared }: &Build) -> Result<()> {
-    let is_cpu = |target: &Target| !matches!(target, Target::Tile | Target::Cuda);
-    let cpu: Vec<Target> = target.iter().copied().filter(is_cpu).collect();
-    // Nothing is written until everything has compiled.
-    let programs = target.contains(&Target::Tile).then(|| tile::Programs::compile(file));
-    let modules = target.contains(&Target::Cuda).then(|| cuda::Modules::compile(file));
-    let (programs, modules) = (programs.transpose()?, modules.transpose()?);
-    if target.is_empty() || !cpu.is_empty() {
-        let builder = Builder::new().targets(cpu).shared(*shared);
-        let builder = triple.iter().fold(builder, Builder::triple);
-        progress::show("building", None, |_| builder.compile_file(file))?.write(output)?;
-    }
-    programs.iter().try_for_each(|programs| programs.write(output))?;
-    modules.iter().try_for_each(|modules| modules.write(output))
-}
-
 fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
@@ -82,15 +63,9 @@ fn print(text: &str) -> Result<()> {
 }
 
 fn report(error: &anyhow::Error, command: &Command) -> String {
-    let file = match command {
-        Command::Eval(run) | Command::Bench { run, .. } => run.call.file(),
-        Command::Emit { call, .. } => call.file(),
-        Command::Build(build) => build.file.to_str(),
-        _ => None,
-    };
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     match error.downcast_ref().and_then(lanefuse::Error::diagnostic) {
-        Some(diagnostic) => diagnostic.render(file, colour),
+        Some(diagnostic) => diagnostic.render(command.file(), colour),
         None => format!("error: {error:#}"),
     }
 }

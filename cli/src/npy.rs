@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 use lanefuse::{Array, Class, Type};
+use lanefuse_cli::slice::Geometry;
 use memmap2::Mmap;
 use ndarray_npy::npy::header::{Header, Layout, ReadHeaderError};
 use zip::result::ZipError;
@@ -16,7 +17,6 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::progress;
-use crate::slice::Geometry;
 use crate::stored::{Memory, Stored, size_in_bytes};
 
 /// NumPy itself refuses headers over 10,000 bytes.

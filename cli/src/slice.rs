@@ -9,16 +9,23 @@ use anyhow::{Result, bail, ensure};
 pub struct Geometry {
     /// The place of the element whose indices are all 0.
     pub offset: usize,
+    /// The extent of each axis.
     pub shape: Vec<usize>,
+    /// The step along each axis.
     pub strides: Vec<isize>,
 }
 
 /// One of the comma-separated parts of a slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Index {
+    /// One index, which drops its axis.
     At(isize),
+    /// `start:stop:step`.
+    #[expect(missing_docs, reason = "the summary names the fields")]
     Range { start: Option<isize>, stop: Option<isize>, step: isize },
+    /// `None`, which adds an axis of length 1.
     NewAxis,
+    /// `...`, which keeps the axes that nothing else names.
     Ellipsis,
 }
 

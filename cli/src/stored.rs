@@ -4,9 +4,8 @@ use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use lanefuse::{Array, Scalar, Type, View, ViewMut};
+use lanefuse_cli::slice::Geometry;
 use memmap2::Mmap;
-
-use crate::slice::Geometry;
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;

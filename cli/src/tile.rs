@@ -1,19 +1,15 @@
 //! The options and reports of `--target tile`.
 
-use std::fs;
-use std::io::Write;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
-use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, ValueEnum};
+use anyhow::Result;
+use clap::{Args, ValueEnum};
 use lanefuse::tile::{Machine, Phase, Profile};
-use lanefuse::{Call, Kernel, Module, Outputs, Stage, Target};
-use lanefuse_aot::read_source;
+use lanefuse::{Call, Outputs, Target};
 
-use crate::args::{Command, Run};
+use crate::args::Run;
 use crate::atomic;
 
 pub const HEADING: &str = "With --target tile";
@@ -49,6 +45,12 @@ impl Chip {
         };
         Machine { clip_f16: self.clip_f16, ..preset }
     }
+
+    /// The first of these options that was given.
+    pub fn given(&self) -> Option<&'static str> {
+        let machine = self.machine.map(|_| "--machine");
+        machine.or(self.tiles.map(|_| "--tiles")).or(self.clip_f16.then_some("--clip-f16"))
+    }
 }
 
 /// Where `--profile` writes.
@@ -71,36 +73,6 @@ impl FromStr for ProfileFile {
     }
 }
 
-/// Refuses these options with another target, where they would silently do nothing.
-pub fn check_usage(command: &Command) -> Result<(), clap::Error> {
-    let (call, has_profile) = match command {
-        Command::Eval(run) | Command::Bench { run, .. } => (&run.call, run.profile.is_some()),
-        Command::Emit { call, .. } => (call, false),
-        Command::Build(build)
-            if !build.target.is_empty()
-                && build.target.iter().all(|it| matches!(it, Target::Tile | Target::Cuda))
-                && (build.shared || build.triple.is_some()) =>
-        {
-            let message = "`--triple` and `--shared` are for a CPU's library; add a target such as `portable`";
-            return Err(Command::command().error(ErrorKind::ArgumentConflict, message));
-        }
-        _ => return Ok(()),
-    };
-    let options = [
-        ("--machine", call.chip.machine.is_some()),
-        ("--tiles", call.chip.tiles.is_some()),
-        ("--clip-f16", call.chip.clip_f16),
-        ("--profile", has_profile),
-    ];
-    match options.into_iter().find(|&(_, is_given)| is_given && call.target != Target::Tile) {
-        Some((name, _)) => {
-            let message = format!("`{name}` is for the tile simulator; add `--target tile`");
-            Err(Command::command().error(ErrorKind::ArgumentConflict, message))
-        }
-        None => Ok(()),
-    }
-}
-
 /// Runs a call. On tiles it also gives the profile, and saves that if asked to.
 pub fn run(run: &Run, call: Call<'_>) -> Result<(Outputs, Option<Profile>)> {
     if run.call.target != Target::Tile {
@@ -108,7 +80,7 @@ pub fn run(run: &Run, call: Call<'_>) -> Result<(Outputs, Option<Profile>)> {
     }
     let (outputs, profile) = call.simulate(&run.call.chip.machine())?;
     if let Some(ProfileFile { path, is_page }) = &run.profile {
-        save(path, &if *is_page { profile.to_html() } else { profile.to_json() })?;
+        atomic::write_text(path, &if *is_page { profile.to_html() } else { profile.to_json() })?;
     }
     Ok((outputs, Some(profile)))
 }
@@ -122,33 +94,4 @@ pub fn figures(profile: &Profile) -> [(&'static str, u64); 5] {
         ("peak_tile_bytes", profile.peak_tile_bytes()),
         ("instructions", profile.instructions()),
     ]
-}
-
-/// The vertex program of each kernel that a file declares, with the name to save it under.
-pub struct Programs(Vec<(String, String)>);
-
-impl Programs {
-    pub fn compile(file: &Path) -> Result<Programs> {
-        let path = file.display();
-        let source = read_source(file).with_context(|| format!("cannot read `{path}`"))?;
-        let kernels = Module::parse(&source).and_then(|module| module.kernels());
-        let kernels = kernels.map_err(lanefuse::Error::from)?;
-        ensure!(!kernels.is_empty(), lanefuse_aot::Error::NoKernels(path.to_string()));
-        let compile = |kernel: Kernel| {
-            let name = format!("{}.tile", kernel.name().unwrap_or_default());
-            Ok((name, kernel.specialize([], Target::Tile)?.emit(Stage::Asm)?))
-        };
-        kernels.into_iter().map(Kernel::from).map(compile).collect::<Result<_>>().map(Programs)
-    }
-
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let made = fs::create_dir_all(folder);
-        made.with_context(|| format!("cannot create the folder `{}`", folder.display()))?;
-        self.0.iter().try_for_each(|(name, text)| save(&folder.join(name), text))
-    }
-}
-
-fn save(path: &Path, text: &str) -> Result<()> {
-    let saved = atomic::write(path, |file| Ok(file.write_all(text.as_bytes())?));
-    saved.with_context(|| format!("cannot write `{}`", path.display()))
 }

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use lanefuse::{Class, Number, Scalar, Type, limits};
 
 use crate::slice::{self, Index};
 
+/// One argument, split at its first `=`.
 #[derive(Clone, Debug)]
 pub struct Binding {
+    /// The operand's name.
     pub name: String,
+    /// The text of a [`Value`], where a fault is one of the data and not of usage.
     pub value: String,
 }
 
@@ -27,28 +30,26 @@ impl FromStr for Binding {
     }
 }
 
+/// What stands after the `=`.
 #[derive(Debug, PartialEq)]
+#[expect(missing_docs, reason = "each variant's summary names its fields")]
 pub enum Value {
+    /// A weak or a typed number.
     Number(Number),
-    List {
-        ty: Type,
-        shape: Vec<usize>,
-        elements: Vec<Scalar>,
-    },
-    File {
-        place: Place,
-        slice: Vec<Index>,
-    },
+    /// A list's type, its shape, and its elements in row-major order and as written.
+    List { ty: Type, shape: Vec<usize>, elements: Vec<Scalar> },
+    /// A saved array's place, and the slice to take of it.
+    File { place: Place, slice: Vec<Index> },
     /// A type with no data: an array if it has a shape.
-    Described {
-        ty: Type,
-        shape: Option<Vec<usize>>,
-    },
+    Described { ty: Type, shape: Option<Vec<usize>> },
 }
 
+/// Where an array was saved.
 #[derive(Debug, PartialEq)]
 pub enum Place {
+    /// In a file of its own.
     Npy(PathBuf),
+    /// In an archive, under a key.
     Npz(PathBuf, Option<String>),
 }
 
@@ -184,9 +185,8 @@ fn element_type(numbers: &[Number]) -> Result<Type> {
         Class::Float => value.cast(ty).to_f64().is_finite() == value.to_f64().is_finite(),
         _ => !value.ty().is_float() && value.cast(ty).to_integer() == value.to_integer(),
     };
-    let misfit = numbers.iter().find(|number| !fits(number));
-    misfit.is_none().then_some(ty).with_context(|| {
-        let misfit = misfit.map(Number::to_string).unwrap_or_default();
-        format!("a list of {ty} cannot hold {misfit}; one suffix sets its type, as in `[1u64,2]`")
-    })
+    if let Some(misfit) = numbers.iter().find(|number| !fits(number)) {
+        bail!("a list of {ty} cannot hold {misfit}; one suffix sets its type, as in `[1u64,2]`");
+    }
+    Ok(ty)
 }

@@ -44,11 +44,3 @@ pub use lanefuse_frontend::{
 pub use lanefuse_ir::{Class, Scalar, Type};
 pub use settings::Settings;
 pub use {half, ndarray};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust-api.md")]
-struct Manual;
-
-#[cfg(all(doctest, feature = "cuda"))]
-#[doc = include_str!("../../docs/cuda.md")]
-struct CudaManual;

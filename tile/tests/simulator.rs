@@ -297,10 +297,3 @@ fn a_profile_counts_each_line_and_keeps_names_as_text() {
     let html = profile.to_html();
     assert!(html.contains(r"\u003c/script>\u003cb>") && html.matches("</script>").count() == 2);
 }
-
-#[test]
-fn the_manual_lists_every_instruction() {
-    let words: Vec<_> = include_str!("../../docs/tile.md").split([' ', '`']).collect();
-    let mut names = Opcode::ALL.iter().map(|opcode| opcode.info().name);
-    assert_eq!(names.find(|name| !words.contains(name)), None);
-}

@@ -1,10 +1,6 @@
 //! Sources, values, slices and exit statuses.
 
-use rand::rngs::SmallRng;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-
-use crate::support::{Folder, LANEFUSE, counting, text};
+use crate::support::{Folder, counting};
 
 #[test]
 fn numbers_and_lists_have_the_stated_types() {
@@ -142,24 +138,6 @@ fn bad_usage_is_status_2_and_bad_input_status_1() {
     folder.refuses(&["eval", "index()", "--shape", "1000000000,1000000000"], 1, "memory");
     let foreign = if cfg!(target_arch = "aarch64") { "sse2" } else { "neon" };
     folder.refuses(&["eval", "1", "--target", foreign], 1, "lacks");
-}
-
-#[test]
-fn no_value_crashes_the_command() {
-    const PIECES: &str = "[ [ ] ] , , : :: - 0 1 -1 9223372036854775807 -9223372036854775808 \
-                          99999999999999999999 . ... None e f32 u8 inf true é a.npy a.npz a.npy[";
-    let pieces: Vec<_> = PIECES.split(' ').collect();
-    let folder = Folder::new();
-    folder.write("a.npy", counting(24, "(2, 3, 4)"));
-    let mut random = SmallRng::seed_from_u64(1);
-    for _ in 0..400 {
-        let (start, end) = *[("", ""), ("[", "]"), ("a.npy[", "]")].choose(&mut random).unwrap();
-        let count = random.random_range(1..6);
-        let middle: String = (0..count).map(|_| *pieces.choose(&mut random).unwrap()).collect();
-        let value = format!("x={start}{middle}{end}");
-        let output = folder.command(LANEFUSE, &["eval", "x", &value]).output().unwrap();
-        assert!(matches!(output.status.code(), Some(0 | 1)), "{value}: {}", text(&output.stderr));
-    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn build_refuses_what_it_cannot_write() {
     let folder = Folder::new();
     let build = ["build", "k.fuse", "-o", "out", "--target", "cuda"];
     folder.write("k.fuse", "x + 1");
-    folder.refuses(&build, 1, "declares no `kernel`");
+    folder.refuses(&build, 1, "declares no kernel");
     folder.write("k.fuse", KERNELS);
     folder.refuses(&[&build[..], &["--shared"]].concat(), 2, "a CPU's library");
     assert_eq!(folder.list(""), ["k.fuse"]);

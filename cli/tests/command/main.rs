@@ -9,6 +9,7 @@ mod cuda;
 mod files;
 mod harness;
 mod manual;
+mod progress;
 mod reports;
 mod support;
 mod tile;

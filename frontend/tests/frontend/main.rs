@@ -2,7 +2,6 @@
 
 mod binding;
 mod diagnostics;
-mod fuzz;
 mod graphs;
 mod limits;
 mod names;

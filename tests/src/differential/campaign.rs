@@ -15,27 +15,50 @@ const ENOUGH_FAILURES: usize = 20;
 const PRINTED_FAILURES: usize = 4;
 
 /// The source of a case's choices.
-pub struct Dice(Xoshiro256PlusPlus);
+pub struct Dice {
+    /// Bytes that dictate the first choices.
+    script: std::vec::IntoIter<u8>,
+    chance: Xoshiro256PlusPlus,
+}
 
 impl Dice {
     /// The same choices for the same seed, on any machine.
     pub fn new(seed: u64) -> Dice {
-        Dice(Xoshiro256PlusPlus::seed_from_u64(seed))
+        Dice { script: Default::default(), chance: Xoshiro256PlusPlus::seed_from_u64(seed) }
+    }
+
+    /// Dice for a fuzzer: the first byte is the seed, and each of the rest makes one choice, so
+    /// that a small change to the bytes is a small change to the case.
+    pub fn loaded(bytes: &[u8]) -> Dice {
+        let mut script = Vec::from(bytes).into_iter();
+        let seed = script.next().unwrap_or_default();
+        Dice { script, ..Dice::new(seed.into()) }
+    }
+
+    /// Makes choices that are too many to dictate, such as an array's values, by chance alone.
+    pub fn unloaded<T>(&mut self, choose: impl FnOnce(&mut Dice) -> T) -> T {
+        let script = std::mem::take(&mut self.script);
+        let chosen = choose(self);
+        self.script = script;
+        chosen
     }
 
     /// Any 64 bits.
     pub fn bits(&mut self) -> u64 {
-        self.0.next_u64()
+        self.chance.next_u64()
     }
 
     /// A number from `low` to `high`, inclusive.
     pub fn between(&mut self, low: usize, high: usize) -> usize {
-        self.0.random_range(low..=high)
+        match self.script.next().map(usize::from) {
+            Some(byte) if high - low < 256 => low + byte % (high - low + 1),
+            _ => self.chance.random_range(low..=high),
+        }
     }
 
     /// A number from -1 to 1.
     pub fn real(&mut self) -> f64 {
-        self.0.random_range(-1.0..1.0)
+        self.chance.random_range(-1.0..1.0)
     }
 
     /// True once in `times`.
@@ -48,9 +71,14 @@ impl Dice {
         choices[self.between(0, choices.len() - 1)].clone()
     }
 
+    /// One of the space-separated `words`.
+    pub fn word<'w>(&mut self, words: &'w str) -> &'w str {
+        self.pick(&words.split(' ').collect::<Vec<_>>())
+    }
+
     /// Puts `items` in any order.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        rand::seq::SliceRandom::shuffle(items, &mut self.0);
+        rand::seq::SliceRandom::shuffle(items, &mut self.chance);
     }
 }
 
@@ -108,6 +136,10 @@ pub(super) fn with_last_words<T>(words: &str, action: impl FnOnce() -> T) -> thr
     }
     static HANDLERS: Once = Once::new();
     HANDLERS.call_once(|| {
+        // A fuzzer's own handlers save the input.
+        if cfg!(fuzzing) {
+            return;
+        }
         for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
             // SAFETY: zeros are a valid `sigaction`. The handler runs once, so the faulting
             // instruction then ends the process as it would have.

@@ -56,7 +56,7 @@ impl Data {
         let edges = edge_values(ty);
         let scale = dice.pick(if ty.is_float() { &[1.0, 4.0, 100.0] } else { &[4.0, 70.0, 1e9] });
         let is_whole = !ty.is_float() || dice.one_in(5);
-        Data::from_fn(ty, layout, |_| match (dice.one_in(odd_one_in), dice.real() * scale) {
+        let value = |dice: &mut Dice| match (dice.one_in(odd_one_in), dice.real() * scale) {
             (_, x) if ty == Type::Bool => (x > 0.0).into(),
             (true, _) if dice.one_in(2) => dice.pick(&edges),
             (true, _) => Scalar::from_bits(ty, dice.bits()),
@@ -65,6 +65,7 @@ impl Data {
             }
             (false, x) if is_whole => Scalar::from_integer(ty, x as i128),
             (false, x) => Scalar::from_float(ty, x),
-        })
+        };
+        dice.unloaded(|dice| Data::from_fn(ty, layout, |_| value(dice)))
     }
 }

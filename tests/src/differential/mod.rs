@@ -8,6 +8,7 @@
 
 mod campaign;
 mod case;
+pub mod choices;
 mod data;
 mod guarded;
 mod layout;

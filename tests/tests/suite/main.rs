@@ -5,6 +5,7 @@ mod caching;
 mod conformance;
 mod cuda;
 mod differential;
+mod fuzz;
 mod language;
 mod manual;
 mod ops_add;

@@ -40,3 +40,10 @@ fn the_function_tables_are_current() {
         );
     }
 }
+
+#[test]
+fn the_tile_page_lists_every_instruction() {
+    let words: Vec<_> = include_str!("../../../docs/tile.md").split([' ', '`']).collect();
+    let mut names = lanefuse_tile::isa::Opcode::ALL.iter().map(|opcode| opcode.info().name);
+    assert_eq!(names.find(|name| !words.contains(name)), None);
+}

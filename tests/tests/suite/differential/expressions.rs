@@ -1,9 +1,8 @@
 //! Expressions over contiguous arrays.
 
 use lanefuse::Type;
+use lanefuse_tests::differential::choices::any_type;
 use lanefuse_tests::differential::{Case, Data, Dice, Grower, Layout, Place, campaign};
-
-use super::any_type;
 
 /// Past four unrolled iterations of the widest step, which is 256 lanes.
 const LONGEST: usize = 4 * 256 + 70;

@@ -1,35 +1,8 @@
 //! Indices and random numbers follow the logical index, whatever order the loops take.
 
 use lanefuse::Type;
+use lanefuse_tests::differential::choices::{OFFSETS, any_generator, any_shape};
 use lanefuse_tests::differential::{Case, Data, Dice, Layout, campaign};
-
-use super::{any_broadcast, any_shape};
-
-/// Offsets that split a Philox block, and that carry into the counter's second word.
-const OFFSETS: [u64; 9] = [0, 1, 2, 3, 4, 1001, (1 << 32) - 70, (1 << 34) - 33, (1 << 62) + 5];
-
-fn any_generator(dice: &mut Dice, shape: &[usize]) -> String {
-    let ty = dice.pick(&["", "", ", f32", ", f64", ", f16", ", bf16"]);
-    let mut options = String::new();
-    if dice.one_in(2) {
-        let offset = dice.pick(&OFFSETS).to_string();
-        options += &format!(", offset={}", dice.pick(&["offset", &offset]));
-    }
-    if dice.one_in(5) {
-        options += &format!(", stream={}", dice.pick(&[0, 7, u32::MAX]));
-    }
-    if dice.one_in(6) {
-        options += &format!(", shape={:?}", any_broadcast(dice, shape));
-    }
-    let seed = dice.pick(&["seed", "seed", "seed", "7"]);
-    match dice.between(0, 8) {
-        0 => "index()".into(),
-        1 => format!("index({})", dice.between(0, shape.len() - 1)),
-        2..=4 => format!("random_bits({seed}{options})"),
-        5 | 6 => format!("uniform({seed}{ty}{options})"),
-        _ => format!("normal({seed}{ty}{options})"),
-    }
-}
 
 fn arguments(dice: &mut Dice) -> (Case, Vec<usize>) {
     let rank = dice.pick(&[1, 1, 2, 2, 2, 3, 4]);

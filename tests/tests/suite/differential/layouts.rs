@@ -1,9 +1,8 @@
 //! Shapes, strides, broadcasts and updates in place.
 
 use lanefuse::Type;
+use lanefuse_tests::differential::choices::{any_broadcast, any_shape, any_type};
 use lanefuse_tests::differential::{Case, Data, Dice, Failure, Grower, Layout, Place, campaign};
-
-use super::{any_broadcast, any_shape, any_type};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 

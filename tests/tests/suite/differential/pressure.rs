@@ -1,9 +1,8 @@
 //! Kernels with far more live values, constants and addresses than any machine has registers.
 
 use lanefuse::Type;
+use lanefuse_tests::differential::choices::{any_broadcast, any_shape, any_type};
 use lanefuse_tests::differential::{Case, Data, Dice, Layout, Place, campaign};
-
-use super::{any_broadcast, any_shape, any_type};
 
 fn any_vector(dice: &mut Dice, ty: Type, length: usize) -> Data {
     let layout = Layout::dense(&[length], Place::any(dice));

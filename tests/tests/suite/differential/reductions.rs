@@ -1,12 +1,10 @@
 //! Reductions on any axes, with what feeds them and what uses them.
 
 use lanefuse::Type;
+use lanefuse_tests::differential::choices::{
+    any_axes, any_broadcast, any_reduction, any_shape, any_type,
+};
 use lanefuse_tests::differential::{Case, Data, Dice, Failure, Grower, Layout, Place, campaign};
-
-use super::{any_broadcast, any_shape, any_type};
-
-const REDUCTIONS: [&str; 11] =
-    ["sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax"];
 
 /// `x` of any shape, and `w` that broadcasts to it.
 fn arrays(dice: &mut Dice, budget: usize) -> Case {
@@ -27,31 +25,6 @@ fn shape(case: &Case) -> &[usize] {
     &case.arrays[1].1.layout.shape
 }
 
-/// What follows the operand in a reduction's call.
-fn any_axes(dice: &mut Dice, rank: usize) -> String {
-    let some: Vec<usize> = (0..rank).filter(|_| dice.one_in(2)).collect();
-    match dice.between(0, 5) {
-        0 => String::new(),
-        1 | 2 => ", axis=-1".into(),
-        3 | 4 if !some.is_empty() => format!(", axis={some:?}"),
-        _ => format!(", axis={}", dice.between(0, rank - 1)),
-    }
-}
-
-/// Any reduction of `operand` that has a value for the case's shape.
-fn reduce(dice: &mut Dice, case: &Case, operand: &str, axes: &str) -> String {
-    let defined = if shape(case).contains(&0) { &REDUCTIONS[..5] } else { &REDUCTIONS[..] };
-    match dice.pick(defined) {
-        name @ ("var" | "std") if dice.one_in(3) => format!("{name}({operand}{axes}, ddof=1)"),
-        // Factors near 1 keep a product finite, and its order visible.
-        "prod" if dice.one_in(2) => format!("prod(1 + f32({operand})/1024{axes})"),
-        name @ ("any" | "all") => {
-            format!("{name}(f32({operand}) {}{axes})", dice.pick(&["> 3.9", "< 3.9", "!= 0"]))
-        }
-        name => format!("{name}({operand}{axes})"),
-    }
-}
-
 fn check(dice: &mut Dice, case: Case, statements: Vec<String>) -> Result<(), Failure> {
     Case { source: statements.join(" "), simpler: statements, ..case }.check(dice)
 }
@@ -62,7 +35,7 @@ fn each_alone() {
         let budget = dice.pick(&[3000, 3000, 40_000]);
         let mut case = arrays(dice, budget);
         let axes = any_axes(dice, shape(&case).len());
-        case.source = reduce(dice, &case, "x", &axes);
+        case.source = any_reduction(dice, shape(&case), "x", &axes);
         case.check(dice)
     });
 }
@@ -77,7 +50,7 @@ fn with_producers_consumers_and_siblings() {
         let statement = |k| {
             let axes = if dice.one_in(4) { any_axes(dice, rank) } else { shared.clone() };
             let operand = dice.pick(&["x", &produced, "exp(f32(x)/64)"]);
-            let reduced = reduce(dice, &case, operand, &axes);
+            let reduced = any_reduction(dice, shape(&case), operand, &axes);
             match dice.between(0, 4) {
                 0 => format!("y{k} = {reduced};"),
                 1 => format!("y{k} = f32({reduced})*2 + 1;"),
@@ -103,10 +76,12 @@ fn of_other_reductions() {
                 value = format!("(f32(x) - f32({value}))");
             }
             let axes = Some(any_axes(dice, rank)).filter(|axes| !axes.is_empty());
-            value = reduce(dice, &case, &value, axes.as_deref().unwrap_or(", axis=0"));
+            value =
+                any_reduction(dice, shape(&case), &value, axes.as_deref().unwrap_or(", axis=0"));
             case.simpler.push(value.clone());
         }
-        case.source = if dice.one_in(3) { reduce(dice, &case, &value, "") } else { value };
+        case.source =
+            if dice.one_in(3) { any_reduction(dice, shape(&case), &value, "") } else { value };
         case.check(dice)
     });
 }
