@@ -1,0 +1,14 @@
+//! Source text.
+
+#![no_main]
+
+use lanefuse_tests::fuzz::source::{check, sample};
+use libfuzzer_sys::{fuzz_mutator, fuzz_target};
+
+fuzz_target!(|text: &str| {
+    check(text);
+});
+
+fuzz_mutator!(|buffer: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    lanefuse_fuzz::mutate(buffer, size, max_size, seed, sample)
+});
