@@ -32,6 +32,8 @@ fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()
     let folder = path.parent().unwrap_or(&path);
     let mut new =
         tempfile::Builder::new().prefix(".lanefuse-").make_in(folder, |at| File::create_new(at))?;
+    #[cfg(unix)]
+    crate::signals::remove_if_interrupted(new.path());
     if let Some(old) = old {
         new.as_file().set_permissions(old.permissions())?;
     }

@@ -11,6 +11,8 @@ mod listing;
 mod npy;
 mod print;
 mod progress;
+#[cfg(unix)]
+mod signals;
 mod stored;
 mod tile;
 
@@ -23,12 +25,8 @@ use clap::{CommandFactory, Parser};
 use crate::args::Command;
 
 fn main() -> ExitCode {
-    // Passing a limit on file size is then an error like a full disk, and is cleaned up after.
     #[cfg(unix)]
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe {
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
-    };
+    signals::survive_file_size_limits();
     let command = Command::parse();
     command.check().unwrap_or_else(|error| error.exit());
     let Err(error) = run(&command).and_then(|text| print(&text)) else {

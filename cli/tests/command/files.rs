@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::{Cursor, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::ExitStatusExt;
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -145,6 +146,26 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     }
     assert_eq!(folder.list("."), ["out.npy", "out.npz"]);
     folder.refuses(&["eval", "1", "-o", "absent/out.npy"], 1, "cannot write `absent/out.npy`");
+}
+
+#[test]
+fn an_interrupted_write_leaves_no_part_of_a_file() {
+    let folder = Folder::new();
+    let arguments = ["eval", "u8(index())", "--shape", "100000000", "-o", "out.npz"];
+    let mut child = folder.command(LANEFUSE, &arguments).spawn().unwrap();
+    let has_bytes = |name: &String| fs::metadata(folder.path(name)).is_ok_and(|it| it.len() > 0);
+    while child.try_wait().unwrap().is_none() {
+        if folder.list(".").iter().any(has_bytes) {
+            // SAFETY: the child has not been waited for, so the number is still its own.
+            unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+            break;
+        }
+        std::thread::yield_now();
+    }
+    // On a busy machine the command may finish first.
+    let status = child.wait().unwrap();
+    assert!(status.success() || status.signal() == Some(libc::SIGTERM), "{status}");
+    assert!(folder.list(".").iter().all(|name| name == "out.npz"), "{:?}", folder.list("."));
 }
 
 #[test]
