@@ -14,6 +14,10 @@ use rustc_hash::FxHashMap;
 use super::lanes::ShiftCount;
 use super::{BYTES, Features};
 
+/// With more constants and arguments than this, nearly all would be spilled, and the register
+/// allocator would carry each through every block. So each is made again where it is used.
+const MOST_HELD_LEAVES: usize = 256;
+
 /// The Cranelift function for one nest.
 pub(crate) fn translate(
     source: &Function,
@@ -29,8 +33,9 @@ pub(crate) fn translate(
     builder.switch_to_block(entry);
     let [arguments, ranges, workspace] = std::array::from_fn(|k| builder.block_params(entry)[k]);
 
-    let mut counts = FxHashMap::default();
+    let (mut counts, mut leaves) = (FxHashMap::default(), 0);
     source.walk(0, &mut |_, inst| {
+        leaves += usize::from(is_leaf(inst));
         if matches!(inst.opcode, Opcode::Apply(op) if op.info().typing == Typing::Shift) {
             counts.insert(inst.args[1], None);
         }
@@ -41,6 +46,7 @@ pub(crate) fn translate(
         builder,
         values: vec![arguments; source.insts.len()],
         counts,
+        remakes_leaves: leaves > MOST_HELD_LEAVES,
         tables: vec![None; source.tables.len()],
         arguments,
         ranges,
@@ -65,12 +71,18 @@ pub(super) struct Translator<'f> {
     values: Vec<ir::Value>,
     /// The values that shifts count by. Each is prepared where it is defined, outside the loops.
     pub counts: FxHashMap<Value, Option<ShiftCount>>,
+    remakes_leaves: bool,
     /// The stack slot of each table that has been written out on the way here.
     pub tables: Vec<Option<ir::StackSlot>>,
     arguments: ir::Value,
     ranges: ir::Value,
     workspace: ir::Value,
     locals: ir::Value,
+}
+
+/// Whether one load makes the value.
+fn is_leaf(inst: &Inst) -> bool {
+    matches!(inst.opcode, Opcode::Constant(_) | Opcode::Argument(_))
 }
 
 /// A register of integers this wide.
@@ -136,15 +148,32 @@ impl Translator<'_> {
         let source = self.source;
         for &value in &source.regions[id as usize].body {
             let inst = &source[value];
+            if let Opcode::Region(control, id) = inst.opcode {
+                self.control(control, id, &inst.args);
+                continue;
+            }
+            let held = self.remake_leaves(&inst.args);
             match inst.opcode {
-                Opcode::Region(control, id) => self.control(control, id, &inst.args),
                 Opcode::Vector(op) if inst.kind == Kind::Effect => self.store(op, &inst.args),
                 _ => {
                     let definition = self.value(inst);
                     self.define(value, definition);
                 }
             }
+            held.into_iter().rev().for_each(|(leaf, first)| self.values[leaf.index()] = first);
         }
+    }
+
+    /// Makes the leaves among `args` again, if leaves are not held. Gives their first definitions,
+    /// which alone are sure to precede every later use.
+    fn remake_leaves(&mut self, args: &[Value]) -> Vec<(Value, ir::Value)> {
+        let (source, remakes) = (self.source, self.remakes_leaves);
+        let leaves = args.iter().filter(|&&arg| remakes && is_leaf(&source[arg]));
+        let remake = |&leaf: &Value| {
+            let fresh = self.value(&source[leaf]);
+            (leaf, std::mem::replace(&mut self.values[leaf.index()], fresh))
+        };
+        leaves.map(remake).collect()
     }
 
     fn value(&mut self, inst: &Inst) -> ir::Value {
