@@ -61,11 +61,19 @@ fn is_c_type(name: &str) -> bool {
     STARTS.split(' ').any(|start| name.starts_with(start))
 }
 
+/// Whether the name has the form of a macro of `<stdint.h>`, which the header includes.
+fn is_c_limit(name: &str) -> bool {
+    const STARTS: &str = "INT UINT SIZE PTRDIFF SIG_ATOMIC WCHAR WINT";
+    looks_like_macro(name)
+        && STARTS.split(' ').any(|start| name.starts_with(start))
+        && ["_MIN", "_MAX", "_WIDTH", "_C"].iter().any(|end| name.ends_with(end))
+}
+
 /// Why a kernel cannot be exported under this name.
 pub(crate) fn symbol_fault(name: &str) -> Option<&'static str> {
     let standard_macros = "I EOF NULL NAN INFINITY BUFSIZ EDOM ERANGE";
     fault(name)
-        .or_else(|| has(standard_macros, name).then_some("is a macro in C"))
+        .or_else(|| (has(standard_macros, name) || is_c_limit(name)).then_some("is a macro in C"))
         .or_else(|| has(C_LIBRARY, name).then_some("would clash with the C library's"))
 }
 

@@ -138,6 +138,8 @@ fn a_failed_build_says_why_and_writes_nothing() {
         ("self", "Rust"),
         ("größe", "ASCII"),
         ("_start", "reserved"),
+        ("SIZE_MAX", "macro"),
+        ("UINT8_C", "macro"),
         ("exp", "C library"),
         ("memcpy", "C library"),
         ("main", "C library"),
