@@ -1,15 +1,14 @@
-//! Benchmarks through the Rust API. `cargo bench -p lanefuse -- NAME` runs those that match.
+//! Compile times, the ready-made operators, and threads. `cargo bench -p lanefuse -- NAME` runs
+//! those that match. The command's benchmark compares the ways to call a kernel.
 
-mod calls;
-mod kernels;
+mod compile;
+mod operators;
 mod threads;
 
 use std::time::Duration;
 
 use criterion::Criterion;
 use lanefuse::{Target, ops};
-
-const GELU_TANH: &str = "0.5*x*(1 + tanh(0.7978845608*(x + 0.044715*x**3)))";
 
 fn samples(count: usize) -> Vec<f32> {
     let mut values = vec![0.0; count];
@@ -19,14 +18,13 @@ fn samples(count: usize) -> Vec<f32> {
 
 fn main() {
     let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(200))
-        .measurement_time(Duration::from_secs(1))
+        .warm_up_time(Duration::from_millis(100))
+        .measurement_time(Duration::from_millis(300))
+        .sample_size(20)
+        .nresamples(2000)
         .configure_from_args();
-    calls::compile_time(&mut criterion);
-    calls::overhead(&mut criterion);
-    kernels::beside_ndarray(&mut criterion);
-    kernels::operators(&mut criterion);
-    kernels::beside_rand(&mut criterion);
+    compile::time(&mut criterion);
+    operators::speed(&mut criterion);
     threads::scaling(&mut criterion);
     criterion.final_summary();
 }

@@ -10,7 +10,6 @@ pub fn scaling(criterion: &mut Criterion) {
         [("memory", "2 * x"), ("compute", "sin(x) * tanh(x) + exp(x)"), ("reduction", "var(x)")];
     for (name, source) in sources {
         let mut group = criterion.benchmark_group(format!("threads/{name}"));
-        group.sample_size(20);
         let kernel = Kernel::parse(source).unwrap();
         for count in (12..=24).step_by(2).map(|power| 1 << power) {
             group.throughput(Throughput::Elements(count as u64));
