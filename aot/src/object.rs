@@ -9,7 +9,7 @@ use lanefuse_ir::graph::Graph;
 use crate::dispatch::Dispatch;
 use crate::error::Failure;
 use crate::platform::Platform;
-use crate::prototype::{Operand, Prototype};
+use crate::prototype::Prototype;
 use crate::{exports, strategy};
 
 fn file_name(kernel: &Prototype) -> String {
@@ -25,7 +25,11 @@ pub(crate) fn compile(
     let libcalls = cranelift_module::default_libcall_names();
     let mut module =
         ObjectModule::new(ObjectBuilder::new(platform.isa(), file_name(kernel), libcalls)?);
-    let layouts: Vec<_> = kernel.operands.iter().map(Operand::layout).collect();
+    let layouts: Vec<_> = (graph.operands.iter().zip(&kernel.operands))
+        .map(|(typed, declared)| {
+            graph.row_major_layout(&typed.shape, declared.row_stride.is_some())
+        })
+        .collect();
     let strategies = strategy::compile(graph, &layouts, &platform.variants, &mut module)?;
     let dispatch = Dispatch::define(&mut module, &platform.targets())?;
     exports::define(&mut module, kernel, graph, &strategies, dispatch)?;

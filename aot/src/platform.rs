@@ -9,6 +9,9 @@ use target_lexicon::{
 
 use crate::Error;
 
+/// The variants for x86-64, the fastest first.
+const X86: [Target; 4] = [Target::Avx512, Target::Avx2, Target::Ssse3, Target::Sse2];
+
 pub(crate) struct Platform {
     pub triple: Triple,
     /// The fastest first.
@@ -21,7 +24,7 @@ impl Platform {
     pub fn new(triple: Option<&str>, targets: &[Target]) -> Result<Platform, Error> {
         let triple = parse(triple.unwrap_or(&implied_triple(targets)))?;
         let every: &[Target] = match triple.architecture {
-            Architecture::X86_64 => &[Target::Avx512, Target::Avx2, Target::Ssse3, Target::Sse2],
+            Architecture::X86_64 => &X86,
             _ => &[Target::Neon],
         };
         let baseline = every[every.len() - 1];
@@ -56,10 +59,9 @@ impl Platform {
 fn implied_triple(targets: &[Target]) -> String {
     let all_among =
         |list: &[Target]| !targets.is_empty() && targets.iter().all(|t| list.contains(t));
-    let x86 = [Target::Avx512, Target::Avx2, Target::Ssse3, Target::Sse2];
     if all_among(&[Target::Neon]) && !cfg!(target_arch = "aarch64") {
         "aarch64-unknown-linux-gnu".into()
-    } else if all_among(&x86) && !cfg!(target_arch = "x86_64") {
+    } else if all_among(&X86) && !cfg!(target_arch = "x86_64") {
         "x86_64-unknown-linux-gnu".into()
     } else {
         Triple::host().to_string()

@@ -5,7 +5,6 @@
 use lanefuse_frontend::{Checked, Definition, Extent};
 use lanefuse_ir::Type;
 use lanefuse_ir::graph::{Dim, Role};
-use lanefuse_ir::layout::{Layout, SHORT_EXTENT, Stride};
 
 use crate::names;
 
@@ -181,21 +180,6 @@ impl Prototype {
 }
 
 impl Operand {
-    /// The access pattern that the code is generated for.
-    pub fn layout(&self) -> Layout {
-        let mut layout = Layout::row_major(self.shape.iter().map(|&n| n != Count::Fixed(1)));
-        let is_row_axis = |&&axis: &&u8| usize::from(axis) + 1 < self.shape.len();
-        if let (Some(_), Some(&axis)) = (self.row_stride, layout.order.iter().find(is_row_axis)) {
-            layout.strides[usize::from(axis)] = Stride::Dynamic;
-        }
-        if let [fastest, _, ..] = layout.order[..]
-            && let Count::Fixed(extent @ 2..=SHORT_EXTENT) = self.shape[usize::from(fastest)]
-        {
-            layout.short_extent = Some(extent as u8);
-        }
-        layout
-    }
-
     /// The counts whose product is the stride of `axis`.
     pub fn stride_factors(&self, axis: usize) -> Vec<Count> {
         let mut factors = self.shape[axis + 1..].to_vec();

@@ -47,8 +47,8 @@ impl Program {
         })
     }
 
-    pub fn launcher(self, call: &Resolved, settings: Settings) -> Result<Launcher, Error> {
-        Ok(match self {
+    pub fn launcher(&self, call: &Resolved, settings: Settings) -> Result<Launcher, Error> {
+        Ok(match self.clone() {
             Program::Interpreter => Launcher::Interpreter,
             #[cfg(feature = "cuda")]
             Program::Cuda(code) => Launcher::Cuda(code),
@@ -73,23 +73,22 @@ impl Launcher {
         }
     }
 
-    /// Runs on `words`: for each of the graph's operands, the address of its first element or the
-    /// bits of its value. On success every element of every output has been stored.
+    /// Runs on the call's words. On success every element of every output has been stored.
     ///
     /// # Safety
     ///
     /// `call` is the one that the launcher was made for, and gives each array's geometry. Arrays
     /// that are read are initialised, and those that are written overlap no other.
-    #[inline]
-    pub unsafe fn run(&mut self, call: &Resolved, words: &[u64]) -> Result<(), Error> {
+    #[inline(always)]
+    pub unsafe fn run(&mut self, call: &Resolved) -> Result<(), Error> {
         // SAFETY: each of these asks for what the caller promises.
         unsafe {
             match self {
-                Launcher::Interpreter => interpreter::run(call, words),
+                Launcher::Interpreter => interpreter::run(call),
                 #[cfg(feature = "cuda")]
-                Launcher::Cuda(code) => cuda::run_on_host_arrays(code, call, words),
-                Launcher::Tile(simulation) => simulation.run(call, words),
-                Launcher::Cpu(schedule) => schedule.run(words),
+                Launcher::Cuda(code) => cuda::run_on_host_arrays(code, call),
+                Launcher::Tile(simulation) => simulation.run(call).map(drop),
+                Launcher::Cpu(schedule) => schedule.run(&call.words),
             }
         }
     }

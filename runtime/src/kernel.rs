@@ -116,6 +116,7 @@ impl Kernel {
     }
 
     /// The parsed form, which also tells how each operand is used and declared.
+    #[inline]
     pub fn definition(&self) -> &Definition {
         &self.0.definition
     }
@@ -209,7 +210,7 @@ macro_rules! eval {
     (@run $kernel:expr, $($name:ident = $value:expr),*) => {
         match $kernel {
             ::std::result::Result::Ok(kernel) => {
-                kernel.call()$(.bind(::std::stringify!($name), $value))*.run()
+                kernel.call().for_vec()$(.bind(::std::stringify!($name), $value))*.run()
             }
             ::std::result::Result::Err(error) => ::std::result::Result::Err(error),
         }

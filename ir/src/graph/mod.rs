@@ -10,6 +10,7 @@ mod verify;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::layout::{Layout, SHORT_EXTENT, Stride};
 use crate::{Op, Scalar, Type};
 pub use simplify::simplify;
 
@@ -182,6 +183,22 @@ impl Graph {
     /// Every node with its id, in dependency order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
         self.nodes.iter().enumerate().map(|(k, node)| (NodeId(k as u32), node))
+    }
+
+    /// The layout of a row-major array of `shape`, whose rows may lie any distance apart.
+    pub fn row_major_layout(&self, shape: &[Dim], has_row_stride: bool) -> Layout {
+        let fixed = |dim: Dim| self.dims[dim.0 as usize].fixed;
+        let mut layout = Layout::row_major(shape.iter().map(|&dim| fixed(dim) != Some(1)));
+        let mut axes = layout.order.iter().map(|&axis| usize::from(axis));
+        if let Some(rows) = axes.find(|axis| has_row_stride && axis + 1 < shape.len()) {
+            layout.strides[rows] = Stride::Dynamic;
+        }
+        if let [fastest, _, ..] = layout.order[..]
+            && let Some(extent @ 2..=SHORT_EXTENT) = fixed(shape[usize::from(fastest)])
+        {
+            layout.short_extent = Some(extent as u8);
+        }
+        layout
     }
 }
 

@@ -13,12 +13,22 @@ use crate::Error;
 #[cfg(target_os = "linux")]
 const HUGE_PAGES_FROM: usize = 4 << 20;
 
-/// Memory that starts on a cache line. It is allocated as a `Vec` of its elements would be, with
-/// slack to align it, so that it can become one.
+/// Where an array starts in its allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Alignment {
+    CacheLine,
+    /// It starts at the start, so that it becomes a `Vec` without moving.
+    ForVec,
+}
+
+/// Memory that is allocated as a `Vec` of its elements would be, so that it can become one. It may
+/// have slack, to start on a cache line.
 #[derive(Debug)]
 pub(crate) struct Buffer {
     allocation: NonNull<u8>,
     layout: Layout,
+    /// The bytes that were added to the size: 0, or those of a cache line.
+    slack: usize,
 }
 
 // SAFETY: a buffer owns its allocation, as a `Vec<u8>` does.
@@ -27,11 +37,22 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    /// Room for `bytes` bytes of elements that are each `element` bytes wide.
+    /// Room for `bytes` bytes of elements that are each `element` bytes wide, on a cache line.
     pub fn new(bytes: usize, element: usize) -> Result<Buffer, Error> {
-        let layout = Layout::from_size_align(bytes.saturating_add(ALIGNMENT), element)
+        Buffer::with_alignment(bytes, element, Alignment::CacheLine)
+    }
+
+    #[inline]
+    pub fn with_alignment(
+        bytes: usize,
+        element: usize,
+        alignment: Alignment,
+    ) -> Result<Buffer, Error> {
+        // An allocation cannot be empty.
+        let slack = if alignment == Alignment::ForVec && bytes > 0 { 0 } else { ALIGNMENT };
+        let layout = Layout::from_size_align(bytes.saturating_add(slack), element)
             .map_err(|_| Error::out_of_memory(bytes))?;
-        // SAFETY: the layout's size is at least `ALIGNMENT`, so not zero.
+        // SAFETY: the layout's size is not zero.
         let allocation = NonNull::new(unsafe { alloc::alloc(layout) })
             .ok_or_else(|| Error::out_of_memory(bytes))?;
         #[cfg(target_os = "linux")]
@@ -45,18 +66,18 @@ impl Buffer {
             // A system without huge pages refuses it, which is harmless.
             unsafe { libc::madvise(start.cast(), length, libc::MADV_HUGEPAGE) };
         }
-        Ok(Buffer { allocation, layout })
+        Ok(Buffer { allocation, layout, slack })
     }
 
-    /// The first aligned byte.
+    /// The first byte of the elements.
     #[inline]
     pub fn start(&self) -> *mut u8 {
-        self.allocation.as_ptr().wrapping_add(self.slack())
+        self.allocation.as_ptr().wrapping_add(self.padding())
     }
 
     #[inline]
-    fn slack(&self) -> usize {
-        self.allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT
+    fn padding(&self) -> usize {
+        (self.allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT).min(self.slack)
     }
 
     /// The allocation as a vector, and how many zeros precede the elements in it.
@@ -67,9 +88,9 @@ impl Buffer {
     pub unsafe fn into_padded_vec<T: Element>(self) -> (Vec<T>, usize) {
         const { assert!(align_of::<T>() == size_of::<T>()) };
         let buffer = ManuallyDrop::new(self);
-        let padding = buffer.slack() / size_of::<T>();
+        let padding = buffer.padding() / size_of::<T>();
         let capacity = buffer.layout.size() / size_of::<T>();
-        let length = capacity - ALIGNMENT / size_of::<T>() + padding;
+        let length = capacity - buffer.slack / size_of::<T>() + padding;
         let first = buffer.allocation.as_ptr().cast::<T>();
         // SAFETY: the global allocator gave `capacity` elements at `T`'s alignment. Zero bytes
         // are a valid `Element`, and the caller vouches for those after the padding.

@@ -73,10 +73,6 @@ fn vector<T: Element>(first: *const T, length: usize) -> Strided {
 
 #[inline]
 fn of_ndarray<T: Element, D: Dimension>(first: *const T, array: &ArrayRef<T, D>) -> Strided {
-    let geometry = Geometry {
-        ty: T::TYPE,
-        shape: super::Extents::from_slice(array.shape()),
-        strides: super::Strides::from_slice(array.strides()),
-    };
+    let geometry = Geometry::of_existing(T::TYPE, array.shape(), array.strides());
     Strided { first: first.cast_mut().cast(), geometry }
 }

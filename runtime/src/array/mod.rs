@@ -2,6 +2,7 @@
 
 mod buffer;
 mod convert;
+mod geometry;
 mod owned;
 mod strided;
 mod view;
@@ -9,9 +10,10 @@ mod view;
 use half::{bf16, f16};
 use lanefuse_ir::{Scalar, Type};
 
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Alignment, Buffer};
+pub(crate) use geometry::{Extents, Geometry};
 pub use owned::Array;
-pub(crate) use strided::{Extents, Geometry, Strided, Strides};
+pub(crate) use strided::Strided;
 pub use view::{View, ViewMut};
 
 mod sealed {
@@ -22,39 +24,17 @@ mod sealed {
 pub trait Element: Copy + Send + Sync + Into<Scalar> + sealed::Sealed + 'static {
     /// The same type in the language.
     const TYPE: Type;
-
-    /// Converts a number as the language's casts do.
-    fn from_scalar(value: Scalar) -> Self;
 }
 
 macro_rules! elements {
-    ($($rust:ty: $ty:ident = |$bits:ident| $value:expr;)*) => {$(
+    ($($rust:ty: $ty:ident),*) => {$(
         impl sealed::Sealed for $rust {}
 
         impl Element for $rust {
             const TYPE: Type = Type::$ty;
-
-            #[inline]
-            fn from_scalar(value: Scalar) -> Self {
-                let $bits = value.cast(Type::$ty).bits();
-                $value
-            }
         }
     )*};
 }
 
-elements! {
-    bool: Bool = |bits| bits != 0;
-    i8: I8 = |bits| bits as i8;
-    i16: I16 = |bits| bits as i16;
-    i32: I32 = |bits| bits as i32;
-    i64: I64 = |bits| bits as i64;
-    u8: U8 = |bits| bits as u8;
-    u16: U16 = |bits| bits as u16;
-    u32: U32 = |bits| bits as u32;
-    u64: U64 = |bits| bits;
-    f16: F16 = |bits| f16::from_bits(bits as u16);
-    bf16: BF16 = |bits| bf16::from_bits(bits as u16);
-    f32: F32 = |bits| f32::from_bits(bits as u32);
-    f64: F64 = |bits| f64::from_bits(bits);
-}
+elements!(bool: Bool, i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
+elements!(f16: F16, bf16: BF16, f32: F32, f64: F64);

@@ -3,13 +3,14 @@
 use std::{fmt, slice};
 
 use lanefuse_ir::{Scalar, Type};
-use ndarray::{Array1, ArrayViewD, Dimension, IxDyn, ShapeBuilder, s};
+use ndarray::{Array1, ArrayViewD, Axis, Dimension, IxDyn, ShapeBuilder};
 
 use super::view::{filled, geometry_methods};
-use super::{Buffer, Element, Geometry, Strided, View, ViewMut};
+use super::{Alignment, Buffer, Element, Extents, Geometry, Strided, View, ViewMut};
 use crate::Error;
 
-/// An owned array with no gaps, aligned to 64 bytes.
+/// An owned array with no gaps. It is aligned to 64 bytes, unless it was made
+/// [for a `Vec`](crate::Call::for_vec).
 ///
 /// A kernel lays a result's axes out in the order that its inputs' lie in memory, as NumPy does,
 /// so it need not be row-major. Methods that give elements in turn always go in row-major order.
@@ -30,8 +31,12 @@ impl Array {
     ///
     /// `geometry` is [dense](Geometry::dense), and the caller stores a valid value in every
     /// element before any is read.
-    pub(crate) unsafe fn uninitialised(geometry: Geometry) -> Result<Array, Error> {
-        let buffer = Buffer::new(geometry.bytes(), geometry.ty.bytes())?;
+    #[inline]
+    pub(crate) unsafe fn uninitialised(
+        geometry: Geometry,
+        alignment: Alignment,
+    ) -> Result<Array, Error> {
+        let buffer = Buffer::with_alignment(geometry.bytes(), geometry.ty.bytes(), alignment)?;
         Ok(Array { strided: Strided { first: buffer.start(), geometry }, buffer })
     }
 
@@ -41,7 +46,7 @@ impl Array {
         let bytes = geometry.bytes();
         // SAFETY: all its bytes are cleared at once, and zero bytes are a value of every type.
         unsafe {
-            let array = Array::uninitialised(geometry)?;
+            let array = Array::uninitialised(geometry, Alignment::CacheLine)?;
             array.strided.first.write_bytes(0, bytes);
             Ok(array)
         }
@@ -50,10 +55,11 @@ impl Array {
     /// A row-major copy of any array.
     pub fn copy_of<'a>(source: impl Into<View<'a>>) -> Result<Array, Error> {
         let source = source.into();
+        let geometry = Geometry::row_major(source.ty(), source.shape())?;
         // SAFETY: the new array is ours alone, and `source` has an element for each of its own.
         unsafe {
-            let array = Array::uninitialised(Geometry::row_major(source.ty(), source.shape())?)?;
-            array.strided.store(source.iter());
+            let array = Array::uninitialised(geometry, Alignment::CacheLine)?;
+            array.strided.copy_from(&source.strided);
             Ok(array)
         }
     }
@@ -62,7 +68,8 @@ impl Array {
     pub fn from_scalars(ty: Type, shape: &[usize], elements: &[Scalar]) -> Result<Array, Error> {
         // SAFETY: the new array is ours alone, and `filled` checks the number of elements.
         unsafe {
-            let array = Array::uninitialised(filled(ty, elements.len(), shape)?)?;
+            let array =
+                Array::uninitialised(filled(ty, elements.len(), shape)?, Alignment::CacheLine)?;
             array.strided.store(elements.iter().map(|element| element.cast(ty)));
             Ok(array)
         }
@@ -96,7 +103,7 @@ impl Array {
     }
 
     fn memory<T: Element>(&self) -> Result<&[T], Error> {
-        self.view().check_type::<T>()?;
+        self.strided.geometry.check_type(T::TYPE)?;
         // SAFETY: the buffer is aligned and full of `T`s; a stored bool is always 0 or 1.
         Ok(unsafe { slice::from_raw_parts(self.strided.first.cast(), self.len()) })
     }
@@ -149,22 +156,23 @@ impl Array {
 
     /// Becomes an `ndarray` array of the same layout. No element moves.
     pub fn into_ndarray<T: Element, D: Dimension>(self) -> Result<ndarray::Array<T, D>, Error> {
-        let geometry = self.strided.geometry.clone();
-        let mut slowest_first: Vec<usize> = (0..geometry.shape.len()).collect();
-        slowest_first.sort_by_key(|&axis| -geometry.strides[axis]);
-        let stored_shape: Vec<usize> = slowest_first.iter().map(|&k| geometry.shape[k]).collect();
-        let mut stored_at: Vec<usize> = (0..geometry.shape.len()).collect();
-        stored_at.sort_by_key(|&place| slowest_first[place]);
+        let geometry = &self.strided.geometry;
+        let rank = self.shape().len();
+        if let Some(wanted) = D::NDIM.filter(|&wanted| wanted != rank) {
+            let message = format!("the array is {geometry}, which does not have {wanted} axes");
+            return Err(Error::argument(message));
+        }
+        let mut slowest_first: Extents = (0..rank).collect();
+        slowest_first.sort_by_key(|&axis| -self.strides()[axis]);
+        let (mut stored_shape, mut stored_at) = (D::zeros(rank), D::zeros(rank));
+        for (place, &axis) in slowest_first.iter().enumerate() {
+            (stored_shape[place], stored_at[axis]) = (self.shape()[axis], place);
+        }
 
         let (elements, padding) = self.into_padded_vec()?;
-        let stored = Array1::from(elements).slice_move(s![padding..]);
-        let stored =
-            stored.into_shape_with_order(stored_shape).expect("the array fills its memory");
-        stored.permuted_axes(stored_at).into_dimensionality().map_err(|_| {
-            let rank = D::NDIM.unwrap_or_default();
-            let message = format!("the array is {geometry}, which does not have {rank} axes");
-            Error::argument(message)
-        })
+        let stored = Array1::from(elements).slice_axis_move(Axis(0), (padding..).into());
+        let stored = stored.into_shape_with_order(stored_shape);
+        Ok(stored.expect("the array fills its memory").permuted_axes(stored_at))
     }
 
     /// The elements as they lie in memory, along one axis.
@@ -174,7 +182,7 @@ impl Array {
     }
 
     fn into_padded_vec<T: Element>(self) -> Result<(Vec<T>, usize), Error> {
-        self.view().check_type::<T>()?;
+        self.strided.geometry.check_type(T::TYPE)?;
         // SAFETY: the buffer was made for, and is full of, elements of this type.
         Ok(unsafe { self.buffer.into_padded_vec() })
     }

@@ -69,12 +69,12 @@ macro_rules! geometry_methods {
 
         /// Each axis's extent, outermost first.
         pub fn shape(&self) -> &[usize] {
-            &self.strided.geometry.shape
+            self.strided.geometry.shape()
         }
 
         /// The distance, in elements, between neighbours along each axis.
         pub fn strides(&self) -> &[isize] {
-            &self.strided.geometry.strides
+            self.strided.geometry.strides()
         }
 
         /// The number of elements.
@@ -166,24 +166,19 @@ impl<'a> View<'a> {
 
     /// A copy of the elements in row-major order; `T` must be their type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>, Error> {
-        self.check_type::<T>()?;
-        let mut elements = Vec::new();
+        let source = &self.strided;
+        source.geometry.check_type(T::TYPE)?;
+        let (geometry, mut elements) =
+            (Geometry::row_major(T::TYPE, self.shape())?, Vec::<T>::new());
         elements
             .try_reserve_exact(self.len())
-            .map_err(|_| Error::out_of_memory(self.strided.geometry.bytes()))?;
-        elements.extend(self.iter().map(T::from_scalar));
-        Ok(elements)
-    }
-
-    pub(super) fn check_type<T: Element>(&self) -> Result<(), Error> {
-        let (found, wanted) = (self.ty(), T::TYPE);
-        if found == wanted {
-            return Ok(());
+            .map_err(|_| Error::out_of_memory(geometry.bytes()))?;
+        // SAFETY: the vector has room for every element, and each is stored as a valid `T`.
+        unsafe {
+            Strided { first: elements.as_mut_ptr().cast(), geometry }.copy_from(source);
+            elements.set_len(self.len());
         }
-        let message = format!(
-            "the array holds {found}, not {wanted}; ask for {found}, or cast with `{wanted}(...)`"
-        );
-        Err(Error::argument(message))
+        Ok(elements)
     }
 }
 
@@ -239,11 +234,13 @@ impl<'a> ViewMut<'a> {
     geometry_methods!();
 
     /// The same array, to read.
+    #[inline]
     pub fn view(&self) -> View<'_> {
         View { strided: self.strided.clone(), borrow: PhantomData }
     }
 
     /// The same array, for a shorter time.
+    #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_> {
         ViewMut { strided: self.strided.clone(), borrow: PhantomData }
     }

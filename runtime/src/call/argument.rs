@@ -19,36 +19,43 @@ use crate::{Error, View, ViewMut};
 /// | whatever converts to a [`ViewMut`] | an array to read or write |
 #[derive(Debug)]
 pub struct Argument<'a> {
-    pub(super) form: Form,
-    /// A number's bits, or the address of an array's first element.
-    pub(super) word: u64,
+    pub(super) given: Given,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
-/// All of an argument but its value.
+/// An argument without its borrow.
 #[derive(Clone, Debug)]
-pub(super) struct Form {
+pub(super) struct Given {
     pub kind: Kind,
     pub geometry: Geometry,
-    /// The rank, type and kind in one word, then the last axis's extent and stride. Numbers and
-    /// slices compare by these alone, which matters when a whole call takes nanoseconds.
-    digest: [usize; 3],
+    /// A number's bits, or the address of an array's first element.
+    pub word: u64,
 }
 
-impl Form {
-    #[inline]
-    fn new(kind: Kind, geometry: Geometry) -> Form {
-        let (extent, stride) = geometry.axes().next_back().unwrap_or_default();
-        let tag = geometry.shape.len() << 16 | (geometry.ty as usize) << 8 | kind as usize;
-        Form { kind, geometry, digest: [tag, extent, stride as usize] }
+impl Given {
+    pub fn absent() -> Given {
+        Given { kind: Kind::Absent, geometry: Geometry::scalar(Type::Bool), word: 0 }
     }
-}
 
-impl PartialEq for Form {
+    /// The value of a number.
     #[inline]
-    fn eq(&self, other: &Form) -> bool {
-        let ([tag, extent, stride], theirs) = (self.digest, other.digest);
-        (tag, extent, stride) == theirs.into() && (tag >> 16 < 2 || self.geometry == other.geometry)
+    pub fn scalar(&self) -> Scalar {
+        Scalar::from_bits(self.geometry.ty, self.word)
+    }
+
+    /// The argument as the type checker sees it.
+    #[inline]
+    pub fn for_checker(&self) -> frontend::Argument<'_> {
+        let ty = self.geometry.ty;
+        match self.kind {
+            Kind::Absent => frontend::Argument::Absent,
+            Kind::WeakNumber => frontend::Argument::Weak(self.scalar()),
+            Kind::TypedNumber => frontend::Argument::Typed(self.scalar()),
+            Kind::DescribedNumber => frontend::Argument::Placeholder(ty),
+            Kind::SharedArray | Kind::ExclusiveArray | Kind::DescribedArray => {
+                frontend::Argument::Array { ty, shape: self.geometry.shape() }
+            }
+        }
     }
 }
 
@@ -62,6 +69,7 @@ pub(super) enum Kind {
     DescribedNumber,
     /// There is no array, only a type and a shape.
     DescribedArray,
+    Absent,
 }
 
 impl Kind {
@@ -78,12 +86,17 @@ impl Kind {
 impl Argument<'_> {
     #[inline]
     pub(super) fn new(kind: Kind, geometry: Geometry, word: u64) -> Self {
-        Argument { form: Form::new(kind, geometry), word, borrow: PhantomData }
+        Argument { given: Given { kind, geometry, word }, borrow: PhantomData }
     }
 
     #[inline]
     fn number(kind: Kind, value: Scalar) -> Self {
         Argument::new(kind, Geometry::scalar(value.ty()), value.bits())
+    }
+
+    #[inline(always)]
+    fn weak(value: Scalar) -> Self {
+        Argument::number(Kind::WeakNumber, Number::weak(value).value)
     }
 
     #[inline]
@@ -106,26 +119,6 @@ impl Argument<'_> {
         let shape = extents.trim().split_terminator(',').map(|extent| extent.trim().parse());
         let shape = shape.collect::<Result<Vec<usize>, _>>().map_err(|cause| faulty(&cause))?;
         Ok(Argument::new(Kind::DescribedArray, Geometry::row_major(ty, &shape)?, 0))
-    }
-
-    /// The value of a number.
-    #[inline]
-    pub(super) fn scalar(&self) -> Scalar {
-        Scalar::from_bits(self.form.geometry.ty, self.word)
-    }
-
-    /// The argument as the type checker sees it.
-    #[inline]
-    pub(super) fn for_checker(&self) -> frontend::Argument<'_> {
-        let Geometry { ty, ref shape, .. } = self.form.geometry;
-        match self.form.kind {
-            Kind::WeakNumber => frontend::Argument::Weak(self.scalar()),
-            Kind::TypedNumber => frontend::Argument::Typed(self.scalar()),
-            Kind::DescribedNumber => frontend::Argument::Placeholder(ty),
-            Kind::SharedArray | Kind::ExclusiveArray | Kind::DescribedArray => {
-                frontend::Argument::Array { ty, shape }
-            }
-        }
     }
 }
 
@@ -153,11 +146,7 @@ impl From<Scalar> for Argument<'_> {
 impl From<Number> for Argument<'_> {
     #[inline]
     fn from(Number { value, weak }: Number) -> Self {
-        if weak {
-            Argument::number(Kind::WeakNumber, Number::weak(value).value)
-        } else {
-            value.into()
-        }
+        if weak { Argument::weak(value) } else { value.into() }
     }
 }
 
@@ -166,7 +155,7 @@ macro_rules! weak_numbers {
         impl From<$rust> for Argument<'_> {
             #[inline]
             fn from(value: $rust) -> Self {
-                Number { value: Scalar::from(value $(as $sized)?), weak: true }.into()
+                Argument::weak(Scalar::from(value $(as $sized)?))
             }
         }
     )*};

@@ -14,18 +14,12 @@ impl Argument<'_> {
 }
 
 impl Call<'_> {
-    /// The checked call, its program, and for each operand a number's bits or else 0.
-    pub(crate) fn compile(&self) -> Result<(Resolved, Program, Vec<u64>), Error> {
-        self.with_request(|request| {
-            let call = Resolved::new(request)?;
-            let program = self.kernel.0.variants.program(&call, self.settings)?;
-            let mut words = vec![0; call.operands.len()];
-            for &(place, argument) in request.arguments {
-                if argument.form.kind.is_number() {
-                    words[place] = argument.scalar().cast(call.operands[place].ty).bits();
-                }
-            }
-            Ok((call, program, words))
-        })
+    /// The checked call, its program, and the place of each argument's operand.
+    pub(crate) fn compile(&self) -> Result<(Resolved, Program, Vec<usize>), Error> {
+        let places = self.0.places()?;
+        let call = self.0.resolve(&places)?;
+        let (variants, layouts) = (&self.0.kernel.0.variants, call.layouts().collect());
+        let program = variants.program(&call.typed, layouts, self.0.settings.target)?;
+        Ok((call, program, places))
     }
 }

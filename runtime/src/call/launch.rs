@@ -1,149 +1,133 @@
-//! A compiled call that can run again on other arguments of the same form.
+//! A compiled call that can run again on other arguments.
 
-use lanefuse_ir::Scalar;
+use lanefuse_ir::layout::Layout;
 
-use super::argument::{Argument, Form};
-use super::outputs::Outputs;
-use super::resolved::{Request, Resolved};
-use crate::array::Extents;
+use super::{Argument, Outputs, Resolved};
+use crate::array::Alignment;
 use crate::executable::{Launcher, Program};
-use crate::{Array, Error, Settings};
+use crate::{Error, Kernel, Settings};
 
 /// The most scratch memory that a [light](Launch::is_light) launch holds.
 const LIGHT_BYTES: usize = 64 << 10;
 
 pub(super) struct Launch {
     pub settings: Settings,
-    pub shape: Option<Extents>,
-    /// Whether it is small enough to keep without being asked to.
-    pub is_light: bool,
-    slots: Vec<Slot>,
-    /// Whether no slot's form is a mere description.
-    has_values: bool,
-    resolved: Resolved,
-    /// Each operand's address, or a number's bits in its operand's type.
-    words: Vec<u64>,
-    /// Each operand's latest value as it was given, if it is a number.
-    numbers: Vec<Option<Scalar>>,
-    /// Whether those are known to fit, and to give the same extents.
+    /// The place of each argument's operand.
+    pub places: Vec<usize>,
+    pub call: Resolved,
+    compiled: Compiled,
+    launcher: Launcher,
+    /// Whether the launcher was made for the call. It was not if the last refit failed.
+    is_fitted: bool,
+    /// Whether the numbers are known to fit their types, and to give the same extents.
     numbers_are_checked: bool,
-    pub launcher: Launcher,
 }
 
-/// What one argument must be, and where it goes.
-struct Slot {
-    form: Form,
-    place: usize,
+/// A program, and what it was compiled for.
+struct Compiled {
+    graph: u64,
+    layouts: Vec<Layout>,
+    program: Program,
+}
+
+impl Compiled {
+    fn new(kernel: &Kernel, call: &Resolved, settings: Settings) -> Result<Compiled, Error> {
+        let layouts = Vec::from_iter(call.layouts());
+        let program = kernel.0.variants.program(&call.typed, layouts.clone(), settings.target)?;
+        Ok(Compiled { graph: call.typed.id, layouts, program })
+    }
+
+    fn suits(&self, call: &Resolved) -> bool {
+        self.graph == call.typed.id && call.layouts().zip(&self.layouts).all(|(a, b)| a == *b)
+    }
 }
 
 impl Launch {
-    pub fn new(request: &Request) -> Result<Launch, Error> {
-        let resolved = Resolved::new(request)?;
-        let program = request.kernel.0.variants.program(&resolved, request.settings)?;
-        Launch::of_program(request, resolved, program)
-    }
-
-    pub fn of_program(
-        request: &Request,
-        resolved: Resolved,
-        program: Program,
+    /// A launch that has taken the arguments of `call`, which came in the order of `places`.
+    pub fn new(
+        kernel: &Kernel,
+        call: Resolved,
+        places: Vec<usize>,
+        settings: Settings,
     ) -> Result<Launch, Error> {
-        let launcher = program.launcher(&resolved, request.settings)?;
-        let mut words = vec![0; resolved.operands.len()];
-        let mut numbers = vec![None; resolved.operands.len()];
-        let slots = request.arguments.iter().map(|&(place, argument)| {
-            if argument.form.kind.is_number() {
-                numbers[place] = Some(argument.scalar());
-                words[place] = argument.scalar().cast(resolved.operands[place].ty).bits();
-            }
-            Slot { form: argument.form.clone(), place }
-        });
-        Ok(Launch {
-            settings: request.settings,
-            shape: request.shape.map(Extents::from_slice),
-            is_light: resolved.typed.weight() == 1 && launcher.held_bytes() <= LIGHT_BYTES,
-            slots: slots.collect(),
-            has_values: request.arguments.iter().all(|(_, it)| !it.form.kind.is_described()),
-            resolved,
-            words,
-            numbers,
-            numbers_are_checked: true,
-            launcher,
-        })
+        let compiled = Compiled::new(kernel, &call, settings)?;
+        let launcher = compiled.program.launcher(&call, settings)?;
+        let (is_fitted, numbers_are_checked) = (true, true);
+        Ok(Launch { settings, places, call, compiled, launcher, is_fitted, numbers_are_checked })
     }
 
-    /// The place of each argument's operand.
-    pub fn places(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.slots.iter().map(|slot| slot.place)
+    /// Whether it is small enough to keep without being asked to.
+    pub fn is_light(&self) -> bool {
+        self.call.typed.weight() == 1 && self.launcher.held_bytes() <= LIGHT_BYTES
     }
 
-    /// Runs on `arguments`, or gives `None` if they need another launch or are faulty.
-    ///
-    /// # Safety
-    ///
-    /// Nothing else uses the exclusive borrows among `arguments` meanwhile.
-    #[inline]
-    pub unsafe fn run<'a>(
+    /// Takes `arguments` if they differ from the last only in addresses and in numbers that fit.
+    #[inline(always)]
+    #[must_use]
+    pub fn adopt<'a>(
         &mut self,
         arguments: impl ExactSizeIterator<Item = &'a Argument<'a>>,
-    ) -> Option<Result<Outputs, Error>> {
-        if arguments.len() != self.slots.len() || !self.has_values {
-            return None;
+    ) -> bool {
+        if arguments.len() != self.places.len() || !self.is_fitted {
+            return false;
         }
-        for (argument, &Slot { ref form, place }) in arguments.zip(&self.slots) {
-            if argument.form != *form {
-                return None;
+        let (given, words) = (&mut self.call.given[..], &mut self.call.words[..]);
+        for (Argument { given: new, .. }, &place) in arguments.zip(&self.places) {
+            let old = &mut given[place];
+            if new.kind != old.kind || new.geometry != old.geometry {
+                return false;
             }
-            match &mut self.numbers[place] {
-                None => self.words[place] = argument.word,
-                Some(last) if last.bits() == argument.word => {}
-                Some(last) => {
-                    *last = argument.scalar();
-                    self.words[place] = last.cast(self.resolved.operands[place].ty).bits();
-                    self.numbers_are_checked = false;
-                }
+            if new.word != old.word {
+                (old.word, words[place]) = (new.word, new.word);
+                self.numbers_are_checked &= !new.kind.is_number();
             }
         }
         if !self.numbers_are_checked {
-            let Resolved { typed, extents, .. } = &mut self.resolved;
-            typed.checked.rebind(|place| self.numbers[place], extents).then_some(())?;
-            self.numbers_are_checked = true;
+            self.numbers_are_checked = self.call.take_new_numbers();
         }
-        // SAFETY: each array has the form that was resolved, so the geometry that the launcher
-        // expects. Those that are written are exclusive borrows, so they overlap no other.
-        Some(unsafe {
-            if self.resolved.fresh.is_empty() {
-                self.launcher.run(&self.resolved, &self.words).map(|()| Outputs::default())
-            } else {
-                self.run_into_fresh_arrays()
-            }
-        })
+        self.numbers_are_checked
     }
 
-    /// As [`run`](Self::run), on the arguments that the launch was made from.
-    pub unsafe fn run_own<'a>(
+    /// Takes any sound `arguments`, one for each place, and keeps all that still suits them.
+    pub fn refit<'a>(
         &mut self,
-        arguments: impl ExactSizeIterator<Item = &'a Argument<'a>>,
-    ) -> Result<Outputs, Error> {
-        // SAFETY: the caller's promise is passed on.
-        unsafe { self.run(arguments) }.unwrap_or_else(|| {
-            Err(Error::argument("an operand is only described; give its value to run the kernel"))
-        })
+        kernel: &Kernel,
+        arguments: impl Iterator<Item = &'a Argument<'a>>,
+    ) -> Result<(), Error> {
+        self.is_fitted = false;
+        for (argument, &place) in arguments.zip(&self.places) {
+            self.call.given[place] = argument.given.clone();
+        }
+        self.call.update(kernel)?;
+        if !self.compiled.suits(&self.call) {
+            self.compiled = Compiled::new(kernel, &self.call, self.settings)?;
+        }
+        self.launcher = self.compiled.program.launcher(&self.call, self.settings)?;
+        (self.is_fitted, self.numbers_are_checked) = (true, true);
+        Ok(())
     }
 
     /// # Safety
     ///
-    /// The words of all other operands are fit to run on.
-    unsafe fn run_into_fresh_arrays(&mut self) -> Result<Outputs, Error> {
-        let mut arrays = Vec::with_capacity(self.resolved.fresh.len());
-        for &place in &self.resolved.fresh {
-            // SAFETY: a fresh output is dense. The kernel stores all of it, or else it is dropped.
-            let array = unsafe { Array::uninitialised(self.resolved.operands[place].clone()) }?;
-            self.words[place] = array.strided.first.expose_provenance() as u64;
-            arrays.push((place, array));
+    /// The launch has taken the last arguments that it was offered, none of them only described.
+    /// Their borrows still hold, and nothing else uses the exclusive ones meanwhile.
+    #[inline(always)]
+    pub unsafe fn run(&mut self, alignment: Alignment) -> Result<Outputs, Error> {
+        // SAFETY: the launcher was made for these arrays' geometry. Those that are written are
+        // new or exclusive borrows, so they overlap no other.
+        unsafe {
+            if self.call.fresh.is_empty() {
+                return self.launcher.run(&self.call).map(|()| Outputs::default());
+            }
+            self.run_into_fresh_outputs(alignment)
         }
-        // SAFETY: the new arrays overlap nothing, and the caller vouches for the rest.
-        unsafe { self.launcher.run(&self.resolved, &self.words) }?;
-        Ok(Outputs::new(self.resolved.typed.clone(), arrays))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    unsafe fn run_into_fresh_outputs(&mut self, alignment: Alignment) -> Result<Outputs, Error> {
+        // SAFETY: as in `run`; a launcher that succeeds has stored every output.
+        unsafe { self.call.with_fresh_outputs(alignment, |call| self.launcher.run(call)) }
     }
 }

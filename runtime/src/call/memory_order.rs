@@ -11,9 +11,9 @@ pub(super) fn fastest_first<'a>(
     inputs: impl Iterator<Item = &'a Geometry> + Clone,
 ) -> SmallVec<[usize; 4]> {
     let step = |input: &Geometry, axis: usize| {
-        let own = (input.shape.len() + axis).checked_sub(shape.len())?;
-        let moves = input.shape[own] > 1 && shape[axis] > 1 && input.strides[own] != 0;
-        moves.then(|| input.strides[own].unsigned_abs())
+        let own = (input.shape().len() + axis).checked_sub(shape.len())?;
+        let moves = input.shape()[own] > 1 && shape[axis] > 1 && input.strides()[own] != 0;
+        moves.then(|| input.strides()[own].unsigned_abs())
     };
     let is_faster = |axis: usize, other: usize| {
         let votes =

@@ -2,10 +2,11 @@
 //!
 //! A call is [resolved](resolved) to a typed graph, extents and layouts; a program for those is
 //! found among the kernel's [variants] or compiled; and the two make a [launch], which can run
-//! again on any arguments of the same form. [`Prepared`] owns one, and a call by name borrows one
+//! again on other arguments. [`Prepared`] owns one, and a call by name borrows one
 //! from those of the thread's [recent] calls.
 
 mod argument;
+mod bindings;
 #[cfg(feature = "cuda")]
 mod elsewhere;
 mod launch;
@@ -18,18 +19,17 @@ mod simulate;
 mod specialized;
 mod variants;
 
-use std::mem;
-
 use lanefuse_codegen::Target;
-use lanefuse_frontend::{Access, Definition};
+use lanefuse_frontend::Access;
 
-use crate::array::Extents;
+use crate::array::{Alignment, Extents};
 use crate::{Error, Kernel, Settings, ViewMut};
 pub use argument::{Argument, Arguments};
+use argument::{Given, Kind};
+use bindings::{Binding, Bindings};
 use launch::Launch;
 pub use outputs::Outputs;
 pub use prepared::Prepared;
-use resolved::Request;
 pub(crate) use resolved::Resolved;
 pub use specialized::{Inferred, Specialized};
 pub(crate) use variants::Variants;
@@ -38,50 +38,56 @@ pub(crate) use variants::Variants;
 /// by [`run`](Self::run), [`prepare`](Self::prepare) or [`specialize`](Self::specialize).
 #[derive(Debug)]
 #[must_use = "a call does nothing until it is run"]
-pub struct Call<'a> {
-    kernel: &'a Kernel,
-    bindings: Vec<Binding<'a>>,
-    shape: Option<Box<Extents>>,
-    settings: Settings,
-}
+pub struct Call<'a>(Box<Request<'a>>);
 
+/// It is boxed because each method of a [`Call`] moves it, which would cost more than the box.
 #[derive(Debug)]
-struct Binding<'a> {
-    name: &'a str,
-    /// How the caller expects it to be used, if they say.
-    access: Option<Access>,
-    argument: Argument<'a>,
+struct Request<'a> {
+    kernel: &'a Kernel,
+    bindings: Bindings<'a>,
+    shape: Option<Extents>,
+    settings: Settings,
+    alignment: Alignment,
 }
 
 impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn new(kernel: &'a Kernel) -> Call<'a> {
-        let bindings = Vec::with_capacity(kernel.definition().operands().len());
-        Call { kernel, bindings, shape: None, settings: Settings::default() }
+        // `Box::new` would copy the room for the bindings.
+        Call(Box::write(
+            Box::new_uninit(),
+            Request {
+                kernel,
+                bindings: Bindings::new(),
+                shape: None,
+                settings: Settings::default(),
+                alignment: Alignment::CacheLine,
+            },
+        ))
     }
 
     /// Gives an input: a number or an array.
     #[inline]
     pub fn input(self, name: &'a str, value: impl Into<Argument<'a>>) -> Self {
-        self.with(name, Some(Access::Read), value.into())
+        self.with(name, Some(Access::Read), value)
     }
 
     /// Gives the buffer for an output. Outputs without one are allocated.
     #[inline]
     pub fn output(self, name: &'a str, buffer: impl Into<ViewMut<'a>>) -> Self {
-        self.with(name, Some(Access::Write), buffer.into().into())
+        self.with(name, Some(Access::Write), buffer.into())
     }
 
     /// Gives an input that the kernel assigns, and so updates in place.
     #[inline]
     pub fn inout(self, name: &'a str, array: impl Into<ViewMut<'a>>) -> Self {
-        self.with(name, Some(Access::Update), array.into().into())
+        self.with(name, Some(Access::Update), array.into())
     }
 
     /// Gives an operand of any of those three kinds; the kernel decides how it is used.
     #[inline]
     pub fn bind(self, name: &'a str, value: impl Into<Argument<'a>>) -> Self {
-        self.with(name, None, value.into())
+        self.with(name, None, value)
     }
 
     /// Gives only an operand's type, to [`prepare`](Self::prepare) or
@@ -91,126 +97,110 @@ impl<'a> Call<'a> {
         Ok(self.with(name, None, Argument::described(description)?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with(
         mut self,
         name: &'a str,
         access: Option<Access>,
-        argument: Argument<'a>,
+        value: impl Into<Argument<'a>>,
     ) -> Self {
-        self.bindings.push(Binding { name, access, argument });
+        self.0.bindings.push(|| Binding { name, access, argument: value.into() });
         self
     }
 
     /// Sets the shape of the generators, which is otherwise that of the inputs.
     pub fn shape(mut self, shape: &[usize]) -> Self {
-        self.shape = Some(Box::new(Extents::from_slice(shape)));
+        self.0.shape = Some(Extents::from_slice(shape));
         self
     }
 
     /// See [`Settings::target`].
     #[inline]
     pub fn target(mut self, target: Target) -> Self {
-        self.settings = self.settings.target(target);
+        self.0.settings = self.0.settings.target(target);
         self
     }
 
     /// See [`Settings::threads`].
     #[inline]
     pub fn threads(mut self, threads: usize) -> Self {
-        self.settings = self.settings.threads(threads);
+        self.0.settings = self.0.settings.threads(threads);
         self
     }
 
     /// Sets the target and the threads together.
     #[inline]
     pub fn settings(mut self, settings: impl Into<Settings>) -> Self {
-        self.settings = settings.into();
+        self.0.settings = settings.into();
+        self
+    }
+
+    /// Allocates outputs without aligning them to 64 bytes, so that they become `Vec`s
+    /// without moving. [`eval!`](crate::eval) does this.
+    #[inline]
+    pub fn for_vec(mut self) -> Self {
+        self.0.alignment = Alignment::ForVec;
         self
     }
 
     /// Runs the kernel, compiling it if this kind of call is new, and returns the outputs that
     /// had no buffer. After an error no array has been written.
+    #[inline]
     pub fn run(self) -> Result<Outputs, Error> {
-        let arguments = self.bindings.iter().map(|binding| &binding.argument);
-        let shelf = recent::shelf(&self);
-        let mut entry = recent::take(shelf, &self);
         // SAFETY: the call is consumed, so its exclusive borrows are used here alone.
-        let outputs =
-            match entry.as_mut().and_then(|it| unsafe { it.launch.run(arguments.clone()) }) {
-                Some(outputs) => outputs,
-                None => {
-                    let launch = self.launch()?;
-                    let launch = &mut entry.insert(recent::Entry::new(&self, launch)).launch;
-                    // SAFETY: as above.
-                    unsafe { launch.run_own(arguments) }
-                }
-            };
-        recent::put(shelf, entry);
-        outputs
+        unsafe { recent::run(&self.0) }
     }
 
     /// Compiles the call without running it, for a hot loop. The arguments given so far serve as
     /// examples: [`Prepared::run`] takes the real ones, in the same order.
     pub fn prepare(self) -> Result<Prepared, Error> {
-        Ok(Prepared::new(self.kernel.clone(), self.launch()?))
+        Ok(Prepared::new(self.0.kernel.clone(), self.0.launch()?))
     }
 
     /// Types the call without compiling it, to see its outputs or the text of a stage. A declared
     /// kernel may be given no operands at all.
     pub fn specialize(self) -> Result<Specialized, Error> {
-        let definition = self.kernel.definition();
-        if self.bindings.is_empty() && self.shape.is_none() && definition.name().is_some() {
-            return Specialized::declared(definition, self.settings);
+        let definition = self.0.kernel.definition();
+        if self.0.bindings.is_empty() && self.0.shape.is_none() && definition.name().is_some() {
+            return Specialized::declared(definition, self.0.settings);
         }
-        self.with_request(|request| Ok(Specialized::new(Resolved::new(request)?, self.settings)))
-    }
-
-    fn launch(&self) -> Result<Launch, Error> {
-        self.with_request(Launch::new)
-    }
-
-    fn with_request<R>(&self, then: impl FnOnce(&Request) -> Result<R, Error>) -> Result<R, Error> {
-        let definition = self.kernel.definition();
-        let mut is_given = vec![false; definition.operands().len()];
-        let arguments = self.bindings.iter().map(|binding| {
-            let place = binding.place(definition)?;
-            if mem::replace(&mut is_given[place], true) {
-                return Err(Error::argument(format!("`{}` is given twice", binding.name)));
-            }
-            Ok((place, &binding.argument))
-        });
-        then(&Request {
-            kernel: self.kernel,
-            arguments: &arguments.collect::<Result<Vec<_>, Error>>()?,
-            shape: self.shape.as_deref().map(|shape| &shape[..]),
-            settings: self.settings,
-        })
+        Ok(Specialized::new(self.0.resolve(&self.0.places()?)?, self.0.settings))
     }
 }
 
-impl Binding<'_> {
-    /// The place among the kernel's operands of the one that this gives.
-    fn place(&self, definition: &Definition) -> Result<usize, Error> {
-        let name = self.name;
-        let operands = definition.operands();
-        let Some(place) = operands.iter().position(|operand| operand.name == name) else {
-            return Ok(match self.access {
-                Some(Access::Write) => definition.output(name)?,
-                _ => definition.input(name)?,
-            });
-        };
-        let access = operands[place].access;
-        // A kernel may overwrite an array without reading it.
-        let is_overwritten = (self.access, access) == (Some(Access::Update), Access::Write);
-        if is_overwritten || self.access.is_none_or(|expected| expected == access) {
-            return Ok(place);
+impl Request<'_> {
+    fn arguments(&self) -> impl ExactSizeIterator<Item = &Argument<'_>> {
+        self.bindings.iter().map(|binding| &binding.argument)
+    }
+
+    fn check_values(&self) -> Result<(), Error> {
+        if self.arguments().any(|argument| argument.given.kind.is_described()) {
+            return Err(Error::argument(
+                "an operand is only described; give its value to run the kernel",
+            ));
         }
-        let (usage, method) = match access {
-            Access::Read => ("only read", "input"),
-            Access::Update => ("updated in place", "inout"),
-            Access::Write => ("only written", "output"),
-        };
-        Err(Error::argument(format!("`{name}` is {usage}; give it with `{method}`")))
+        Ok(())
+    }
+
+    /// The place among the kernel's operands of the one that each binding gives.
+    fn places(&self) -> Result<Vec<usize>, Error> {
+        let definition = self.kernel.definition();
+        self.bindings.iter().enumerate().map(|(k, binding)| binding.place(definition, k)).collect()
+    }
+
+    fn resolve(&self, places: &[usize]) -> Result<Resolved, Error> {
+        let mut given = vec![Given::absent(); self.kernel.definition().operands().len()];
+        for (Binding { name, argument, .. }, &place) in self.bindings.iter().zip(places) {
+            if given[place].kind != Kind::Absent {
+                return Err(Error::argument(format!("`{name}` is given twice")));
+            }
+            given[place] = argument.given.clone();
+        }
+        Resolved::new(self.kernel, given, self.shape.clone())
+    }
+
+    fn launch(&self) -> Result<Launch, Error> {
+        let places = self.places()?;
+        Launch::new(self.kernel, self.resolve(&places)?, places, self.settings)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 use ndarray::Dimension;
+use smallvec::SmallVec;
 
 use super::variants::Typed;
 use crate::{Array, Element, Error};
@@ -20,57 +21,70 @@ use crate::{Array, Element, Error};
 /// # Ok::<(), lanefuse::Error>(())
 /// ```
 #[derive(Default)]
-pub struct Outputs {
-    /// The graph that names the arrays, if there are any.
-    typed: Option<Arc<Typed>>,
+pub struct Outputs(Option<Box<Named>>);
+
+/// It is boxed so that a call with no such outputs returns in a register.
+pub(super) struct Named {
+    /// The graph that names the arrays.
+    typed: Arc<Typed>,
     /// Each with its operand's place.
-    arrays: Vec<(usize, Array)>,
+    pub arrays: SmallVec<[(usize, Array); 1]>,
+}
+
+impl Named {
+    #[inline]
+    pub fn new(typed: Arc<Typed>) -> Box<Named> {
+        Box::new(Named { typed, arrays: SmallVec::new() })
+    }
 }
 
 impl Outputs {
-    pub(super) fn new(typed: Arc<Typed>, arrays: Vec<(usize, Array)>) -> Outputs {
-        Outputs { typed: Some(typed), arrays }
+    pub(super) fn new(named: Box<Named>) -> Outputs {
+        Outputs(Some(named))
     }
 
     /// How many there are.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.arrays.len()
+        self.0.as_ref().map_or(0, |named| named.arrays.len())
     }
 
     /// Whether every output had a buffer.
     pub fn is_empty(&self) -> bool {
-        self.arrays.is_empty()
+        self.len() == 0
     }
 
     /// Each name and array, in the kernel's order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Array)> {
-        self.typed.iter().flat_map(|typed| {
-            let operands = &typed.checked.graph().operands;
-            self.arrays.iter().map(|(place, array)| (operands[*place].name.as_str(), array))
+        self.0.iter().flat_map(|named| {
+            let operands = &named.typed.checked.graph().operands;
+            named.arrays.iter().map(|(place, array)| (operands[*place].name.as_str(), array))
         })
     }
 
     /// The output of this name.
     pub fn get(&self, name: &str) -> Result<&Array, Error> {
-        Ok(&self.arrays[self.position(name)?].1)
+        let found = self.iter().find(|(known, _)| *known == name);
+        found.map(|(_, array)| array).ok_or_else(|| self.lacking(&format!("output `{name}`")))
     }
 
     /// Removes the output of this name.
     pub fn take(&mut self, name: &str) -> Result<Array, Error> {
-        Ok(self.arrays.remove(self.position(name)?).1)
-    }
-
-    /// The only output.
-    pub fn into_array(mut self) -> Result<Array, Error> {
-        match self.arrays.len() {
-            1 => Ok(self.arrays.remove(0).1),
-            _ => Err(self.lacking("single output")),
+        let position = self.iter().position(|(known, _)| known == name);
+        match (&mut self.0, position) {
+            (Some(named), Some(position)) => Ok(named.arrays.remove(position).1),
+            _ => Err(self.lacking(&format!("output `{name}`"))),
         }
     }
 
-    fn position(&self, name: &str) -> Result<usize, Error> {
-        let position = self.iter().position(|(known, _)| known == name);
-        position.ok_or_else(|| self.lacking(&format!("output `{name}`")))
+    /// The only output.
+    #[inline]
+    pub fn into_array(mut self) -> Result<Array, Error> {
+        let only = self.0.as_mut().filter(|named| named.arrays.len() == 1);
+        match only.and_then(|named| named.arrays.pop()) {
+            Some((_, array)) => Ok(array),
+            None => Err(self.lacking("single output")),
+        }
     }
 
     fn lacking(&self, wanted: &str) -> Error {
@@ -89,7 +103,7 @@ impl IntoIterator for Outputs {
 
     fn into_iter(self) -> Self::IntoIter {
         let names: Vec<String> = self.iter().map(|(name, _)| name.into()).collect();
-        let arrays = self.arrays.into_iter().map(|(_, array)| array);
+        let arrays = self.0.into_iter().flat_map(|named| named.arrays).map(|(_, array)| array);
         names.into_iter().zip(arrays).collect::<Vec<_>>().into_iter()
     }
 }

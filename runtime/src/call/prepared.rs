@@ -3,15 +3,14 @@
 use std::fmt;
 
 use super::launch::Launch;
-use super::resolved::Request;
 use super::{Argument, Arguments, Outputs};
+use crate::array::Alignment;
 use crate::{Error, Kernel};
 
 /// A compiled call that takes its arguments by position; see [`Call::prepare`](crate::Call::prepare).
 ///
 /// While the arrays keep their types, shapes and strides, and every output has a buffer, a run
-/// looks nothing up and allocates nothing. Other arguments work too: it prepares itself again,
-/// from the kernel's cache.
+/// looks nothing up and allocates nothing. Other arguments work too: it fits itself to them.
 ///
 /// ```
 /// let kernel = lanefuse::Kernel::parse("y = y + gain * x;")?;
@@ -39,30 +38,27 @@ impl Prepared {
     #[inline]
     pub fn run<'a>(&mut self, arguments: impl Arguments<'a>) -> Result<Outputs, Error> {
         let mut arguments = arguments.into_list();
-        let arguments = arguments.as_mut();
-        // SAFETY: the arguments are held exclusively.
-        unsafe { self.launch.run(arguments.iter()) }.unwrap_or_else(|| self.run_anew(arguments))
+        let arguments = &*arguments.as_mut();
+        if !self.launch.adopt(arguments.iter()) {
+            self.refit(arguments)?;
+        }
+        // SAFETY: the launch has just taken these arguments, which are held exclusively.
+        unsafe { self.launch.run(Alignment::CacheLine) }
     }
 
     #[cold]
-    fn run_anew(&mut self, arguments: &mut [Argument]) -> Result<Outputs, Error> {
-        let (expected, given) = (self.launch.places().len(), arguments.len());
+    fn refit(&mut self, arguments: &[Argument]) -> Result<(), Error> {
+        let (expected, given) = (self.launch.places.len(), arguments.len());
         if given != expected {
             let operands = self.kernel.definition().operands();
-            let names: Vec<_> = self.launch.places().map(|k| operands[k].name.as_str()).collect();
+            let names: Vec<_> =
+                self.launch.places.iter().map(|&k| operands[k].name.as_str()).collect();
             return Err(Error::argument(format!(
                 "the call was prepared with {expected} arguments ({}), but is given {given}",
                 names.join(", ")
             )));
         }
-        self.launch = Launch::new(&Request {
-            kernel: &self.kernel,
-            arguments: &self.launch.places().zip(arguments.iter()).collect::<Vec<_>>(),
-            shape: self.launch.shape.as_deref(),
-            settings: self.launch.settings,
-        })?;
-        // SAFETY: the arguments are held exclusively.
-        unsafe { self.launch.run_own(arguments.iter()) }
+        self.launch.refit(&self.kernel, arguments.iter())
     }
 }
 

@@ -2,73 +2,129 @@
 //! of compiled code.
 
 use std::cell::Cell;
+use std::mem;
 
 use lanefuse_frontend::Access;
 
-use super::Call;
 use super::launch::Launch;
+use super::{Outputs, Request};
+use crate::Error;
 
-const SHELVES: usize = 64;
+const SHELVES: usize = 32;
+
+/// How many launches a shelf holds. Further calls of a kernel refit one of its own.
+const SHELF_LENGTH: usize = 4;
+
+/// The launches of a few kernels, the latest made first.
+type Shelf = Vec<Entry>;
 
 thread_local! {
-    static RECENT: [Cell<Option<Box<Entry>>>; SHELVES] =
-        const { [const { Cell::new(None) }; SHELVES] };
+    static RECENT: [Cell<Shelf>; SHELVES] = const { [const { Cell::new(Vec::new()) }; SHELVES] };
 }
 
-/// A launch, and how the call that made it named its arguments.
-pub(super) struct Entry {
+struct Entry {
     kernel: u64,
+    /// How the call that made the launch named its arguments.
     names: Vec<(Box<str>, Option<Access>)>,
-    pub launch: Launch,
+    launch: Launch,
 }
 
 impl Entry {
-    pub fn new(call: &Call, launch: Launch) -> Box<Entry> {
+    fn new(call: &Request) -> Result<Entry, Error> {
         let names = call.bindings.iter().map(|binding| (binding.name.into(), binding.access));
-        Box::new(Entry { kernel: call.kernel.0.id, names: names.collect(), launch })
+        Ok(Entry { kernel: call.kernel.0.id, names: names.collect(), launch: call.launch()? })
     }
 
-    /// Whether `call` is the same but perhaps for its arguments, which the launch checks itself.
-    fn is_for(&self, call: &Call) -> bool {
+    /// Whether `call` is the same but perhaps for its arguments and its shape.
+    #[inline(always)]
+    fn is_for(&self, call: &Request) -> bool {
         self.kernel == call.kernel.0.id
             && self.launch.settings == call.settings
-            && self.launch.shape.as_ref() == call.shape.as_deref()
             && self.names.len() == call.bindings.len()
-            && self.names.iter().zip(&call.bindings).all(|((name, access), binding)| {
-                *access == binding.access && name.bytes().eq(binding.name.bytes())
+            && self.names.iter().zip(&*call.bindings).all(|((name, access), binding)| {
+                // Comparing the strings would call `memcmp`, which costs as much as a short kernel.
+                (*access, name.len()) == (binding.access, binding.name.len())
+                    && name.bytes().zip(binding.name.bytes()).all(|(ours, theirs)| ours == theirs)
             })
+    }
+
+    /// Takes the call's arguments, if that needs no refit.
+    #[inline]
+    fn adopt(&mut self, call: &Request) -> bool {
+        self.launch.call.shape == call.shape
+            && self.kernel == call.kernel.0.id
+            && self.launch.adopt(call.arguments())
+            && self.is_for(call)
     }
 }
 
-/// Where the launch for `call` is kept. Calls of one kernel on different arrays mostly differ.
-pub(super) fn shelf(call: &Call) -> usize {
-    let mix =
-        |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let words = call.bindings.iter().map(|binding| {
-        let geometry = &binding.argument.form.geometry;
-        let axes = geometry.axes().map(|(extent, stride)| extent as u64 ^ (stride as u64) << 32);
-        axes.fold(geometry.ty as u64, |hash, axis| hash.rotate_left(19) ^ axis)
-    });
-    let hash = words.fold(mix(call.kernel.0.id, call.settings.target as u64), mix);
-    (hash >> (u64::BITS - SHELVES.ilog2())) as usize
+/// A shelf that has been taken from its place, and goes back when dropped. Once the thread is
+/// ending, every shelf is empty.
+struct Lent {
+    place: usize,
+    shelf: Shelf,
 }
 
-/// Empties the shelf, so that a call made while this one runs cannot share its scratch memory.
-pub(super) fn take(shelf: usize, call: &Call) -> Option<Box<Entry>> {
-    RECENT.try_with(|shelves| shelves[shelf].take()).ok()?.filter(|entry| entry.is_for(call))
+impl Lent {
+    #[inline]
+    fn of(kernel: u64) -> Lent {
+        let place = (kernel.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SHELVES.ilog2())) as usize;
+        Lent { place, shelf: RECENT.try_with(|shelves| shelves[place].take()).unwrap_or_default() }
+    }
 }
 
-/// Shelves a launch, unless it holds much memory or the thread is ending.
-pub(super) fn put(shelf: usize, entry: Option<Box<Entry>>) {
-    let entry = entry.filter(|entry| entry.launch.is_light);
-    let _ = RECENT.try_with(|shelves| shelves[shelf].set(entry));
+impl Drop for Lent {
+    #[inline]
+    fn drop(&mut self) {
+        let _ = RECENT.try_with(|shelves| shelves[self.place].set(mem::take(&mut self.shelf)));
+    }
 }
 
-/// Drops this thread's launches of a kernel. Other threads' go when their shelves are reused.
-pub(crate) fn forget(kernel: u64) {
-    let _ = RECENT.try_with(|shelves| {
-        for shelf in shelves {
-            shelf.set(shelf.take().filter(|entry| entry.kernel != kernel));
+/// # Safety
+///
+/// Nothing else uses the call's exclusive borrows meanwhile.
+pub(super) unsafe fn run(call: &Request) -> Result<Outputs, Error> {
+    let shelf = &mut Lent::of(call.kernel.0.id).shelf;
+    // SAFETY: no launch on a shelf has a described argument, so none adopts one. The caller
+    // vouches for the borrows.
+    unsafe {
+        for entry in shelf.iter_mut() {
+            if entry.adopt(call) {
+                return entry.launch.run(call.alignment);
+            }
         }
-    });
+        run_anew(shelf, call)
+    }
+}
+
+/// # Safety
+///
+/// As for [`run`].
+#[cold]
+unsafe fn run_anew(shelf: &mut Shelf, call: &Request) -> Result<Outputs, Error> {
+    call.check_values()?;
+    let place = match shelf.iter().rposition(|entry| entry.is_for(call)) {
+        Some(place) if shelf.len() >= SHELF_LENGTH => {
+            let launch = &mut shelf[place].launch;
+            launch.call.shape = call.shape.clone();
+            launch.refit(call.kernel, call.arguments())?;
+            place
+        }
+        _ => {
+            shelf.insert(0, Entry::new(call)?);
+            0
+        }
+    };
+    // SAFETY: the launch has just taken the arguments, and the caller vouches for the borrows.
+    let outputs = unsafe { shelf[place].launch.run(call.alignment) };
+    if !shelf[place].launch.is_light() {
+        shelf.remove(place);
+    }
+    shelf.truncate(SHELF_LENGTH);
+    outputs
+}
+
+/// Drops this thread's launches of a kernel. Other threads' go as others displace them.
+pub(crate) fn forget(kernel: u64) {
+    Lent::of(kernel).shelf.retain(|entry| entry.kernel != kernel);
 }

@@ -1,83 +1,128 @@
 //! From a call's arguments to a typed graph, its extents and every operand's geometry.
 
+use std::ptr;
 use std::sync::Arc;
 
-use lanefuse_frontend::{self as frontend, Access, Checked};
+use lanefuse_frontend::{self as frontend, Access};
 use lanefuse_ir::Scalar;
 use lanefuse_ir::graph::{Graph, Role};
 use lanefuse_ir::layout::{Layout, STREAMING_FOOTPRINT};
 
-use super::argument::{Argument, Kind};
+use super::argument::{Given, Kind};
 use super::memory_order::fastest_first;
-use super::variants::Typed;
-use crate::array::{Extents, Geometry};
-use crate::{Error, Kernel, Settings, float_mode};
+use super::outputs::{Named, Outputs};
+use super::variants::{self, Typed};
+use crate::array::{Alignment, Extents, Geometry, Strided};
+use crate::{Array, Error, Kernel, float_mode};
 
-/// A smaller output stays cached even so.
+/// A smaller output stays cached even in a call of [`STREAMING_FOOTPRINT`].
 const LEAST_STREAMED_BYTES: usize = 4 << 20;
 
-/// A call whose names have been looked up.
-pub(super) struct Request<'a> {
-    pub kernel: &'a Kernel,
-    /// In the caller's order, each with its own operand's place.
-    pub arguments: &'a [(usize, &'a Argument<'a>)],
-    pub shape: Option<&'a [usize]>,
-    pub settings: Settings,
-}
-
-/// A call that has passed every check.
+/// A call that has passed every check. Each list has the order of the graph's operands or dims.
 #[derive(Debug)]
 pub(crate) struct Resolved {
+    pub(super) given: Vec<Given>,
+    pub(super) shape: Option<Extents>,
     pub(super) typed: Arc<Typed>,
-    /// Each of the graph's dims' extent.
     pub extents: Vec<usize>,
-    /// Each of the graph's operands' geometry; a number has no axes.
+    /// A number has no axes.
     pub operands: Vec<Geometry>,
+    /// The address of an array's first element, or a number's bits in its operand's type.
+    pub words: Vec<u64>,
     /// The places of the outputs that were given no buffer.
     pub fresh: Vec<usize>,
 }
 
 impl Resolved {
-    pub(super) fn new(request: &Request) -> Result<Resolved, Error> {
-        let definition = request.kernel.definition();
-        let mut given = vec![None; definition.operands().len()];
-        for &(place, argument) in request.arguments {
-            let parameter = &definition.operands()[place];
-            if parameter.access != Access::Read && argument.form.kind == Kind::SharedArray {
+    pub(super) fn new(
+        kernel: &Kernel,
+        given: Vec<Given>,
+        shape: Option<Extents>,
+    ) -> Result<Resolved, Error> {
+        let typed = kernel.0.variants.typed(kernel.definition(), &given, shape.as_deref())?;
+        let (extents, operands, words, fresh) = Default::default();
+        let mut call = Resolved { given, shape, typed, extents, operands, words, fresh };
+        float_mode::isolated(|| call.update(kernel))?;
+        Ok(call)
+    }
+
+    /// Checks `given` and `shape`, and derives the rest from them. After an error the call must
+    /// be updated again before it is used.
+    pub(super) fn update(&mut self, kernel: &Kernel) -> Result<(), Error> {
+        let definition = kernel.definition();
+        for (parameter, given) in definition.operands().iter().zip(&self.given) {
+            if parameter.access != Access::Read && given.kind == Kind::SharedArray {
                 let name = &parameter.name;
                 return Err(Error::argument(format!(
                     "`{name}` is assigned; borrow it with `&mut`"
                 )));
             }
-            given[place] = Some(argument);
         }
-        let arguments =
-            given.iter().map(|it| it.map_or(frontend::Argument::Absent, Argument::for_checker));
-        let arguments: Vec<_> = arguments.collect();
-        let typed = request.kernel.0.variants.typed(definition, &arguments, request.shape)?;
-        let extents = float_mode::isolated(|| measure(&typed.checked, &arguments, request.shape));
-        let Some(extents) = extents else {
-            float_mode::isolated(|| definition.check(&arguments, request.shape))?;
+        if !self.typed.suits(&self.given, self.shape.as_deref()) {
+            self.typed = kernel.0.variants.typed(definition, &self.given, self.shape.as_deref())?;
+        }
+        if !self.measure() {
+            variants::check(definition, &self.given, self.shape.as_deref())?;
             return Err(Error::argument(
                 "an extent depends on a number that has only a type; give its value",
             ));
-        };
+        }
 
-        let graph = typed.checked.graph();
-        let mut fresh = Vec::new();
-        let operands =
-            graph.operands.iter().zip(&given).enumerate().map(|(place, (operand, argument))| {
-                if let Some(argument) = argument {
-                    return Ok(Geometry { ty: operand.ty, ..argument.form.geometry.clone() });
+        self.operands.clear();
+        self.fresh.clear();
+        for (operand, given) in self.typed.checked.graph().operands.iter().zip(&self.given) {
+            self.operands.push(match given.kind {
+                Kind::Absent => {
+                    self.fresh.push(self.operands.len());
+                    let shape: Extents =
+                        operand.shape.iter().map(|dim| self.extents[dim.0 as usize]).collect();
+                    let order = fastest_first(&shape, self.given.iter().map(|it| &it.geometry));
+                    Geometry::dense(operand.ty, &shape, order.into_iter())?
                 }
-                fresh.push(place);
-                let shape: Extents =
-                    operand.shape.iter().map(|dim| extents[dim.0 as usize]).collect();
-                let arrays = given.iter().flatten().map(|argument| &argument.form.geometry);
-                Geometry::dense(operand.ty, &shape, fastest_first(&shape, arrays).into_iter())
+                kind if kind.is_number() => Geometry::scalar(operand.ty),
+                _ => given.geometry.clone(),
             });
-        let operands = operands.collect::<Result<_, _>>()?;
-        Ok(Resolved { typed, extents, operands, fresh })
+        }
+        self.words.clear();
+        self.words.extend(self.given.iter().map(|given| given.word));
+        self.convert_numbers();
+        Ok(())
+    }
+
+    /// Sets the extents, unless the call is faulty or one comes from a number with no value.
+    fn measure(&mut self) -> bool {
+        let Resolved { given, shape, typed, extents, .. } = self;
+        extents.resize(typed.checked.graph().dims.len(), 0);
+        let supposing = |value: i128, extents: &mut [usize]| {
+            let argument = |place: usize| match given[place].for_checker() {
+                frontend::Argument::Placeholder(ty) => {
+                    frontend::Argument::Typed(Scalar::from_integer(ty, value))
+                }
+                known => known,
+            };
+            typed.checked.bind(argument, shape.as_deref(), extents)
+        };
+        let is_sound = supposing(2, extents);
+        if given.iter().all(|given| given.kind != Kind::DescribedNumber) {
+            return is_sound;
+        }
+        let mut others = extents.clone();
+        is_sound && supposing(3, &mut others) && others == *extents
+    }
+
+    #[inline]
+    fn convert_numbers(&mut self) {
+        for ((given, operand), word) in self.given.iter().zip(&self.operands).zip(&mut self.words) {
+            if given.kind.is_number() {
+                *word = given.scalar().cast(operand.ty).bits();
+            }
+        }
+    }
+
+    /// Follows a change in the numbers' values, and says whether they fit and keep the extents.
+    pub(super) fn take_new_numbers(&mut self) -> bool {
+        self.convert_numbers();
+        self.typed.checked.rebind(|place| Some(self.given[place].scalar()), &mut self.extents)
     }
 
     #[inline]
@@ -85,38 +130,44 @@ impl Resolved {
         self.typed.checked.graph()
     }
 
+    /// The operand at `place`, which is an array in the host's memory.
+    pub fn array(&self, place: usize) -> Strided {
+        let first = ptr::with_exposed_provenance_mut(self.words[place] as usize);
+        Strided { first, geometry: self.operands[place].clone() }
+    }
+
     /// What compiled code knows of each operand's geometry.
-    pub(super) fn layouts(&self) -> Vec<Layout> {
+    pub(super) fn layouts(&self) -> impl Iterator<Item = Layout> {
         let footprint = self.operands.iter().map(Geometry::bytes).fold(0, usize::saturating_add);
-        let layout = |(place, geometry): (usize, &Geometry)| {
-            let streamed = footprint >= STREAMING_FOOTPRINT
+        self.operands.iter().enumerate().map(move |(place, geometry)| {
+            let mut layout = Layout::of(geometry.shape(), geometry.strides());
+            layout.streamed = footprint >= STREAMING_FOOTPRINT
                 && geometry.bytes() >= LEAST_STREAMED_BYTES
                 && self.graph().operands[place].role == Role::Output
                 // The system clears a new page through the cache, so it is there when written.
-                && !self.fresh.contains(&place);
-            Layout { streamed, ..Layout::of(&geometry.shape, &geometry.strides) }
-        };
-        self.operands.iter().enumerate().map(layout).collect()
+                && self.given[place].kind != Kind::Absent;
+            layout
+        })
     }
-}
 
-/// Each dim's extent, unless the call is faulty or an extent comes from a number with no value.
-fn measure(
-    checked: &Checked,
-    arguments: &[frontend::Argument],
-    shape: Option<&[usize]>,
-) -> Option<Vec<usize>> {
-    let supposing = |value: i128| {
-        let argument = |place: usize| match arguments[place] {
-            frontend::Argument::Placeholder(ty) => {
-                frontend::Argument::Typed(Scalar::from_integer(ty, value))
-            }
-            known => known,
-        };
-        let mut extents = vec![0; checked.graph().dims.len()];
-        checked.bind(argument, shape, &mut extents).then_some(extents)
-    };
-    let extents = supposing(2)?;
-    let has_values = !arguments.iter().any(|it| matches!(it, frontend::Argument::Placeholder(_)));
-    (has_values || supposing(3)? == extents).then_some(extents)
+    /// Allocates the outputs that have no buffer, and has `run` fill them.
+    ///
+    /// # Safety
+    ///
+    /// `run` reads none of them, and if it succeeds has stored all their elements.
+    #[inline]
+    pub(super) unsafe fn with_fresh_outputs(
+        &mut self,
+        alignment: Alignment,
+        run: impl FnOnce(&Resolved) -> Result<(), Error>,
+    ) -> Result<Outputs, Error> {
+        let mut named = Named::new(self.typed.clone());
+        for &place in &self.fresh {
+            // SAFETY: a fresh output is dense. It is filled, or else dropped.
+            let array = unsafe { Array::uninitialised(self.operands[place].clone(), alignment) }?;
+            self.words[place] = array.strided.first.expose_provenance() as u64;
+            named.arrays.push((place, array));
+        }
+        run(self).map(|()| Outputs::new(named))
+    }
 }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use super::launch::Launch;
-use super::{Call, Outputs, Resolved};
-use crate::executable::{Launcher, Program};
-use crate::tile::{Machine, Profile, Vertices};
+use super::{Call, Outputs};
+use crate::tile::{Machine, Profile, Simulation, Vertices};
 use crate::{Error, float_mode};
 
 impl Call<'_> {
@@ -23,17 +21,19 @@ impl Call<'_> {
     /// # Ok::<(), lanefuse::Error>(())
     /// ```
     pub fn simulate(self, machine: &Machine) -> Result<(Outputs, Profile), Error> {
-        let mut launch = self.with_request(|request| {
-            let call = Resolved::new(request)?;
-            let compile = || Vertices::compile(call.graph(), &call.layouts(), machine.clone());
-            let vertices = float_mode::isolated(compile)?;
-            Launch::of_program(request, call, Program::Tile(Arc::new(vertices)))
-        })?;
-        // SAFETY: the call is consumed, so its exclusive borrows are used here alone.
-        let outputs = unsafe { launch.run_own(self.bindings.iter().map(|x| &x.argument)) }?;
-        let Launcher::Tile(simulation) = launch.launcher else {
-            unreachable!("the program is for tiles")
-        };
-        Ok((outputs, simulation.profile.expect("a run leaves its profile")))
+        self.0.check_values()?;
+        let mut call = self.0.resolve(&self.0.places()?)?;
+        let layouts = Vec::from_iter(call.layouts());
+        let compile = || Vertices::compile(call.graph(), &layouts, machine.clone());
+        let simulation = Simulation::new(Arc::new(float_mode::isolated(compile)?), self.0.settings);
+        let mut profile = None;
+        // SAFETY: the call is consumed, so its borrows are used here alone, and a simulation that
+        // succeeds has stored every output.
+        let outputs = unsafe {
+            call.with_fresh_outputs(self.0.alignment, |call| {
+                simulation.run(call).map(|made| profile = Some(made))
+            })
+        }?;
+        Ok((outputs, profile.expect("a run gives a profile")))
     }
 }

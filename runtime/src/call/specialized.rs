@@ -6,7 +6,7 @@ use lanefuse_codegen::Stage;
 use lanefuse_frontend::{Definition, Parameter};
 use lanefuse_ir::Type;
 use lanefuse_ir::graph::{Dim, Graph, Operand};
-use lanefuse_ir::layout::{Layout, Stride};
+use lanefuse_ir::layout::Layout;
 use lanefuse_ir::plan::Rows;
 
 use super::Resolved;
@@ -36,21 +36,16 @@ pub struct Inferred {
 impl Specialized {
     pub(super) fn new(call: Resolved, settings: Settings) -> Specialized {
         let outputs = infer(call.graph(), |dim| Some(call.extents[dim.0 as usize]));
-        Specialized { layouts: call.layouts(), typed: call.typed, outputs, settings }
+        Specialized { layouts: call.layouts().collect(), typed: call.typed, outputs, settings }
     }
 
     /// A declared kernel on row-major arrays, with any gaps between rows that it declares.
     pub(super) fn declared(definition: &Definition, settings: Settings) -> Result<Self, Error> {
-        let typed = Typed::new(float_mode::isolated(|| definition.check_declared())?);
+        let typed = Typed::new(Vec::new(), float_mode::isolated(|| definition.check_declared())?);
         let graph = typed.checked.graph();
         let layout = |(operand, parameter): (&Operand, &Parameter)| {
-            let mut layout = Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE));
-            let is_padded = parameter.declaration.iter().any(|it| it.row_stride.is_some());
-            let mut axes = layout.order.iter().map(|&axis| usize::from(axis));
-            if let Some(rows) = axes.find(|axis| is_padded && axis + 1 < operand.shape.len()) {
-                layout.strides[rows] = Stride::Dynamic;
-            }
-            layout
+            let has_row_stride = parameter.declaration.iter().any(|it| it.row_stride.is_some());
+            graph.row_major_layout(&operand.shape, has_row_stride)
         };
         let layouts = graph.operands.iter().zip(definition.operands()).map(layout).collect();
         let outputs = infer(graph, |dim| graph.dims[dim.0 as usize].fixed);

@@ -7,11 +7,11 @@ use lanefuse_frontend::{Argument, Checked, Definition};
 use lanefuse_ir::Type;
 use lanefuse_ir::layout::Layout;
 
-use super::Resolved;
+use super::argument::Given;
 use crate::cache::Cache;
 use crate::executable::Program;
 use crate::kernel::unique_id;
-use crate::{CacheStatistics, Error, Settings, float_mode};
+use crate::{CacheStatistics, Error, float_mode};
 
 /// How many graphs, and how many programs, a small kernel keeps.
 const CAPACITY: usize = 128;
@@ -27,13 +27,19 @@ pub(crate) struct Variants {
 /// A kernel typed for one kind of call.
 #[derive(Debug)]
 pub(crate) struct Typed {
-    id: u64,
+    pub id: u64,
+    kind: Vec<Typing>,
     pub checked: Checked,
 }
 
 impl Typed {
-    pub fn new(checked: Checked) -> Arc<Typed> {
-        Arc::new(Typed { id: unique_id(), checked })
+    pub(super) fn new(kind: Vec<Typing>, checked: Checked) -> Arc<Typed> {
+        Arc::new(Typed { id: unique_id(), kind, checked })
+    }
+
+    /// Whether this is the graph for such a call.
+    pub(super) fn suits(&self, given: &[Given], shape: Option<&[usize]>) -> bool {
+        kind_of_call(given, shape).eq(self.kind.iter().copied())
     }
 
     /// Its share of a cache: 1 unless the graph is large.
@@ -43,8 +49,8 @@ impl Typed {
 }
 
 /// What the type checker's result depends on, of one argument or of the call's shape.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Typing {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Typing {
     Absent,
     Weak(Type),
     Typed(Type),
@@ -67,32 +73,54 @@ impl Typing {
     }
 }
 
+fn kind_of_call<'a>(
+    given: &'a [Given],
+    shape: Option<&'a [usize]>,
+) -> impl Iterator<Item = Typing> {
+    let shape = shape.map(|shape| Argument::Array { ty: Type::Bool, shape });
+    given.iter().map(Given::for_checker).chain(shape).map(Typing::of)
+}
+
+/// Types a call afresh, which is also how to learn what is wrong with one.
+pub(super) fn check(
+    definition: &Definition,
+    given: &[Given],
+    shape: Option<&[usize]>,
+) -> Result<Checked, Error> {
+    let arguments: Vec<_> = given.iter().map(Given::for_checker).collect();
+    Ok(float_mode::isolated(|| definition.check(&arguments, shape))?)
+}
+
 impl Variants {
     pub fn new() -> Variants {
         Variants { graphs: Cache::new(CAPACITY), programs: Cache::new(CAPACITY) }
     }
 
     /// The graph for this kind of call. The arguments have yet to be bound to it.
-    pub fn typed(
+    pub(super) fn typed(
         &self,
         definition: &Definition,
-        arguments: &[Argument],
+        given: &[Given],
         shape: Option<&[usize]>,
     ) -> Result<Arc<Typed>, Error> {
-        let call_shape = shape.map(|shape| Argument::Array { ty: Type::Bool, shape });
-        let key: Vec<_> = arguments.iter().copied().chain(call_shape).map(Typing::of).collect();
-        self.graphs.get_or_make(&key, || {
-            let typed = Typed::new(float_mode::isolated(|| definition.check(arguments, shape))?);
+        let kind: Vec<_> = kind_of_call(given, shape).collect();
+        self.graphs.get_or_make(&kind, || {
+            let typed = Typed::new(kind.clone(), check(definition, given, shape)?);
             let weight = typed.weight();
             Ok((typed, weight))
         })
     }
 
-    pub fn program(&self, call: &Resolved, settings: Settings) -> Result<Program, Error> {
-        let key = (call.typed.id, call.layouts(), settings.target.check()?);
+    pub fn program(
+        &self,
+        typed: &Typed,
+        layouts: Vec<Layout>,
+        target: Target,
+    ) -> Result<Program, Error> {
+        let key = (typed.id, layouts, target.check()?);
         self.programs.get_or_make(&key, || {
-            let program = float_mode::isolated(|| Program::compile(call.graph(), &key.1, key.2))?;
-            Ok((program, call.typed.weight()))
+            let compile = || Program::compile(typed.checked.graph(), &key.1, key.2);
+            Ok((float_mode::isolated(compile)?, typed.weight()))
         })
     }
 

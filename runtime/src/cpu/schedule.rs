@@ -91,7 +91,7 @@ impl Schedule {
             }
             Argument::Extent(dim) => extents[dim.0 as usize] as u64,
             Argument::Stride { operand, axis } => {
-                operands[operand as usize].strides[axis as usize] as u64
+                operands[operand as usize].strides()[axis as usize] as u64
             }
             Argument::Scratch(buffer) => scratch[buffer as usize].expose_provenance() as u64,
         };

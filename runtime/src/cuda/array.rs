@@ -7,7 +7,7 @@ use std::{fmt, slice};
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop, result};
 
 use super::{Gpu, refusal};
-use crate::array::{Buffer, Geometry, Strided};
+use crate::array::{Alignment, Buffer, Geometry, Strided};
 use crate::{Array, Error, Type, View, ViewMut};
 
 /// An array in a GPU's memory; see [`Gpu::upload`] and [`Gpu::zeros`].
@@ -95,12 +95,12 @@ impl DeviceArray {
 
     /// Each axis's extent, outermost first.
     pub fn shape(&self) -> &[usize] {
-        &self.geometry.shape
+        self.geometry.shape()
     }
 
     /// The distance, in elements, between neighbours along each axis.
     pub fn strides(&self) -> &[isize] {
-        &self.geometry.strides
+        self.geometry.strides()
     }
 
     fn visit(&self, gpu: &Gpu) -> Result<Visit, Error> {
@@ -157,9 +157,10 @@ impl Gpu {
 
     /// A row-major copy on the host, once the work that is queued on the array is done.
     pub fn download(&self, source: &DeviceArray) -> Result<Array, Error> {
+        let geometry = Geometry::row_major(source.ty(), source.shape())?;
         // SAFETY: the new array is ours alone, and is filled or else dropped.
         unsafe {
-            let array = Array::uninitialised(Geometry::row_major(source.ty(), source.shape())?)?;
+            let array = Array::uninitialised(geometry, Alignment::CacheLine)?;
             self.copy_out(source, &array.strided)?;
             Ok(array)
         }
@@ -203,7 +204,7 @@ impl Gpu {
         // large. The stream is drained before either can go away.
         let queued = unsafe {
             if staged.is_some() {
-                source.store(host.load());
+                source.copy_from(host);
             }
             let bytes = slice::from_raw_parts(span.start(source), span.bytes);
             result::memcpy_htod_async(to, bytes, self.stream.cu_stream())
@@ -223,9 +224,8 @@ impl Gpu {
             return Ok(());
         }
         // A true bool on the device may be any byte but 0, and in Rust it must be 1.
-        let is_direct = span.is_full
-            && host.geometry.strides == array.geometry.strides
-            && array.ty() != Type::Bool;
+        let is_direct =
+            span.is_full && host.geometry.strides() == array.strides() && array.ty() != Type::Bool;
         let staged = (!is_direct).then(|| span.stage(&array.geometry)).transpose()?;
         let destination = staged.as_ref().map_or(host, |(_, staged)| staged);
         let from = first - (span.below * array.ty().bytes()) as u64;
@@ -236,7 +236,7 @@ impl Gpu {
             let queued = result::memcpy_dtoh_async(bytes, from, self.stream.cu_stream());
             queued.and(self.stream.synchronize()).map_err(refusal("copy an array from the GPU"))?;
             if !is_direct {
-                host.store(destination.load());
+                host.copy_from(destination);
             }
         }
         Ok(())

@@ -42,20 +42,27 @@ pub struct DeviceCall<'a> {
     gpu: &'a Gpu,
     /// The call, with each array described by its geometry alone.
     call: Call<'a>,
-    read: Vec<(&'a str, &'a DeviceArray)>,
-    written: Vec<(&'a str, &'a mut DeviceArray)>,
+    /// For each of the call's arguments.
+    operands: Vec<Operand<'a>>,
+}
+
+#[derive(Debug)]
+enum Operand<'a> {
+    Number,
+    Read(&'a DeviceArray),
+    Written(&'a mut DeviceArray),
 }
 
 impl<'a> DeviceCall<'a> {
     pub(super) fn new(gpu: &'a Gpu, kernel: &'a Kernel) -> DeviceCall<'a> {
         let call = kernel.call().target(Target::Cuda);
-        DeviceCall { gpu, call, read: Vec::new(), written: Vec::new() }
+        DeviceCall { gpu, call, operands: Vec::new() }
     }
 
     /// Gives an input: a number or a device array.
     pub fn input(mut self, name: &'a str, value: impl Into<DeviceInput<'a>>) -> Self {
         let DeviceInput(argument, array) = value.into();
-        self.read.extend(array.map(|array| (name, array)));
+        self.operands.push(array.map_or(Operand::Number, Operand::Read));
         DeviceCall { call: self.call.input(name, argument), ..self }
     }
 
@@ -71,7 +78,7 @@ impl<'a> DeviceCall<'a> {
 
     fn writing(mut self, name: &'a str, access: Access, array: &'a mut DeviceArray) -> Self {
         let call = self.call.with(name, Some(access), Argument::elsewhere(array.geometry.clone()));
-        self.written.push((name, array));
+        self.operands.push(Operand::Written(array));
         DeviceCall { call, ..self }
     }
 
@@ -84,32 +91,28 @@ impl<'a> DeviceCall<'a> {
     /// had no array, by name.
     pub fn run(self) -> Result<BTreeMap<String, DeviceArray>, Error> {
         let gpu = self.gpu;
-        let (call, program, mut words) = self.call.compile()?;
+        let (call, program, places) = self.call.compile()?;
+        let mut words = call.words.clone();
         let Program::Cuda(code) = program else { unreachable!("the target is `cuda`") };
-        let operands = &call.graph().operands;
-        let allocate = |&place: &usize| {
-            Ok((operands[place].name.clone(), gpu.unfilled(call.operands[place].clone())?))
-        };
-        let mut fresh =
-            call.fresh.iter().map(allocate).collect::<Result<BTreeMap<_, _>, Error>>()?;
+        let allocate = |&place: &usize| gpu.unfilled(call.operands[place].clone());
+        let mut fresh = call.fresh.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
 
-        let read = self.read.into_iter().map(|(name, array)| (name, array.lend(gpu)));
-        let given = self.written.into_iter().map(|(name, array)| (name, array.lend_mut(gpu)));
-        let new = fresh.iter_mut().map(|(name, array)| (name.as_str(), array.lend_mut(gpu)));
+        let operands = self.operands.into_iter().chain(fresh.iter_mut().map(Operand::Written));
         let mut loans = Vec::new();
-        let mut note = |name: &str, loan: Result<_, Error>| {
-            let (address, loan) = loan?;
-            let place = operands.iter().position(|operand| operand.name == name);
-            words[place.expect("the call's names were checked")] = address;
+        for (operand, &place) in operands.zip(places.iter().chain(&call.fresh)) {
+            let (address, loan) = match operand {
+                Operand::Number => continue,
+                Operand::Read(array) => array.lend(gpu)?,
+                Operand::Written(array) => array.lend_mut(gpu)?,
+            };
+            words[place] = address;
             loans.push(loan);
-            Ok::<_, Error>(())
-        };
-        read.chain(given).try_for_each(|(name, loan)| note(name, loan))?;
-        new.into_iter().try_for_each(|(name, loan)| note(name, loan))?;
+        }
         // SAFETY: the call was resolved from these arrays' geometry. Those that are written are
         // borrowed exclusively, and the loans make later uses on other streams wait.
         unsafe { code.queue(gpu, &call, &words) }?;
         drop(loans);
-        Ok(fresh)
+        let names = call.fresh.iter().map(|&place| call.graph().operands[place].name.clone());
+        Ok(names.zip(fresh).collect())
     }
 }

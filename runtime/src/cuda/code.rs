@@ -86,7 +86,7 @@ impl DeviceCode {
             Argument::Address(operand) | Argument::Value(operand) => words[operand as usize],
             Argument::Extent(dim) => call.extents[dim.0 as usize] as u64,
             Argument::Stride { operand, axis } => {
-                call.operands[operand as usize].strides[axis as usize] as u64
+                call.operands[operand as usize].strides()[axis as usize] as u64
             }
             Argument::Scratch(buffer) => scratch[buffer as usize],
         };

@@ -1,27 +1,19 @@
 //! Runs a call whose arrays are on the host, by copying them to the first GPU and back.
 
-use std::ptr;
-
 use lanefuse_ir::graph::Role;
 
 use super::{DeviceCode, Gpu};
 use crate::Error;
-use crate::array::Strided;
 use crate::call::Resolved;
 
 /// # Safety
 ///
 /// As for [`Launcher::run`](crate::executable::Launcher::run).
-pub(crate) unsafe fn run_on_host_arrays(
-    code: &DeviceCode,
-    call: &Resolved,
-    words: &[u64],
-) -> Result<(), Error> {
+pub(crate) unsafe fn run_on_host_arrays(code: &DeviceCode, call: &Resolved) -> Result<(), Error> {
     let gpu = Gpu::new(0)?;
-    let (mut device_words, mut arrays) = (words.to_vec(), Vec::new());
+    let (mut device_words, mut arrays) = (call.words.clone(), Vec::new());
     for (place, operand) in call.graph().operands.iter().enumerate() {
-        let first = ptr::with_exposed_provenance_mut(words[place] as usize);
-        let host = Strided { first, geometry: call.operands[place].clone() };
+        let host = call.array(place);
         let array = match operand.role {
             Role::Scalar => continue,
             Role::Output => gpu.unfilled(host.geometry.clone())?,

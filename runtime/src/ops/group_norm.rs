@@ -147,7 +147,8 @@ impl Groups {
 
     /// The same elements with the axis `channels` split in two, and a full set of spatial axes.
     fn split(&self, array: &Strided, channels: usize) -> Result<Strided, Error> {
-        let Geometry { ty, mut shape, mut strides } = array.geometry.clone();
+        let (mut shape, mut strides) =
+            (array.geometry.shape().to_vec(), array.geometry.strides().to_vec());
         let stride = strides[channels];
         let times = |count: usize| stride.wrapping_mul(count as isize);
         let (between, within) = match self.options.grouping {
@@ -160,7 +161,10 @@ impl Groups {
         let missing = channels + 2 + self.spatial_rank - shape.len();
         shape.extend(iter::repeat_n(1, missing));
         strides.extend(iter::repeat_n(0, missing));
-        Ok(Strided { first: array.first, geometry: Geometry::new(ty, &shape, &strides)? })
+        Ok(Strided {
+            first: array.first,
+            geometry: Geometry::new(array.geometry.ty, &shape, &strides)?,
+        })
     }
 
     fn split_view<'a>(&self, view: View<'a>, channels: usize) -> Result<View<'a>, Error> {

@@ -9,7 +9,6 @@ mod geometry;
 mod launcher;
 mod mapper;
 
-use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use lanefuse_codegen::tile::{Compiled, compile};
@@ -19,7 +18,6 @@ use lanefuse_ir::layout::Layout;
 use lanefuse_ir::plan::Rows;
 pub use lanefuse_tile::*;
 
-use crate::array::Strided;
 use crate::call::Resolved;
 use crate::{Error, ErrorKind, Settings, float_mode};
 use mapper::Mapping;
@@ -50,26 +48,20 @@ pub(crate) struct Simulation {
     vertices: Arc<Vertices>,
     machine: Machine,
     threads: usize,
-    /// That of the latest run.
-    pub profile: Option<Profile>,
 }
 
 impl Simulation {
     pub fn new(vertices: Arc<Vertices>, settings: Settings) -> Simulation {
         let mut machine = vertices.machine.clone();
         machine.tiles = settings.tile_count().unwrap_or(machine.tiles);
-        Simulation { vertices, machine, threads: settings.thread_limit(), profile: None }
+        Simulation { vertices, machine, threads: settings.thread_limit() }
     }
 
     /// # Safety
     ///
     /// As for [`Launcher::run`](crate::executable::Launcher::run).
-    pub unsafe fn run(&mut self, call: &Resolved, words: &[u64]) -> Result<(), Error> {
+    pub unsafe fn run(&self, call: &Resolved) -> Result<Profile, Error> {
         let operands = &call.graph().operands;
-        let array = |place: usize| Strided {
-            first: ptr::with_exposed_provenance_mut(words[place] as usize),
-            geometry: call.operands[place].clone(),
-        };
         let mapping = float_mode::isolated(|| self.map(call))?;
         let mut host = Vec::with_capacity(operands.len());
         for (place, operand) in operands.iter().enumerate() {
@@ -79,9 +71,11 @@ impl Simulation {
                 |(to, bits): (&mut [u8], u64)| to.copy_from_slice(&bits.to_le_bytes()[..to.len()]);
             match operand.role {
                 Role::Output => {}
-                Role::Scalar => elements.zip([words[place]]).for_each(put),
+                Role::Scalar => elements.zip([call.words[place]]).for_each(put),
                 // SAFETY: the array is initialised, and nothing is stored until all are copied.
-                _ => elements.zip(unsafe { array(place).load() }.map(Scalar::bits)).for_each(put),
+                _ => elements
+                    .zip(unsafe { call.array(place).load() }.map(Scalar::bits))
+                    .for_each(put),
             }
             host.push(bytes);
         }
@@ -92,10 +86,9 @@ impl Simulation {
                 Scalar::from_bits(operand.ty, bits)
             });
             // SAFETY: the array is a result, which the caller lets us write, of this type.
-            unsafe { array(place).store(elements) };
+            unsafe { call.array(place).store(elements) };
         }
-        self.profile = Some(profile);
-        Ok(())
+        Ok(profile)
     }
 
     /// Gives each row to one worker if that fits and keeps the chip busy, and else splits rows.
@@ -104,8 +97,8 @@ impl Simulation {
             (&*self.vertices, &self.machine);
         let extents = &call.extents[..];
         let points = whole_rows.nests.iter().map(|nest| nest.points.evaluate(extents));
-        let most =
-            points.chain(call.operands.iter().map(|operand| operand.len())).max().unwrap_or(0);
+        let lengths = whole_rows.arrays.iter().map(|array| array.elements.evaluate(extents));
+        let most = points.chain(lengths).max().unwrap_or(0);
         if most > MOST_ELEMENTS {
             return Err(refusal(format!(
                 "the kernel covers {most} elements but tiles can index {MOST_ELEMENTS}; \

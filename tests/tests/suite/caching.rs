@@ -3,7 +3,8 @@
 use std::sync::Barrier;
 use std::thread;
 
-use lanefuse::{Kernel, Target, View};
+use lanefuse::{Argument, Array, Call, Error, Kernel, Outputs, Target, Type, View};
+use lanefuse_tests::differential::Dice;
 use rayon::prelude::*;
 
 fn ramp(count: usize) -> Vec<f32> {
@@ -31,6 +32,43 @@ fn new_numbers_and_sizes_do_not_compile() {
     assert_eq!(run(&[50, 3], 0.5, 0), 3);
     assert_eq!(run(&[900, 3], 1.5, 2), 3);
     assert_eq!(run(&[5], 1.0, 1), 3);
+}
+
+/// A kept call is fitted to each new one in place, and many of those are faulty.
+#[test]
+fn no_call_depends_on_those_before_it() {
+    const SOURCE: &str = "y = x * k + w; s = sum(x, axis=0) + sum(index(shape=[n]));";
+    let (kernel, reference) = (Kernel::parse(SOURCE).unwrap(), Kernel::parse(SOURCE).unwrap());
+    let data: Vec<u8> = (0..40_000).map(|k| (k % 61) as u8).collect();
+    fn call<'a>(kernel: &'a Kernel, [x, w, k, n]: [Argument<'a>; 4]) -> Call<'a> {
+        kernel.call().input("x", x).input("w", w).input("k", k).input("n", n)
+    }
+    let elements = |outputs: Result<Outputs, Error>| -> Result<Vec<_>, Error> {
+        let each = |(_, array): (_, &Array)| (array.shape().to_vec(), Vec::from_iter(array.iter()));
+        Ok(outputs?.iter().map(each).collect())
+    };
+    let mut prepared =
+        call(&kernel, [(&[1]).into(), 1.into(), 1.into(), 1.into()]).prepare().unwrap();
+    let (dice, mut choices, mut sound) = (&mut Dice::new(0), [0; 7], 0);
+    for _ in 0..3000 {
+        // Calls that differ in little are the ones to be taken for each other.
+        choices[dice.between(0, 6)] = dice.between(0, 3);
+        let [ty, rank, extent, step, w, k, n] = choices;
+        let ty = [Type::U8, Type::I8, Type::I16, Type::U8][ty];
+        let (shape, step) = ([2, 1, 2, 3, [1, 3, 20, 33][extent]], [1, 1, 2, 7][step]);
+        let first = [4, 3, 2, 0][rank];
+        let strides = [2000, 1, 900, 300, step];
+        let x = View::from_bytes(&data, ty, 0, &shape[first..], &strides[first..]).unwrap();
+        let w = &data[..[1, shape[4], shape[4], 20][w]];
+        let arguments =
+            || [(&x).into(), w.into(), [1, 2, 200, 3][k].into(), [0, 5, 70, -1][n].into()];
+        let fresh = call(&reference, arguments()).target(Target::Interp).prepare();
+        let wanted = elements(fresh.and_then(|mut fresh| fresh.run(arguments())));
+        assert_eq!(elements(prepared.run(arguments())), wanted, "{choices:?}");
+        assert_eq!(elements(call(&kernel, arguments()).run()), wanted, "{choices:?}");
+        sound += usize::from(wanted.is_ok());
+    }
+    assert!((500..2500).contains(&sound), "{sound} calls are sound");
 }
 
 #[test]

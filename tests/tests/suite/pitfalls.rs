@@ -3,12 +3,7 @@
 use half::{bf16, f16};
 use lanefuse::{Array, Call, Kernel, Scalar, Target, Type, View};
 use lanefuse_tests::differential::{Case, Data, Layout, Place};
-use lanefuse_tests::targets;
-
-/// The interpreter too, since the differential tests trust it.
-fn every_target() -> impl Iterator<Item = Target> {
-    targets().iter().copied().chain([Target::Interp])
-}
+use lanefuse_tests::{interpreter_and_targets, targets};
 
 fn is_same(found: Scalar, wanted: Scalar) -> bool {
     found == wanted || (found.ty() == wanted.ty() && found.is_nan() && wanted.is_nan())
@@ -17,7 +12,7 @@ fn is_same(found: Scalar, wanted: Scalar) -> bool {
 /// Checks the one output of a call on every target.
 #[track_caller]
 fn assert_gives<'a, T: Into<Scalar> + Copy>(call: impl Fn() -> Call<'a>, wanted: &[T]) {
-    for target in every_target() {
+    for target in interpreter_and_targets() {
         let found: Vec<Scalar> =
             call().target(target).run().unwrap().into_array().unwrap().iter().collect();
         let wanted: Vec<Scalar> = wanted.iter().map(|&x| x.into()).collect();
@@ -132,7 +127,9 @@ fn a_comparison_needs_no_alignment() {
 #[test]
 fn an_update_happens_once() {
     let kernel = parse("x = x - x*0.25;");
-    for (target, length) in every_target().flat_map(|target| (0..300).map(move |n| (target, n))) {
+    for (target, length) in
+        interpreter_and_targets().flat_map(|target| (0..300).map(move |n| (target, n)))
+    {
         let mut x = vec![1f32; length];
         kernel.call().target(target).inout("x", &mut x).run().unwrap();
         assert_eq!(x, vec![0.75; length], "{target}");
@@ -245,7 +242,7 @@ fn a_long_sum_does_not_stall() {
 #[test]
 fn variance_does_not_cancel() {
     let (kernel, x) = (parse("var(x)"), [99_999f32, 100_000.0, 100_001.0].repeat(5000));
-    for target in every_target() {
+    for target in interpreter_and_targets() {
         let variance: f32 =
             kernel.call().target(target).input("x", &x).run().unwrap().try_into().unwrap();
         assert!((variance - 2.0 / 3.0).abs() < 1e-6, "{target}: {variance}");
@@ -258,7 +255,7 @@ fn a_variance_overflows_to_infinity_but_that_of_an_infinity_is_nan() {
     let huge: Vec<f64> = (0..3000).map(|k| f64::from(k % 100) * 1e200).collect();
     let mut infinite = vec![1.0; 3000];
     infinite[2000] = f64::INFINITY;
-    for target in every_target() {
+    for target in interpreter_and_targets() {
         let variance = |x: &[f64]| -> f64 {
             kernel.call().target(target).input("x", x).run().unwrap().try_into().unwrap()
         };
@@ -271,7 +268,7 @@ fn a_variance_overflows_to_infinity_but_that_of_an_infinity_is_nan() {
 #[test]
 fn spare_lanes_keep_no_loop_going() {
     let (kernel, a, b) = (parse("fmod(a + 1e30, b + 0.001)"), [0f32; 3], [1000f32; 3]);
-    for target in every_target() {
+    for target in interpreter_and_targets() {
         let call = kernel.call().target(target).input("a", &a).input("b", &b);
         let rests: Vec<f32> = call.run().unwrap().try_into().unwrap();
         assert_eq!(rests, [1e30f32 % (1000.0 + 0.001); 3], "{target}");

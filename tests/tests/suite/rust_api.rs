@@ -107,6 +107,14 @@ fn names_decide_the_operands_whatever_their_order() {
 }
 
 #[test]
+fn an_input_may_be_called_out() {
+    let (kernel, mut y) = (Kernel::parse_expression("out + 1").unwrap(), [0; 2]);
+    kernel.call().output("out", &mut y).input("out", &[1, 2]).run().unwrap();
+    assert_eq!(y, [2, 3]);
+    assert_eq!(Vec::<i32>::try_from(eval!("out + 1", out = &mut y).unwrap()).unwrap(), [3, 4]);
+}
+
+#[test]
 fn a_prepared_call_follows_its_arguments() {
     let kernel = Kernel::parse("y = k * x;").unwrap();
     for target in interpreter_and_targets() {

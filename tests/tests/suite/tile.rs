@@ -191,6 +191,13 @@ fn f16_can_clip_as_the_real_chip_does() {
 }
 
 #[test]
+fn an_empty_array_with_a_huge_extent_is_refused() {
+    let a = array(Type::F32, &[0, 1 << 45]);
+    let error = simulate("a - mean(a, axis=0)", [&a, &a], &chip(4)).unwrap_err();
+    assert!(error.message().contains("tiles can index"), "{error}");
+}
+
+#[test]
 fn what_cannot_fit_says_how_large_it_is() {
     let a = array(Type::F32, &[5000]);
     let refusal =

@@ -112,10 +112,10 @@ fn ndarray_views_of_any_layout_go_in_and_out() {
 
 #[test]
 fn a_result_follows_its_inputs_memory_order() {
-    let x = counting((2, 3, 4));
+    let (x, negate) = (counting((2, 3, 4)), Kernel::parse("-x").unwrap());
     for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 0, 1], [0, 2, 1], [1, 0, 2]] {
         let permuted = x.view().permuted_axes(order);
-        let result = || eval!("-x", x = permuted).unwrap().into_array().unwrap();
+        let result = || negate.call().input("x", permuted).run().unwrap().into_array().unwrap();
         let expected = -&permuted;
         assert_eq!(result().strides(), permuted.strides());
         assert_eq!(result().as_slice::<i32>().is_ok(), order == [0, 1, 2]);
@@ -125,7 +125,7 @@ fn a_result_follows_its_inputs_memory_order() {
         let array = result();
         let address = array.as_bytes().as_ptr();
         let owned: Array3<i32> = array.try_into().unwrap();
-        assert_eq!((owned.as_ptr().cast(), address.addr() % 64), (address, 0));
+        assert_eq!(owned.as_ptr().cast(), address);
         assert_eq!(owned, expected);
     }
     let rows = x.t().as_standard_layout().into_owned();
@@ -133,6 +133,27 @@ fn a_result_follows_its_inputs_memory_order() {
     assert!(
         eval!("a + b", a = x.t(), b = &[1, 2]).unwrap().into_array().unwrap().is_column_major()
     );
+}
+
+#[test]
+fn a_result_of_eval_becomes_a_vec_without_moving() {
+    let x: Vec<i32> = (0..100_000).collect();
+    let array = eval!("x + 1", x = &x).unwrap().into_array().unwrap();
+    let address = array.as_bytes().as_ptr();
+    let y = array.into_vec::<i32>().unwrap();
+    assert!(y.as_ptr().cast() == address && y.into_iter().eq(1..=100_000));
+
+    let array =
+        Kernel::parse("x + 1").unwrap().call().input("x", &x).run().unwrap().into_array().unwrap();
+    assert_eq!(array.as_bytes().as_ptr().addr() % 64, 0);
+    assert!(array.into_vec::<i32>().unwrap().into_iter().eq(1..=100_000));
+}
+
+#[test]
+fn copies_of_bools_hold_only_0_and_1() {
+    let flags = View::from_bytes(&[0, 2, 255], Type::Bool, 0, &[3], &[1]).unwrap();
+    assert_eq!(Array::copy_of(&flags).unwrap().as_bytes(), [0, 1, 1]);
+    assert_eq!(flags.to_vec::<bool>().unwrap(), [false, true, true]);
 }
 
 #[test]

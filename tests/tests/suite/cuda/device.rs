@@ -61,6 +61,14 @@ fn arrays_stay_on_the_device_between_kernels() {
 }
 
 #[test]
+fn an_input_may_be_called_out() {
+    let (gpu, kernel) = (gpu!(), Kernel::parse("out + 1").unwrap());
+    let x = gpu.upload(&[1f32, 2.0]).unwrap();
+    let outputs = gpu.call(&kernel).input("out", &x).run().unwrap();
+    assert_eq!([&x, &outputs["out"]].map(|array| download(&gpu, array)), [[1.0, 2.0], [2.0, 3.0]]);
+}
+
+#[test]
 fn copies_keep_strides_and_leave_gaps_alone() {
     let gpu = gpu!();
     let data: Vec<i16> = (0..12).collect();
