@@ -257,8 +257,6 @@ mnemonics! {
     VPSUBQ VEX_Vpsubq_ymm_ymm_ymmm256 EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64;
     VPSUBW VEX_Vpsubw_ymm_ymm_ymmm256 EVEX_Vpsubw_zmm_k1z_zmm_zmmm512;
     VPTERNLOGD INVALID EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8;
-    VPTESTMD INVALID EVEX_Vptestmd_kr_k1_zmm_zmmm512b32;
-    VPTESTMQ INVALID EVEX_Vptestmq_kr_k1_zmm_zmmm512b64;
     VPUNPCKHBW VEX_Vpunpckhbw_ymm_ymm_ymmm256 EVEX_Vpunpckhbw_zmm_k1z_zmm_zmmm512;
     VPUNPCKHDQ VEX_Vpunpckhdq_ymm_ymm_ymmm256 EVEX_Vpunpckhdq_zmm_k1z_zmm_zmmm512b32;
     VPUNPCKHQDQ VEX_Vpunpckhqdq_ymm_ymm_ymmm256 EVEX_Vpunpckhqdq_zmm_k1z_zmm_zmmm512b64;

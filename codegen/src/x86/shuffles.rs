@@ -22,8 +22,11 @@ const ZERO_BYTE: u64 = 0x80;
 const UNZIP_QUADWORDS: i32 = 0xd8;
 const SWAP_BLOCKS: i32 = 0x4e;
 
-/// A table of up to this many registers is permuted rather than gathered.
-const PERMUTED_REGISTERS: usize = 4;
+/// A table of up to this many bytes is permuted rather than gathered.
+const PERMUTED_BYTES: usize = 128;
+
+/// `vpshufd`: each even word in its own place and in the odd place above it.
+const EVEN_WORDS: i32 = 0b10_10_00_00;
 
 /// The instruction that extends narrow elements to a whole register.
 pub(super) fn widening(from: Type, to: Kind) -> Mnemonic {
@@ -265,63 +268,64 @@ impl Selector<'_> {
     }
 
     pub(super) fn lookup(&mut self, table: Table, index: Value) -> Virtual {
-        let (bytes, index) = (self.lane_bytes(index), self.register(index));
-        let registers = (table.entries() * bytes).div_ceil(self.size.into());
-        if registers > PERMUTED_REGISTERS {
+        let (bytes, index, size) = (self.lane_bytes(index), self.register(index), self.size);
+        let (entries, entry) = (table.entries(), |k: usize| table.get(k as u64).bits());
+        if entries * bytes > PERMUTED_BYTES {
             return self.gather(table, bytes, index);
         }
-        let lanes = usize::from(self.size) / bytes;
-        let mut parts: SmallVec<[Virtual; 4]> = (0..registers)
-            .map(|k| self.pattern(bytes, |lane| table.get((k * lanes + lane) as u64).bits()))
-            .collect();
-        let size = self.size;
-        if self.isa == Isa::Avx512 {
-            let [first, rest @ ..] = &parts[..] else { unreachable!("a table has entries") };
-            if rest.is_empty() {
-                return self.binary(by_width(PERMUTE, bytes), index, *first);
+        match self.isa {
+            Isa::Avx512 if entries * bytes <= size.into() => {
+                let whole = self.pattern(bytes, entry);
+                self.binary(by_width(PERMUTE, bytes), index, whole)
             }
-            let code = self.code(by_width([NONE, NONE, VPERMI2D, VPERMI2Q], bytes));
-            let two = |pair: &[Virtual]| {
-                self.define(
-                    code,
-                    Class::Vector,
-                    |result| Overwrite(result, index),
-                    &[Read(pair[0], size), ReadAny(pair[1], size)],
-                    None,
-                )
-            };
-            let halves: SmallVec<[Virtual; 2]> = parts.chunks(2).map(two).collect();
-            let [low, high] = halves[..] else { return halves[0] };
-            let bit = self.pattern(bytes, |_| 2 * lanes as u64);
-            let is_high = self.mask(
-                self.code(by_width([NONE, NONE, VPTESTMD, VPTESTMQ], bytes)),
-                &[Read(index, size), ReadAny(bit, size)],
-            );
-            let code = self.code(by_width([NONE, NONE, VPBLENDMD, VPBLENDMQ], bytes));
-            return self.define(
-                code,
-                Class::Vector,
-                |result| Operand::Write(result, size),
-                &[Read(low, size), ReadAny(high, size)],
-                Some((is_high, false)),
-            );
+            Isa::Avx512 => {
+                let [low, high] =
+                    [0, entries / 2].map(|first| self.pattern(bytes, |lane| entry(first + lane)));
+                let code = self.code(by_width([NONE, NONE, VPERMI2D, VPERMI2Q], bytes));
+                let halves = [Read(low, size), ReadAny(high, size)];
+                self.define(code, Class::Vector, |result| Overwrite(result, index), &halves, None)
+            }
+            Isa::Avx2 if bytes == 4 => self.lookup_words(entries, entry, index),
+            Isa::Avx2 if entries * bytes <= size.into() => {
+                let index = self.derive(index, 0, Self::doubleword_indices);
+                self.lookup_words(2 * entries, |k| entry(k / 2) >> (k % 2 * 32), index)
+            }
+            // The halves of the entries are two tables, whose results a fixed blend joins.
+            Isa::Avx2 => {
+                let index = self.derive(index, 1, |this, index| {
+                    this.vector(VPSHUFD, &[Read(index, size), Immediate(EVEN_WORDS)])
+                });
+                let [low, high] =
+                    [0, 32].map(|shift| self.lookup_words(entries, |k| entry(k) >> shift, index));
+                self.vector(VPBLENDD, &[Read(low, size), ReadAny(high, size), Immediate(0xaa)])
+            }
         }
-        let index =
-            if bytes == 4 { index } else { self.derive(index, 0, Self::doubleword_indices) };
-        parts = parts.into_iter().map(|part| self.binary(VPERMD, index, part)).collect();
+    }
+
+    /// On AVX2, permutes each register of a table of 32-bit words, and chooses among the results.
+    fn lookup_words(
+        &mut self,
+        count: usize,
+        word: impl Fn(usize) -> u64,
+        index: Virtual,
+    ) -> Virtual {
+        let (size, registers) = (self.size, count.div_ceil(8));
+        let permute = |register: usize| {
+            let part = self.pattern(4, |lane| word(8 * register + lane));
+            self.binary(VPERMD, index, part)
+        };
+        let mut parts: SmallVec<[Virtual; 4]> = (0..registers).map(permute).collect();
         for bit in 3..3 + registers.ilog2() as u8 {
             let sign = self.derive(index, bit, |this, index| {
                 this.vector(VPSLLD, &[Read(index, size), Immediate((31 - bit).into())])
             });
-            parts = parts
-                .chunks(2)
-                .map(|pair| {
-                    self.vector(
-                        VBLENDVPS,
-                        &[Read(pair[0], size), ReadAny(pair[1], size), Read(sign, size)],
-                    )
-                })
-                .collect();
+            let blend = |pair: &[Virtual]| {
+                self.vector(
+                    VBLENDVPS,
+                    &[Read(pair[0], size), ReadAny(pair[1], size), Read(sign, size)],
+                )
+            };
+            parts = parts.chunks(2).map(blend).collect();
         }
         parts[0]
     }
