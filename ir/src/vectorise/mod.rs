@@ -315,24 +315,31 @@ impl<'b> Vectoriser<'b> {
         Image { registers: (0..count).map(register).collect(), varies: varying.is_some(), place }
     }
 
-    /// If `condition` is that an integer is below a uniform limit, one mask that has a lane set if
-    /// any lane is: the least of the registers is below it too.
-    fn compare_least(&self, condition: Value, step: Step<'b>) -> Option<Value> {
+    /// If `condition` is that an integer is below a uniform limit, or a float above one, one mask
+    /// that has a lane set if any lane is: the most extreme of the registers passes the limit too.
+    fn compare_extreme(&self, condition: Value, step: Step<'b>) -> Option<Value> {
         let inst = &self.source[condition];
-        let (Opcode::Apply(Op::Lt), &[x, limit]) = (inst.opcode, &inst.args[..]) else {
+        let (Opcode::Apply(test), &[x, limit]) = (inst.opcode, &inst.args[..]) else {
             return None;
         };
         let (ty, limit) = (self.source.ty(x), self.image(limit));
-        let has_min = self.out.target.has(Query {
-            op: Op::Min,
-            operand: ty,
-            result: ty,
-            constant: false,
-            uniform: false,
-        });
-        (ty.is_integer() && has_min && !limit.varies).then(|| {
-            let least = self.out.tree(Op::Min, &self.spread(x, ty.bytes(), step));
-            self.out.apply(Op::Lt, Kind::Mask(ty.bytes() as u8), &[least, limit.registers[0]])
+        let op = match test {
+            Op::Lt if ty.is_integer() => Op::Min,
+            Op::Gt if ty.is_float() => Op::Greater,
+            _ => return None,
+        };
+        let query = Query { op, operand: ty, result: ty, constant: false, uniform: false };
+        (self.out.target.has(query) && !limit.varies).then(|| {
+            let (registers, limit) = (self.spread(x, ty.bytes(), step), limit.registers[0]);
+            let extreme = if op == Op::Min || registers.len() == 1 {
+                self.out.tree(op, &registers)
+            } else {
+                // `Greater` passes over a NaN only in its first operand.
+                registers
+                    .iter()
+                    .fold(limit, |most, &x| self.out.apply(op, Kind::Lanes(ty), &[x, most]))
+            };
+            self.out.apply(test, Kind::Mask(ty.bytes() as u8), &[extreme, limit])
         })
     }
 
@@ -370,7 +377,7 @@ impl<'b> Vectoriser<'b> {
             }
         };
         let summary =
-            (control == Control::IfAny).then(|| self.compare_least(args[0], step)).flatten();
+            (control == Control::IfAny).then(|| self.compare_extreme(args[0], step)).flatten();
         let whole = |&arg: &Value| summary.unwrap_or_else(|| out.any(&self.image(arg).registers));
         let operands: Registers = args.iter().map(whole).collect();
         // A loop may store between a load before it and a use inside.
