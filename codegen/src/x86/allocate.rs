@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Isa;
 use super::assemble::{Argument, Assembler, Code, Place};
 use super::listing::{Class, Instruction, Item, Listing, Memory, Operand, Virtual};
-use super::liveness::Liveness;
+use super::liveness::{Liveness, SOON};
 use super::mnemonics::{VMOVNTPS, VMOVUPS_STORE};
 use super::regions::Header;
 
@@ -87,6 +87,7 @@ pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
     allocator.assign(Virtual::ARGUMENTS, RDI);
     allocator.assign(Virtual::RANGES, RSI);
     for item in &listing.items {
+        allocator.preload(item);
         match *item {
             Item::Plain(ref instruction) => allocator.instruction(instruction),
             Item::Fused { forms, result, operands } => allocator.fused(forms, result, operands),
@@ -213,6 +214,41 @@ impl Allocator<'_> {
         self.values[value.index()].register = None;
         self.assign(value, number);
         number
+    }
+
+    /// Loads what several instructions are about to read, if that spills nothing. Cores do only
+    /// two vector loads a cycle, so memory operands alone would halve the rate of arithmetic.
+    fn preload(&mut self, item: &Item) {
+        if !matches!(item, Item::Plain(_) | Item::Fused { .. }) {
+            return;
+        }
+        let listing = self.listing;
+        listing.each_read(item, |value| {
+            if self.values[value.index()].register.is_none()
+                && self.class(value) == Class::Vector
+                && self.liveness.is_in_demand(value, self.at)
+                && let Some(number) = self.spare_vector()
+            {
+                self.assembler.copy(Class::Vector, Place::Register(number), self.place(value));
+                self.assign(value, number);
+            }
+        });
+        self.claimed = [0; 3];
+    }
+
+    /// A vector register that is free, or else the one whose constant is wanted last, if not soon.
+    fn spare_vector(&mut self) -> Option<u8> {
+        let (mut spare, mut furthest) = (None, SOON);
+        for &number in self.numbers(Class::Vector) {
+            let Some(occupant) = self.occupant(Class::Vector, number) else { return Some(number) };
+            if self.listing.virtuals[occupant.index()].1.is_some() {
+                let distance = self.liveness.distance(occupant, self.at);
+                if distance > furthest {
+                    (spare, furthest) = (Some(number), distance);
+                }
+            }
+        }
+        spare
     }
 
     /// A register that holds `source` and that `result` may overwrite.

@@ -29,6 +29,9 @@ pub(super) struct Demand {
 /// How much later than it is a read on a rare path seems.
 const RARE_DISTANCE: u32 = 1 << 10;
 
+/// So many instructions on is soon.
+pub(super) const SOON: u32 = 16;
+
 /// How many times a loop is taken to repeat.
 const LOOP_WEIGHT: u32 = 8;
 
@@ -93,6 +96,14 @@ impl Liveness {
             Some(read) => read - at,
             None => self.last[value.index()].saturating_sub(at) + 1,
         }
+    }
+
+    /// Whether a value that is read at `at` is about to be read twice more, as the interleaved
+    /// copies of an instruction read a constant.
+    pub fn is_in_demand(&mut self, value: Virtual, at: u32) -> bool {
+        self.distance(value, at);
+        let (next, end) = self.pending[value.index()];
+        next + 2 < end && self.reads[next as usize + 2] - at <= SOON
     }
 
     /// The demand of the loop that is entered at `start`. `weights` is all zero before and after.
