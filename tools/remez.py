@@ -63,34 +63,60 @@ def horner(coefficients: list[Real], x: Real) -> Real:
     return total
 
 
-def minimax(xs: list[Real], ys: list[Real], ws: list[Real], terms: int) -> list[Real]:
-    """The polynomial that minimises the greatest `w * |p(x) - y|`."""
-    nodes = [(2 * k + 1) * len(xs) // (2 * terms + 2) for k in range(terms + 1)]
-    for _ in range(20):
+Polynomial = list[Real]
+Sample = tuple[Real, Real, Real]
+
+
+def sample(
+    terms: int, interval: tuple[Real, Real], target: Function, weight: Function
+) -> list[Sample]:
+    """Arguments, values and weights, closest together at the interval's ends."""
+    low, high = map(mp.mpf, interval)
+    count = 20 * (terms + 1)
+    angles = [(k + mp.mpf(0.5)) / count for k in range(count)]
+    xs = [low + (high - low) * (1 - mp.cospi(angle)) / 2 for angle in angles]
+    return [(x, target(x), abs(weight(x))) for x in xs]
+
+
+def minimax(
+    samples: list[Sample], terms: int, degree: int = 0
+) -> tuple[Polynomial, Polynomial]:
+    """The `p` and `q` that minimise the greatest `w * |p(x) / q(x) - y|`.
+
+    `p` has so many terms, and `q` starts with 1 and has the given degree.
+    """
+    count = terms + degree + 1
+    nodes = [(2 * k + 1) * len(samples) // (2 * count) for k in range(count)]
+    q = [mp.one]
+    for _ in range(30):
+        chosen = [samples[i] for i in nodes]
+        # The last `q` stands in for the next beside the error, which keeps this linear.
         rows = [
-            [xs[i] ** power for power in range(terms)] + [(-1) ** k / ws[i]]
-            for k, i in enumerate(nodes)
+            [x**power for power in range(terms)]
+            + [-y * x ** (power + 1) for power in range(degree)]
+            + [(-1) ** k * horner(q, x) / w]
+            for k, (x, y, w) in enumerate(chosen)
         ]
-        *coefficients, level = mp.lu_solve(rows, [ys[i] for i in nodes])
-        errors = [
-            w * (horner(coefficients, x) - y)
-            for x, y, w in zip(xs, ys, ws, strict=True)
-        ]
+        *solution, level = mp.lu_solve(rows, [y for _, y, _ in chosen])
+        p, q = solution[:terms], [mp.one, *solution[terms:]]
+        errors = [w * (horner(p, x) / horner(q, x) - y) for x, y, w in samples]
         sizes = [abs(error) for error in errors]
         if max(sizes) < 1.01 * abs(level):
             break
-        runs = groupby(range(len(xs)), key=[error > 0 for error in errors].__getitem__)
-        nodes = [max(run, key=sizes.__getitem__) for _, run in runs]
-        while len(nodes) > terms + 1:
-            nodes.pop(0 if sizes[nodes[0]] < sizes[nodes[-1]] else -1)
-    return list(coefficients)
+        runs = groupby(range(len(samples)), key=[e > 0 for e in errors].__getitem__)
+        peaks = [max(run, key=sizes.__getitem__) for _, run in runs]
+        while len(peaks) > count:
+            peaks.pop(0 if sizes[peaks[0]] < sizes[peaks[-1]] else -1)
+        if len(peaks) == count:
+            nodes = peaks
+    return p, q
 
 
 @dataclass(frozen=True)
 class Fit:
     """Rounded coefficients, lowest power first, and their greatest weighted error."""
 
-    coefficients: list[Real]
+    coefficients: Polynomial
     error: Real
 
 
@@ -108,21 +134,43 @@ def fit(
     With `refit`, which needs an interval that starts at zero, each coefficient makes up
     for the rounding of those before it.
     """
-    low, high = map(mp.mpf, interval)
-    count = 20 * (terms + 1)
-    angles = [(k + mp.mpf(0.5)) / count for k in range(count)]
-    xs = [low + (high - low) * (1 - mp.cospi(angle)) / 2 for angle in angles]
-    ys = [target(x) for x in xs]
-    ws = [abs(weight(x)) for x in xs]
-    rounded: list[Real] = []
+    samples = sample(terms, interval, target, weight)
+    rounded: Polynomial = []
     while len(rounded) < terms:
         done = len(rounded)
-        rest = minimax(
-            xs,
-            [(y - horner(rounded, x)) / x**done for x, y in zip(xs, ys, strict=True)],
-            [w * x**done for x, w in zip(xs, ws, strict=True)],
-            terms - done,
-        )
+        remainders = [
+            (x, (y - horner(rounded, x)) / x**done, w * x**done) for x, y, w in samples
+        ]
+        rest, _ = minimax(remainders, terms - done)
         rounded += map(form.round, rest[:1] if refit else rest)
-    samples = zip(xs, ys, ws, strict=True)
     return Fit(rounded, max(w * abs(horner(rounded, x) - y) for x, y, w in samples))
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A quotient of two polynomials. The denominator starts with 1."""
+
+    numerator: Fit
+    denominator: Polynomial
+
+
+def fit_ratio(
+    form: Format,
+    degrees: tuple[int, int],
+    interval: tuple[Real, Real],
+    target: Function,
+    weight: Function,
+) -> Ratio:
+    """Approximates `target`; the numerator makes up for the denominator's rounding."""
+    terms, degree = degrees[0] + 1, degrees[1]
+    _, q = minimax(sample(terms + degree, interval, target, weight), terms, degree)
+    q = [form.round(coefficient) for coefficient in q]
+    numerator = fit(
+        form,
+        terms,
+        interval,
+        lambda x: target(x) * horner(q, x),
+        lambda x: weight(x) / horner(q, x),
+        refit=interval[0] == 0,
+    )
+    return Ratio(numerator, q)

@@ -1,10 +1,11 @@
 """Prints tables and polynomials as the types of ir/src/maths/float.rs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
 
 from mpmath import mp
-from remez import FORMATS, Fit, Format, Real
+from remez import FORMATS, Fit, Format, Ratio, Real
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,17 @@ class Pieces:
     slopes: list[Fit]
 
 
-Maker = Callable[[Format], list[Real] | Fit | Pieces]
+@dataclass(frozen=True)
+class Tail:
+    """A function as `start + x * (slope - sag(x))`."""
+
+    limit: Real
+    start: Real
+    slope: Real
+    sag: Ratio
+
+
+Maker = Callable[[Format], list[Real] | list[list[Real]] | Fit | Pieces | Tail]
 
 
 def literal(form: Format, x: Real) -> str:
@@ -27,48 +38,56 @@ def literal(form: Format, x: Real) -> str:
     return repr(float(next(text for text in texts if form.round(mp.mpf(text)) == x)))
 
 
+def without_error(made: Any) -> Any:
+    """The coefficients of a fit; anything else as it is."""
+    return made.coefficients if isinstance(made, Fit) else made
+
+
 def numbers(form: Format, values: list[Real]) -> str:
     """A slice of numbers."""
     return f"&[{', '.join(literal(form, x) for x in values)}]"
 
 
-def both(items: list[list[Real]]) -> str:
-    """A `Numbers`, from a list for each format."""
-    single, double = map(numbers, FORMATS, items)
-    return f"Numbers {{ f32: {single}, f64: {double} }}"
+def columns(form: Format, rows: list[Any]) -> str:
+    """A table for each column."""
+    tables = map(list, zip(*map(without_error, rows), strict=True))
+    return f"&[{', '.join(numbers(form, table) for table in tables)}]"
 
 
-def piecewise(made: list[Pieces]) -> str:
-    """A `Pieces`, from one for each format."""
+def expression(made: list[Any]) -> tuple[str, str]:
+    """The Rust type and value that hold what was made for each format."""
+    made = list(map(without_error, made))
+    first = made[0]
+    if is_dataclass(first):
+        name = type(first).__name__
+        parts = (
+            f"{field.name}: {expression([getattr(x, field.name) for x in made])[1]}"
+            for field in fields(first)
+        )
+        return name, f"{name} {{ {', '.join(parts)} }}"
+    if not isinstance(first, list):
+        return "Number", f"Number({', '.join(repr(float(x)) for x in made)})"
+    is_nested = isinstance(first[0], list | Fit)
+    name, text = ("Columns", columns) if is_nested else ("Numbers", numbers)
+    single, double = map(text, FORMATS, made)
+    return name, f"{name} {{ f32: {single}, f64: {double} }}"
 
-    def columns(form: Format, pieces: Pieces) -> str:
-        rows = [slope.coefficients for slope in pieces.slopes]
-        powers = zip(*rows, strict=True)
-        return f"&[{', '.join(numbers(form, list(power)) for power in powers)}]"
 
-    limits = ", ".join(repr(float(pieces.limit)) for pieces in made)
-    densities = ", ".join(repr(float(pieces.density)) for pieces in made)
-    single, double = map(columns, FORMATS, made)
-    return (
-        f"Pieces {{ limit: Number({limits}), density: Number({densities}),"
-        f" centres: {both([pieces.centres for pieces in made])},"
-        f" values: {both([pieces.values for pieces in made])},"
-        f" slopes_f32: {single}, slopes_f64: {double} }}"
-    )
+def errors(made: Any) -> Iterator[Real]:
+    """The error of each fit within what was made."""
+    if isinstance(made, Fit):
+        yield made.error
+    elif is_dataclass(made) or isinstance(made, list):
+        for part in made if isinstance(made, list) else vars(made).values():
+            yield from errors(part)
 
 
 def declaration(maker: Maker) -> str:
     """One Rust constant, with the error of its approximation if it is one."""
     made = [maker(form) for form in FORMATS]
-    fits = [x for x in made if isinstance(x, Fit)]
-    pieces = [x for x in made if isinstance(x, Pieces)]
-    errors = [x.error for x in fits] + [max(s.error for s in x.slopes) for x in pieces]
     text = f"/// {maker.__doc__}\n"
-    if errors:
-        single, double = (f"2^{float(mp.log(error, 2)):.1f}" for error in errors)
+    if any(errors(made)):
+        single, double = (f"2^{float(mp.log(max(errors(x)), 2)):.1f}" for x in made)
         text += f"/// Relative error: {single} and {double}.\n"
-    text += f"pub const {maker.__name__.upper()}: "
-    if pieces:
-        return f"{text}Pieces = {piecewise(pieces)};\n"
-    lists = [x.coefficients for x in fits] + [x for x in made if isinstance(x, list)]
-    return f"{text}Numbers = {both(lists)};\n"
+    name, value = expression(made)
+    return f"{text}pub const {maker.__name__.upper()}: {name} = {value};\n"

@@ -43,8 +43,6 @@ pub trait Lanes: Copy {
 pub enum Table {
     F32(&'static [f32]),
     F64(&'static [f64]),
-    U32(&'static [u32]),
-    U64(&'static [u64]),
 }
 
 impl Table {
@@ -53,8 +51,6 @@ impl Table {
         match self {
             Table::F32(entries) => entries.len(),
             Table::F64(entries) => entries.len(),
-            Table::U32(entries) => entries.len(),
-            Table::U64(entries) => entries.len(),
         }
     }
 
@@ -65,8 +61,6 @@ impl Table {
         match self {
             Table::F32(entries) => entries[index].into(),
             Table::F64(entries) => entries[index].into(),
-            Table::U32(entries) => entries[index].into(),
-            Table::U64(entries) => entries[index].into(),
         }
     }
 }
@@ -208,6 +202,11 @@ impl<L: Lanes> Val<L> {
     /// The bits as an unsigned integer.
     pub fn to_bits(self) -> Self {
         self.bitcast(self.ty().unsigned())
+    }
+
+    /// The top bit alone; of a float, a zero with its sign.
+    pub fn sign_bit(self) -> Self {
+        (self.to_bits() & (1u64 << (self.ty().bits() - 1))).bitcast(self.ty())
     }
 
     /// `a` where `self` holds, else `b`.

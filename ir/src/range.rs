@@ -1,5 +1,6 @@
 //! Bounds on values, which let expansion drop the checks that a kernel cannot need.
 
+use crate::scalar::two_to;
 use crate::{Op, Scalar, Type};
 
 const INFINITY: f64 = f64::INFINITY;
@@ -227,7 +228,7 @@ fn of_floats(op: Op, ty: Type, [a, b, c]: [Range; 3]) -> Option<Range> {
             let most = b.magnitude().max;
             bounded(-most, most).or_nan(b.nan || b.contains(0.0) || a.is_unbounded())
         }
-        Op::Mantissa => bounded(1.0, 2.0),
+        Op::Mantissa => bounded(1.0, 2.0).or_nan(a.min < 0.0),
         Op::Exponent => a.magnitude().rising(|x| op.evaluate(Type::F64, &[x.into()]).to_f64()),
         Op::Sin | Op::Cos => bounded(-ABOUT_ONE, ABOUT_ONE).or_nan(a.is_unbounded()),
         Op::Tanh | Op::Erf => bounded(-ABOUT_ONE, ABOUT_ONE),
@@ -245,7 +246,7 @@ fn of_floats(op: Op, ty: Type, [a, b, c]: [Range; 3]) -> Option<Range> {
 
 /// The result before it wraps, which holds if it fits the type.
 fn of_integers(op: Op, ty: Type, [a, b, c]: [Range; 3]) -> Option<Range> {
-    let power = |n: f64| f64::from_bits((1023 + n as u64) << 52);
+    let power = |n: f64| two_to(n as i32);
     let width = f64::from(ty.bits());
     let count = (b.min == b.max && b.within(0.0, width)).then_some(b.min);
     let is_natural = |x: Range| x.min >= 0.0;

@@ -108,6 +108,11 @@ impl Scalar {
     }
 }
 
+/// `2**exponent`, for the exponent of a normal `f64`.
+pub(crate) const fn two_to(exponent: i32) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
 /// Narrows to the odd one of the two neighbours, so that rounding again equals rounding once.
 fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;

@@ -37,8 +37,8 @@ const ROUND_DOWN: u8 = 9;
 const ROUND_UP: u8 = 10;
 const ROUND_TO_ZERO: u8 = 11;
 
-/// `vgetmant`: in [1, 2), and positive.
-const POSITIVE_MANTISSA: u8 = 4;
+/// `vgetmant`: in [1, 2), and NaN below zero.
+const POSITIVE_MANTISSA: u8 = 12;
 
 /// `vfpclass`: either infinity.
 const INFINITIES: u8 = 0x18;

@@ -1,7 +1,9 @@
 //! Conversions, each rounding at most once.
 
-use super::{half, rounding_bias, saturate, two_to};
+use super::{half, saturate};
 use crate::loops::Lane;
+use crate::maths::rounder;
+use crate::scalar::two_to;
 use crate::{Op, Type};
 
 pub(super) fn rewrite(op: Op, x: Lane<'_>, to: Type) -> Option<Lane<'_>> {
@@ -61,7 +63,7 @@ fn integer_to_float(x: Lane<'_>, to: Type) -> Option<Lane<'_>> {
         (Type::U32, _) => (x >> 16).cast(to) * 65536.0 + (x & 0xffff).cast(to),
         (_, Type::F32) => to_f64_for_narrowing(x).cast(to),
         _ if x.range().magnitude().max < two_to(51) => {
-            let bias = x.constant(rounding_bias(to));
+            let bias = x.constant(rounder(to, 0));
             (x + bias.bitcast(from)).bitcast(to) - bias
         }
         // Each half goes into the fraction of a float whose own value is then taken away.
@@ -94,7 +96,7 @@ fn to_f64_for_narrowing(x: Lane<'_>) -> Lane<'_> {
 
 /// `RoundToInt` of a float below `2**(fraction_bits - 1)`.
 fn round_small(x: Lane<'_>) -> Lane<'_> {
-    let bias = x.splat(rounding_bias(x.ty()));
+    let bias = x.splat(rounder(x.ty(), 0));
     (x + bias).to_signed() - bias.to_signed()
 }
 
@@ -110,7 +112,7 @@ pub(super) fn truncate_small(x: Lane<'_>) -> Lane<'_> {
 
 /// `RoundToInt` of an `f64`, as a multiple of `2**32` and an exact remainder.
 fn round_in_halves(x: Lane<'_>) -> Lane<'_> {
-    let bias = rounding_bias(Type::F64) * two_to(32);
+    let bias = rounder(Type::F64, 0) * two_to(32);
     let high = x + bias;
     (high.to_signed() << 32) + round_small(x - (high - bias))
 }

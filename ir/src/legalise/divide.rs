@@ -1,8 +1,9 @@
 //! Integer division, which no vector unit has: through a multiplier if the divisor is uniform,
 //! and otherwise through floats.
 
-use super::{cast, two_to};
+use super::cast;
 use crate::loops::Lane;
+use crate::scalar::two_to;
 use crate::{Op, Type};
 
 /// `Div`, `FloorDiv`, `Rem` or `Mod`.

@@ -1,8 +1,8 @@
 //! The exactly defined operations on floats.
 
-use super::simplify::is_whole;
-use super::{remainder, rounding_bias, two_to};
+use super::remainder;
 use crate::loops::Lane;
+use crate::scalar::two_to;
 use crate::{Op, Type};
 
 pub(super) fn rewrite(op: Op, [a, b, c]: [Lane<'_>; 3]) -> Option<Lane<'_>> {
@@ -11,7 +11,7 @@ pub(super) fn rewrite(op: Op, [a, b, c]: [Lane<'_>; 3]) -> Option<Lane<'_>> {
         Op::Neg => a ^ -0.0,
         Op::Abs => (a.to_bits() & ty.signed().limits().1).bitcast(ty),
         Op::CopySign => a.splat(-0.0).to_bits().bit_select(b.to_bits(), a.to_bits()).bitcast(ty),
-        Op::Sign => a.abs().gt(0.0).select(a.signed_zero() | 1.0, a.abs()),
+        Op::Sign => a.abs().gt(0.0).select(a.sign_bit() | 1.0, a.abs()),
         Op::Square => a * a,
         Op::Fma if ty == Type::F32 => fma_through_f64(a, b, c),
         Op::Fms => a.fma(b, -c),
@@ -36,12 +36,9 @@ pub(super) fn rewrite(op: Op, [a, b, c]: [Lane<'_>; 3]) -> Option<Lane<'_>> {
         // Adding a half would round the float just below it up to 1.
         Op::RoundAway => {
             let almost_half = 0.5 - two_to(-2 - ty.fraction_bits() as i32);
-            (a + (a.signed_zero() | almost_half)).trunc()
+            (a + (a.sign_bit() | almost_half)).trunc()
         }
         Op::Rem | Op::Mod | Op::FloorDiv => remainder::rewrite(op, a, b),
-        Op::Scale => scale(a, b),
-        Op::Exponent => exponent(a),
-        Op::Mantissa => mantissa(a),
         _ => return None,
     })
 }
@@ -64,7 +61,7 @@ fn extreme<'b>(pick: Op, a: Lane<'b>, b: Lane<'b>) -> Lane<'b> {
 /// Rounds `|x|` to the nearest whole number, lets `adjust` move that, and restores the sign.
 fn round_magnitude<'b>(x: Lane<'b>, adjust: impl FnOnce(Lane<'b>) -> Lane<'b>) -> Lane<'b> {
     let all_whole = two_to(x.ty().fraction_bits() as i32);
-    let rounded = adjust(x.abs() + all_whole - all_whole) | x.signed_zero();
+    let rounded = adjust(x.abs() + all_whole - all_whole) | x.sign_bit();
     x.abs().lt(all_whole).select(rounded, x)
 }
 
@@ -83,66 +80,4 @@ fn fma_through_f64<'b>(a: Lane<'b>, b: Lane<'b>, c: Lane<'b>) -> Lane<'b> {
     let overshot = (error ^ sum).to_bits() >> 63;
     let odd = ((sum.to_bits() - overshot) | 1).bitcast(Type::F64);
     error.abs().gt(0.0).select(odd, sum).cast(Type::F32)
-}
-
-/// Multiplies by up to three normal powers of two, the most extreme one last. An earlier product
-/// can then lose bits only if the result is 0 anyway.
-fn scale<'b>(x: Lane<'b>, n: Lane<'b>) -> Lane<'b> {
-    let ty = x.ty();
-    let (least, most) = (f64::from(1 - ty.exponent_bias()), f64::from(ty.exponent_bias()));
-    let limited = |n: Lane<'b>, steps: f64| {
-        let n = if n.range().min < steps * least { n.greater(steps * least) } else { n };
-        if n.range().max > steps * most { n.lesser(steps * most) } else { n }
-    };
-    let power = |n: Lane<'b>| {
-        ((n + (rounding_bias(ty) + most)).to_bits() << ty.fraction_bits()).bitcast(ty)
-    };
-    let mut rest = if is_whole(n) { n } else { n.floor() };
-    let steps = (rest.range().min / least).max(rest.range().max / most).ceil().clamp(1.0, 3.0);
-    rest = limited(rest, steps);
-    let mut factors = [None; 2];
-    for factor in &mut factors[..steps as usize - 1] {
-        let part = limited(rest, 1.0);
-        *factor = Some(power(part));
-        rest = rest - part;
-    }
-    factors.into_iter().rev().flatten().fold(x * power(rest), |x, factor| x * factor)
-}
-
-/// `usual(|x|)` where that is a normal number, and `rare(|x|)` elsewhere.
-fn unless_abnormal<'b>(
-    x: Lane<'b>,
-    usual: impl FnOnce(Lane<'b>) -> Lane<'b>,
-    rare: impl FnOnce(Lane<'b>) -> Lane<'b>,
-) -> Lane<'b> {
-    let size = x.abs();
-    let is_normal = size.ge(two_to(1 - x.ty().exponent_bias())) & size.lt(f64::INFINITY);
-    (!is_normal).patch([usual(size)], || [rare(size)])[0]
-}
-
-/// A magnitude whose subnormal lanes are scaled up to be normal, and by how many bits.
-fn lifted(size: Lane<'_>) -> (Lane<'_>, Lane<'_>) {
-    let is_small = size.lt(1.0);
-    (is_small.select(size * two_to(64), size), is_small.select(size.splat(64.0), 0.0))
-}
-
-fn exponent<'b>(x: Lane<'b>) -> Lane<'b> {
-    let ty = x.ty();
-    let field = |size: Lane<'b>| {
-        let unit = two_to(ty.fraction_bits() as i32);
-        ((size.to_bits() >> ty.fraction_bits()).bitcast(ty) | unit)
-            - (unit + f64::from(ty.exponent_bias()))
-    };
-    unless_abnormal(x, field, |size| {
-        let (normal, lift) = lifted(size);
-        let finite = size.eq(0.0).select(x.splat(f64::NEG_INFINITY), field(normal) - lift);
-        size.lt(f64::INFINITY).select(finite, size)
-    })
-}
-
-fn mantissa<'b>(x: Lane<'b>) -> Lane<'b> {
-    let ty = x.ty();
-    let field =
-        |size: Lane<'b>| (size.to_bits() & ((1u64 << ty.fraction_bits()) - 1)).bitcast(ty) | 1.0;
-    unless_abnormal(x, field, |size| size.is_nan().select(size, field(lifted(size).0)))
 }

@@ -1,7 +1,7 @@
 //! Conversions between `f32` and the two 16-bit floats, in integer arithmetic.
 
-use super::two_to;
 use crate::loops::{Function, Lane, Opcode, Value};
+use crate::scalar::two_to;
 use crate::{Op, Type};
 
 /// How many more fraction bits `f32` has than `f16`.

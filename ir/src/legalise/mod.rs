@@ -130,20 +130,4 @@ impl<'b> Lane<'b> {
     fn sign_fill(self) -> Self {
         self.binary(Op::Sar, self.ty().bits() - 1)
     }
-
-    /// A zero with the sign of a float.
-    fn signed_zero(self) -> Self {
-        self & -0.0
-    }
-}
-
-/// `2**n`, for a normal `f64`.
-const fn two_to(n: i32) -> f64 {
-    f64::from_bits(((1023 + n) as u64) << 52)
-}
-
-/// Adding this to a float of under a third its size rounds it to a whole number, and leaves that
-/// number in the low bits of the sum.
-const fn rounding_bias(ty: Type) -> f64 {
-    1.5 * two_to(ty.fraction_bits() as i32)
 }

@@ -2,9 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::{compare, two_to};
+use super::compare;
 use crate::loops::Lane;
 use crate::range::{self, Range};
+use crate::scalar::two_to;
 use crate::{Op, Scalar, Type, Typing};
 
 /// A cheaper way to the same bits, if there is one. Until there is a target, operations only
@@ -138,7 +139,7 @@ fn is_whole_within(x: Lane<'_>, depth: u32) -> bool {
     }
     let Some((op, operands)) = x.as_applied() else { return false };
     match op {
-        Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven | Op::RoundAway | Op::Exponent => true,
+        Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven | Op::RoundAway => true,
         Op::Cast => !operands[0].ty().is_float(),
         Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max | Op::Lesser | Op::Greater => {
             depth > 0 && operands.iter().all(|&x| is_whole_within(x, depth - 1))
@@ -154,7 +155,7 @@ fn float_identity<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
         Op::Mul if is(a, 1.0) => Some(b),
         // Only this zero keeps the sign of the other.
         Op::Add if is(b, -0.0) => Some(a),
-        Op::Sub | Op::Scale if is(b, 0.0) => Some(a),
+        Op::Sub if is(b, 0.0) => Some(a),
         // A NaN's sign is free to change, but `abs` is also how routines clear it.
         Op::Abs if a.range().min > 0.0 && !a.range().nan => Some(a),
         _ => None,

@@ -3,8 +3,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::coefficients::{EXP, LN_2, NORMAL_TAIL, SIGMOID_STEP};
-use super::erf::gaussian_tail;
-use super::exp::{EXP_LIMIT, exp, step_bits};
+use super::exp::{EXP_LIMIT, Unscaled, exp, step_bits};
 use super::float::{Number, power_of_two, rounder};
 use super::log::log1p_of_fraction;
 use crate::Type;
@@ -26,8 +25,9 @@ fn logistic<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
     let shifted = x.fma(LOG2_E, shift);
     let n = shifted - shift;
     let r = n.fma(LN_2.part(1), n.fms(LN_2.part(0), x));
+    let series = EXP.of(r);
     let (power, step) = (power_of_two(shifted.to_bits() >> bits), SIGMOID_STEP.at(shifted));
-    (power, step + (step * r).fma(EXP.of(r), power))
+    (power, step + series.fma(step * r, power))
 }
 
 /// `1 / (1 + e^-x)`.
@@ -61,11 +61,12 @@ pub fn softplus<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// `x` times the normal distribution function, as `max(x, 0) - |x| P(X > |x|)`.
 ///
-/// Error: 2.32 ULP in `f32`, at -7.5124326; 2.45 in `f64`, at -3.8358345775857.
+/// Error: 2.22 ULP in `f32`, at -0.06568902; 1.97 in `f64`, at -1.517367421152963e-5.
 pub fn gelu_erf<L: Lanes>(x: Val<L>) -> Val<L> {
     let a = x.abs().at_most(NORMAL_TAIL.limit);
-    let tail = gaussian_tail(a, 0.5, &NORMAL_TAIL);
-    (x.at_least(Number(0.0, 0.0)) - tail.exponent.scale(tail.fraction * a)).copysign(x)
+    let (divisor, power) = (NORMAL_TAIL.of(a), Unscaled::exp_of_product(a, a * -0.5));
+    let (large, small) = power.over(divisor);
+    (x.at_least(Number(0.0, 0.0)) - power.exponent.scale(a.fma(large, a * small))).copysign(x)
 }
 
 /// The approximation of GELU by `tanh(u)`, as `x sigmoid(2u)`.

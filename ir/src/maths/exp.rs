@@ -54,15 +54,17 @@ impl<L: Lanes> Exponent<L> {
 
 /// An exponential before it is scaled, when it can neither overflow nor underflow.
 pub struct Unscaled<L> {
-    /// From a little under 1 to 2.
-    pub fraction: Val<L>,
+    /// `step + slope * series` is from a little under 1 to 2.
+    step: Val<L>,
+    slope: Val<L>,
+    series: Val<L>,
     pub exponent: Exponent<L>,
 }
 
 impl<L: Lanes> Unscaled<L> {
     fn new(exponent: Exponent<L>, r: Val<L>, series: Numbers) -> Self {
-        let step = EXP_STEP.at(exponent.shifted);
-        Unscaled { fraction: (step * r).fma(series.of(r), step), exponent }
+        let (series, step) = (series.of(r), EXP_STEP.at(exponent.shifted));
+        Unscaled { step, slope: step * r, series, exponent }
     }
 
     /// `e^x`, for `x` within [`EXP_LIMIT`].
@@ -71,15 +73,32 @@ impl<L: Lanes> Unscaled<L> {
         Self::new(exponent, exponent.reduce(x), EXP)
     }
 
-    /// `e^(head + tail)` with little more error than its last rounding. `sum` is near that sum.
-    pub fn exp_of_sum(head: Val<L>, tail: Val<L>, sum: Val<L>) -> Self {
-        let exponent = Exponent::nearest(sum, step_bits(sum));
+    /// `e^(head + tail)` for a tiny `tail`, with little more error than its last rounding.
+    pub fn exp_of_sum(head: Val<L>, tail: Val<L>) -> Self {
+        let exponent = Exponent::nearest(head, step_bits(head));
         let tail = exponent.value.fnma(LN_2.part(1), tail + EXP_STEP_ERROR.at(exponent.shifted));
         Self::new(exponent, exponent.value.fnma(LN_2.part(0), head) + tail, EXP_PRECISE)
     }
 
-    pub fn scaled(self) -> Val<L> {
-        self.exponent.scale(self.fraction)
+    /// `e^(a b)`, without rounding the product.
+    pub fn exp_of_product(a: Val<L>, b: Val<L>) -> Self {
+        let (head, error) = a.multiply_exactly(b);
+        Self::exp_of_sum(head, error)
+    }
+
+    pub fn fraction(&self) -> Val<L> {
+        self.slope.fma(self.series, self.step)
+    }
+
+    /// The fraction over `divisor`, as a large and a small part whose sum is all but exact.
+    pub fn over(&self, divisor: Val<L>) -> (Val<L>, Val<L>) {
+        let inverse = divisor.splat(1.0) / divisor;
+        let large = self.step * inverse;
+        (large, self.slope.fma(self.series, large.fnma(divisor, self.step)) * inverse)
+    }
+
+    pub fn scaled(&self) -> Val<L> {
+        self.exponent.scale(self.fraction())
     }
 }
 
@@ -112,9 +131,9 @@ pub fn expm1<L: Lanes>(x: Val<L>) -> Val<L> {
     let tame = x.at_most(EXP_LIMIT).at_least(Number(-18.0, -38.0));
     let exponent = Exponent::nearest(tame, 0);
     let r = exponent.reduce(tame);
-    let small = (r * r).fma(EXPM1.of(r), r);
+    let small = EXPM1.of(r).fma(r * r, r);
     let offset = x.splat(1.0) - vanishing_power(exponent.value);
-    exponent.scale(small + offset).copysign(x)
+    exponent.scale(small + offset).with_sign_of(x)
 }
 
 /// `2^-n` for a whole `n`, or merely a negligible number once that is one.

@@ -1,6 +1,7 @@
 //! What lets one routine serve `f32` and `f64`: paired constants, polynomials and exact steps.
 
 use crate::lanes::{Lanes, Operand, Table, Val};
+use crate::scalar::two_to;
 use crate::{Op, Type};
 
 /// A constant that differs by type: for `f32`, then for `f64`.
@@ -44,7 +45,7 @@ impl Numbers {
         index.to_bits().lookup(self.table(float_like(index)))
     }
 
-    /// The polynomial at `x`.
+    /// The polynomial at `x`. Callers take it before its other factors, to spare registers.
     pub fn of<L: Lanes>(self, x: Val<L>) -> Val<L> {
         if x.ty() == Type::F32 {
             polynomial(x, self.f32.iter().map(|&coefficient| x.constant(coefficient)))
@@ -54,28 +55,69 @@ impl Numbers {
     }
 }
 
-/// A function from 0 to `limit`, as a different polynomial around each of several centres.
+/// A quotient of two polynomials.
+pub struct Ratio {
+    pub numerator: Numbers,
+    pub denominator: Numbers,
+}
+
+impl Ratio {
+    pub fn of<L: Lanes>(&self, x: Val<L>) -> Val<L> {
+        self.numerator.of(x) / self.denominator.of(x)
+    }
+}
+
+/// Rows of numbers, as a table for each column.
+pub struct Columns {
+    pub f32: &'static [&'static [f32]],
+    pub f64: &'static [&'static [f64]],
+}
+
+impl Columns {
+    /// The row that the low bits of `index` choose.
+    pub fn at<L: Lanes>(
+        &self,
+        index: Val<L>,
+    ) -> impl DoubleEndedIterator<Item = Val<L>> + ExactSizeIterator {
+        let is_single = float_like(index) == Type::F32;
+        let columns = if is_single { self.f32.len() } else { self.f64.len() };
+        (0..columns).map(move |k| {
+            let table = if is_single { Table::F32(self.f32[k]) } else { Table::F64(self.f64[k]) };
+            index.to_bits().lookup(table)
+        })
+    }
+}
+
+/// A function from 0 to `limit`, as `value + t * slope(t)` at a distance `t` from a centre.
 pub struct Pieces {
     pub limit: Number,
-    /// What an argument is multiplied by on the way to its piece's index.
+    /// The piece of `x` is `round(x * density)`.
     pub density: Number,
     pub centres: Numbers,
     /// The function at each centre; the centres are chosen so that these are all but exact.
     pub values: Numbers,
-    /// A table for each power.
-    pub slopes_f32: &'static [&'static [f32]],
-    pub slopes_f64: &'static [&'static [f64]],
+    pub slopes: Columns,
 }
 
 impl Pieces {
-    /// The polynomial of piece `index`, at a distance `t` from its centre.
-    pub fn slope<L: Lanes>(&self, index: Val<L>, t: Val<L>) -> Val<L> {
-        let index = index.to_bits();
-        if t.ty() == Type::F32 {
-            polynomial(t, self.slopes_f32.iter().map(|&power| index.lookup(Table::F32(power))))
-        } else {
-            polynomial(t, self.slopes_f64.iter().map(|&power| index.lookup(Table::F64(power))))
-        }
+    pub fn of<L: Lanes>(&self, x: Val<L>) -> Val<L> {
+        let index = x.fma(self.density, rounder(x.ty(), 0));
+        let t = x - self.centres.at(index);
+        t.fma(polynomial(t, self.slopes.at(index)), self.values.at(index))
+    }
+}
+
+/// A function from 0 to `limit` that tends to a line, as `start + x * (slope - sag(x))`.
+pub struct Tail {
+    pub limit: Number,
+    pub start: Number,
+    pub slope: Number,
+    pub sag: Ratio,
+}
+
+impl Tail {
+    pub fn of<L: Lanes>(&self, x: Val<L>) -> Val<L> {
+        x.fma(self.slope, x.fnma(self.sag.of(x), self.start))
     }
 }
 
@@ -104,18 +146,13 @@ fn polynomial<L: Lanes>(
 /// `r + r^3 P(r^2)`.
 pub fn odd_series<L: Lanes>(r: Val<L>, series: Numbers) -> Val<L> {
     let square = r * r;
-    (square * r).fma(series.of(square), r)
+    series.of(square).fma(square * r, r)
 }
 
 /// A number whose last bit is worth `2^-bits`. Adding it to a far smaller one rounds that to such
 /// a multiple, and leaves the count of them, in two's complement, in the sum's low bits.
-pub fn rounder(ty: Type, bits: u32) -> f64 {
+pub const fn rounder(ty: Type, bits: u32) -> f64 {
     (3u64 << (ty.fraction_bits() - bits - 1)) as f64
-}
-
-/// `2^exponent`, for the exponent of a normal `f64`.
-pub const fn two_to(exponent: i32) -> f64 {
-    f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
 /// The power of two whose exponent field is the low bits of `field`.
@@ -129,12 +166,12 @@ fn float_like<L: Lanes>(x: Val<L>) -> Type {
 }
 
 /// The [exponent](Op::Exponent) and [mantissa](Op::Mantissa) of `x`. If `x` is NaN or below zero
-/// the exponent is NaN, and the mantissa may be anything.
+/// one of them is NaN, and the other may be anything.
 pub fn split<L: Lanes>(x: Val<L>) -> [Val<L>; 2] {
-    let (ty, nan) = (x.ty(), x.splat(f64::NAN));
     if x.0.has(Op::Exponent) && x.0.has(Op::Mantissa) {
-        return [x.lt(0.0).select(nan, x.exponent()), x.mantissa()];
+        return [x.exponent(), x.mantissa()];
     }
+    let ty = x.ty();
     let least_normal = 1i64 << ty.fraction_bits();
     let fields = |x: Val<L>, lift: i32| {
         let unit = least_normal as f64;
@@ -149,7 +186,8 @@ pub fn split<L: Lanes>(x: Val<L>) -> [Val<L>; 2] {
     let is_abnormal = (x.bitcast(ty.signed()) + least_normal).lt(2 * least_normal);
     is_abnormal.patch(fields(x, 0), || {
         let [exponent, mantissa] = fields(x * two_to(64), 64);
-        let extreme = x.eq(0.0).select(x.splat(f64::NEG_INFINITY), x.lt(0.0).select(nan, x));
+        // The root of infinity is infinite, and that of anything below zero is NaN.
+        let extreme = x.eq(0.0).select(x.splat(f64::NEG_INFINITY), x.sqrt());
         [(x.gt(0.0) & x.lt(1.0)).select(exponent, extreme), mantissa]
     })
 }
@@ -175,9 +213,9 @@ impl<L: Lanes> Val<L> {
         self ^ bits
     }
 
-    /// The sign bit alone, as an unsigned integer.
-    pub(super) fn sign_bit(self) -> Self {
-        self.to_bits() & (1u64 << (self.ty().bits() - 1))
+    /// With the sign of `x`, for a value whose own sign is clear or the same already.
+    pub(super) fn with_sign_of(self, x: Self) -> Self {
+        self | x.sign_bit()
     }
 
     /// The lowest bit, moved to the place of the sign.
@@ -185,7 +223,7 @@ impl<L: Lanes> Val<L> {
         self.to_bits() << (self.ty().bits() - 1)
     }
 
-    /// The rounded sum and its error; `self` is zero or has no smaller an exponent than `small`.
+    /// The rounded sum and its error; `self` is a multiple of the last place of `small`.
     pub(super) fn add_exactly(self, small: Self) -> (Self, Self) {
         let sum = self + small;
         (sum, (self - sum) + small)

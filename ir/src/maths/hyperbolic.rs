@@ -3,38 +3,34 @@
 use std::f64::consts::LOG2_E;
 
 use super::coefficients::{COSH, COTH, LN_2, SINH};
-use super::exp::{EXP_LIMIT, Exponent, vanishing_power};
+use super::exp::{EXP_LIMIT, Exponent, Unscaled, vanishing_power};
 use super::float::{Number, power_of_two, rounder};
 use super::log::corrected_log;
 use crate::Type;
 use crate::lanes::{Lanes, Val};
 
-/// `(e^a + e^-a) / 2` or their difference for `a = |x| = n log(2) + r`, by the addition theorem.
-fn half_sum<L: Lanes>(x: Val<L>, subtracts: bool) -> Val<L> {
+/// The hyperbolic sine, by the addition theorem for `|x| = n log(2) + r`.
+///
+/// Error: 1.42 ULP in `f32`, at 0.39642674; 1.69 in `f64`, at -0.35418128134123594.
+pub fn sinh<L: Lanes>(x: Val<L>) -> Val<L> {
     let a = x.abs().at_most(EXP_LIMIT);
     let exponent = Exponent::nearest(a, 0);
     let r = exponent.reduce(a);
     // The hyperbolic sine and cosine of `n log(2)`, over `2^n`.
-    let (half, mirror) = (x.splat(0.5), vanishing_power(exponent.value + exponent.value + 1.0));
-    let (sine, cosine) = (half - mirror, half + mirror);
-    let (value, slope) = if subtracts { (sine, cosine) } else { (cosine, sine) };
-    let (square, line) = (r * r, slope * r);
-    let curve = line.fma(SINH.of(square), value * COSH.of(square));
-    exponent.scale(value + square.fma(curve, line))
-}
-
-/// The hyperbolic sine.
-///
-/// Error: 1.42 ULP in `f32`, at 0.39642674; 1.69 in `f64`, at -0.35418128134123594.
-pub fn sinh<L: Lanes>(x: Val<L>) -> Val<L> {
-    half_sum(x, true).copysign(x)
+    let mirror = vanishing_power(exponent.value.fma(2.0, 1.0));
+    let (sine, cosine) = (x.splat(0.5) - mirror, mirror + 0.5);
+    let (square, line) = (r * r, cosine * r);
+    let curve = line.fma(SINH.of(square), sine * COSH.of(square));
+    exponent.scale(sine + square.fma(curve, line)).with_sign_of(x)
 }
 
 /// The hyperbolic cosine.
 ///
-/// Error: 1.66 ULP in `f32`, at 7.9940324; 1.48 in `f64`, at -18.368536239729934.
+/// Error: 1.65 ULP in `f32`, at 7.9121466; 1.58 in `f64`, at 4.071166659305555.
 pub fn cosh<L: Lanes>(x: Val<L>) -> Val<L> {
-    half_sum(x, false)
+    let power = Unscaled::exp(x.abs().at_most(EXP_LIMIT));
+    let half = power.exponent.scale(power.fraction() * 0.5);
+    half + x.splat(0.25) / half
 }
 
 /// The hyperbolic tangent; never beyond 1.
@@ -59,7 +55,7 @@ pub fn tanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let c = square.fma(COTH.of(square), 1.0);
     let growth = power_of_two(shifted) - 0.5;
     let sum = c + r;
-    (growth.fma(sum, r) / growth.fma(sum, c)).copysign(x)
+    (growth.fma(sum, r) / growth.fma(sum, c)).with_sign_of(x)
 }
 
 /// Beyond this, 1 is lost beside a square.
@@ -85,7 +81,7 @@ fn area<L: Lanes>(a: Val<L>, sign: f64) -> Val<L> {
 ///
 /// Error: 1.08 ULP in `f32`, at 0.084288344; 1.40 in `f64`, at -0.07074185803809584.
 pub fn asinh<L: Lanes>(x: Val<L>) -> Val<L> {
-    area(x.abs(), 1.0).copysign(x)
+    area(x.abs(), 1.0).with_sign_of(x)
 }
 
 /// The inverse hyperbolic cosine.
@@ -103,5 +99,5 @@ pub fn atanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let (a, one) = (x.abs(), x.splat(1.0));
     let ratio = (one + a) / (one - a);
     let residual = ratio.fma(a, one - ratio) + a;
-    (corrected_log(ratio, residual / (one + a), None) * 0.5).copysign(x)
+    (corrected_log(ratio, residual / (one + a), None) * 0.5).with_sign_of(x)
 }

@@ -2,20 +2,28 @@
 
 use std::f64::consts::{LOG2_E, LOG10_E};
 
-use super::coefficients::{LN_2, LOG, LOG_INVERSE, LOG_STEP, LOG2, LOG10, LOG10_2};
-use super::float::{Number, Numbers, rounder, split, two_to};
+use super::coefficients::{
+    LN_2, LOG, LOG_HALF_INVERSE, LOG_INVERSE, LOG_STEP, LOG2, LOG10, LOG10_2,
+};
+use super::float::{Number, Numbers, rounder, split};
 use crate::lanes::{Lanes, Val};
+use crate::scalar::two_to;
 
 fn last_index<L: Lanes>(table: Numbers, x: Val<L>) -> f64 {
     table.table(x.ty()).entries() as f64 - 1.0
 }
 
-/// The index of the entry of `inverses` for a mantissa, and `mantissa * inverse - 1`.
+/// The index of the entry of `inverses` for a mantissa.
+fn cell<L: Lanes>(mantissa: Val<L>, inverses: Numbers) -> Val<L> {
+    let last = last_index(inverses, mantissa);
+    mantissa.fma(last, rounder(mantissa.ty(), 0) - last)
+}
+
+/// The mantissa's [`cell`], and `mantissa * inverse - 1`.
 ///
 /// The first inverse is 1 and the last 1/2, so nothing cancels on either side of a power of two.
 pub fn reduce_mantissa<L: Lanes>(mantissa: Val<L>, inverses: Numbers) -> (Val<L>, Val<L>) {
-    let last = last_index(inverses, mantissa);
-    let index = mantissa.fma(last, rounder(mantissa.ty(), 0) - last);
+    let index = cell(mantissa, inverses);
     (index, mantissa.fms(inverses.at(index), 1.0))
 }
 
@@ -28,7 +36,7 @@ fn reduce<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 
 /// `log(2^t (1 + r))`.
 fn natural<L: Lanes>(t: Val<L>, r: Val<L>) -> Val<L> {
-    t.fma(LN_2.part(0), (r * r).fma(LOG.of(r), r))
+    t.fma(LN_2.part(0), LOG.of(r).fma(r * r, r))
 }
 
 /// The natural logarithm.
@@ -44,7 +52,7 @@ pub fn log<L: Lanes>(x: Val<L>) -> Val<L> {
 /// Error: 1.40 ULP in `f32`, at 0.9580461; 1.13 in `f64`, at 0.9576517827014781.
 pub fn log2<L: Lanes>(x: Val<L>) -> Val<L> {
     let (t, r) = reduce(x);
-    t + r.fma(LOG2_E, r * r * LOG2.of(r))
+    t + r.fma(LOG2_E, LOG2.of(r) * (r * r))
 }
 
 /// The logarithm to base 10; exact for powers of ten.
@@ -52,7 +60,7 @@ pub fn log2<L: Lanes>(x: Val<L>) -> Val<L> {
 /// Error: 1.14 ULP in `f32`, at 1.0712558; 1.31 in `f64`, at 1.0743891675141308.
 pub fn log10<L: Lanes>(x: Val<L>) -> Val<L> {
     let (t, r) = reduce(x);
-    let small = (r * r).fma(LOG10.of(r), t * LOG10_2.part(1));
+    let small = LOG10.of(r).fma(r * r, t * LOG10_2.part(1));
     t.fma(LOG10_2.part(0), r.fma(LOG10_E, small))
 }
 
@@ -63,7 +71,7 @@ pub fn corrected_log<L: Lanes>(x: Val<L>, correction: Val<L>, doubled: Option<Va
     let correction = correction.lesser(bound).greater(bound.times(-1.0));
     let (t, r) = reduce(x);
     let t = doubled.map_or(t, |doubled| doubled.select(t + 1.0, t));
-    t.fma(LN_2.part(0), r + (r * r).fma(LOG.of(r), correction))
+    t.fma(LN_2.part(0), r + LOG.of(r).fma(r * r, correction))
 }
 
 /// `log(1 + x)` for `x` from 0 to 1, where the sum is its own mantissa and need not be rounded.
@@ -75,8 +83,15 @@ pub fn log1p_of_fraction<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// `log(1 + x)`.
 ///
-/// Error: 1.08 ULP in `f32`, at 0.08410707; 1.40 in `f64`, at 0.07354759227768601.
+/// Error: 1.10 ULP in `f32`, at 1.4296813; 1.40 in `f64`, at 0.07352064871740861.
 pub fn log1p<L: Lanes>(x: Val<L>) -> Val<L> {
     let sum = x + 1.0;
-    corrected_log(sum, (x - (sum - 1.0)) / sum, None).copysign(x)
+    let [exponent, mantissa] = split(sum);
+    let index = cell(mantissa, LOG_INVERSE);
+    // Inverting the exponent field gives `2^(1 - exponent)`.
+    let power = sum.splat(f64::INFINITY).to_bits().and_not(sum.to_bits()).bitcast(x.ty());
+    let inverse = LOG_HALF_INVERSE.at(index) * power;
+    // `r` comes from `x`, which is not rounded. At -1 and infinity the mantissa replaces a NaN.
+    let r = x.fma(inverse, inverse - 1.0).lesser(mantissa);
+    natural(exponent + LOG_STEP.at(index), r).with_sign_of(x)
 }

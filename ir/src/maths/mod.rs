@@ -16,6 +16,7 @@ pub mod random;
 pub mod reduce;
 mod trig;
 
+pub(crate) use float::{rounder, split};
 pub use trig::sin_cos_turns;
 
 use crate::Op;

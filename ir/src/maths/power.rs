@@ -4,9 +4,10 @@ use super::coefficients::{
     CBRT, CBRT_STEP, POW_INVERSE, POW_LN_2, POW_LOG, POW_LOG_HEAD, POW_LOG_TAIL,
 };
 use super::exp::{EXP_LIMIT, Unscaled};
-use super::float::{Number, rounder, split, two_to};
+use super::float::{Number, rounder, split};
 use super::log::reduce_mantissa;
 use crate::lanes::{Lanes, Val};
+use crate::scalar::two_to;
 
 /// `log(|x|)` as a rounded value and its error, about ten bits better than the type. NaN for zero
 /// and the infinities.
@@ -20,7 +21,7 @@ fn long_log<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
     let quadratic_error = half.fnma(r, r - quadratic);
     let (head, head_error) = coarse.add_exactly(quadratic);
     let errors = coarse_error + quadratic_error + head_error;
-    head.add_exactly((r * r * r).fma(POW_LOG.of(r), errors))
+    head.add_exactly(POW_LOG.of(r).fma(r * r * r, errors))
 }
 
 /// `x^y`, as `exp(y log(x))` in twice the precision.
@@ -30,7 +31,7 @@ fn long_log<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 pub fn pow<L: Lanes>(x: Val<L>, y: Val<L>) -> Val<L> {
     let (log, log_error) = long_log(x);
     let (head, head_error) = y.multiply_exactly(log);
-    let usual = Unscaled::exp_of_sum(head, y.fma(log_error, head_error), head).scaled();
+    let usual = Unscaled::exp_of_sum(head, y.fma(log_error, head_error)).scaled();
     let in_range = head.abs().lt(EXP_LIMIT);
     let [power] = (!(in_range & x.gt(0.0))).patch([usual], || {
         let (base, infinity, nan) = (x.abs(), x.splat(f64::INFINITY), x.splat(f64::NAN));
@@ -69,7 +70,7 @@ pub fn cbrt<L: Lanes>(x: Val<L>) -> Val<L> {
     let guess = CBRT.of(mantissa) * CBRT_STEP.at(rest);
     let excess = (guess * guess).fms(guess, cube);
     let root = guess.fnma(excess / cube.fma(3.0, excess + excess), guess);
-    exponent.is_finite().select(raise(root, third).copysign(x), x)
+    exponent.is_finite().select(raise(root, third).with_sign_of(x), x)
 }
 
 /// `sqrt(a^2 + b^2)`.

@@ -2,12 +2,10 @@
 
 use std::f64::consts::FRAC_1_PI;
 
-use super::coefficients::{
-    COS_TURNS, INVERSE_PI_32, INVERSE_PI_64, PI, PI_FROM_BELOW, SIN, SIN_TURNS, TAN,
-};
-use super::float::{Number, rounder, two_to};
-use crate::Type;
-use crate::lanes::{Lanes, Table, Val};
+use super::coefficients::{COS_TURNS, HALF_TURNS, PI, PI_FROM_BELOW, SIN, SIN_TURNS, TAN};
+use super::float::{Number, rounder};
+use crate::lanes::{Lanes, Val};
+use crate::scalar::two_to;
 
 /// Up to here three parts of pi reduce an angle well enough.
 const MODERATE: Number = Number(two_to(17), two_to(32));
@@ -32,79 +30,66 @@ impl Grid {
     fn part(self, k: usize) -> Number {
         if self == Grid::Offset { PI } else { PI_FROM_BELOW }.part(k).times(self.spacing())
     }
-}
 
-/// `[r, owed, parity]`: `x` lies `r - owed * grid.part(2)` from the nearest point of `grid`, and
-/// `parity` is the lowest bit of that point's `n`, as a sign bit.
-fn reduce<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 3] {
-    let shift = rounder(x.ty(), 0);
-    let (shifted, n) = if grid == Grid::Offset {
-        let shifted = x.fma(FRAC_1_PI, 0.5) + shift;
-        (shifted, shifted - shift - 0.5)
-    } else {
-        let shifted = x.fma(FRAC_1_PI / grid.spacing(), shift);
-        (shifted, shifted - shift)
-    };
-    // The first step is exact.
-    let usual = [n.fnma(grid.part(1), n.fnma(grid.part(0), x)), n, shifted.parity()];
-    if x.range().magnitude().max <= MODERATE.of(x.ty()) {
-        return usual;
+    /// The point nearest to `x * scale` spacings, and the lowest bit of its `n` as a sign bit.
+    fn nearest<L: Lanes>(self, x: Val<L>, scale: f64) -> (Val<L>, Val<L>) {
+        let shift = rounder(x.ty(), 0);
+        if self == Grid::Offset {
+            let shifted = x.fma(scale, 0.5) + shift;
+            (shifted - shift - 0.5, shifted.parity())
+        } else {
+            let shifted = x.fma(scale, shift);
+            (shifted - shift, shifted.parity())
+        }
     }
-    x.abs().gt(MODERATE).patch(usual, || reduce_huge(x, grid))
 }
 
-/// `|x| / (spacing pi)` modulo 2 in fixed point, as a high and a low word: the method of Payne and
-/// Hanek, which multiplies the significand by just those bits of 1/pi that matter.
-fn half_turns<L: Lanes>(x: Val<L>, grid: Grid) -> (Val<L>, Val<L>) {
-    let (ty, bits) = (x.ty(), x.abs().to_bits());
-    let (width, fraction) = (ty.bits(), ty.fraction_bits());
-    let table = if ty == Type::F32 { Table::U32(INVERSE_PI_32) } else { Table::U64(INVERSE_PI_64) };
-    let significand = bits & ((1u64 << fraction) - 1) | 1u64 << fraction;
-    // The place in the table of the bit whose product with the significand's last is worth 1.
-    let skipped = (2 * width - fraction - u32::from(grid != Grid::Halves)) as i32;
-    let place = (bits >> fraction) + (skipped - ty.exponent_bias());
-    let (first, left) = (place >> width.ilog2(), place & (width - 1));
-    let right = left.splat(width) - left;
-    let words = [first, first + 1, first + 2, first + 3].map(|index| index.lookup(table));
-    let [w0, w1, w2] = [0, 1, 2].map(|k| words[k] << left | words[k + 1] >> right);
-    let carried = significand.mul_high(w2);
-    let low = significand * w1 + carried;
-    let high = significand * w0 + significand.mul_high(w1);
-    (low.lt(carried).select(high + 1, high), low)
+/// `finish(r, owed, parity)`, where `x` lies `r - owed * grid.part(2)` from the
+/// [nearest](Grid::nearest) point of `grid`.
+fn reduce<L: Lanes, const N: usize>(
+    x: Val<L>,
+    grid: Grid,
+    finish: impl Fn(Val<L>, Val<L>, Val<L>) -> [Val<L>; N],
+) -> [Val<L>; N] {
+    let (n, parity) = grid.nearest(x, FRAC_1_PI / grid.spacing());
+    // The first step is exact.
+    let usual = finish(n.fnma(grid.part(1), n.fnma(grid.part(0), x)), n, parity);
+    x.abs().gt(MODERATE).patch(usual, || {
+        let (r, parity) = reduce_huge(x, grid);
+        // An infinity owes NaN, and any other angle nothing.
+        finish(r, x * 0.0, parity)
+    })
 }
 
-/// [`reduce`] for any angle beyond [`MODERATE`].
-fn reduce_huge<L: Lanes>(x: Val<L>, grid: Grid) -> [Val<L>; 3] {
-    let ty = x.ty();
-    let (width, fraction) = (ty.bits(), ty.fraction_bits());
-    let (high, low) = half_turns(x, grid);
-    // Adding a half makes the top bit the parity of `n`, and the others the distance plus a half.
-    let high = high + (1u64 << (width - if grid == Grid::Offset { 1 } else { 2 }));
-    let spare = width - 1 - fraction;
-    // The low bits of `field`, as the fraction of a float of the given weight.
-    let digits = |field: Val<L>, weight: f64, less: f64| {
-        let unit = x.splat(weight);
-        (unit | field & ((1u64 << fraction) - 1)) - weight * less
-    };
-    let step = two_to(-(fraction as i32));
-    let top = digits(high >> spare, 1.0, 1.5);
-    let middle = digits(high << (fraction - spare) | low >> (2 * spare + 1), step, 1.0);
-    let bottom = digits(low << (fraction - 2 * spare - 1), step * step, 1.0);
-    let (head, error) = top.add_exactly(middle);
+/// The distance and parity for any angle beyond [`MODERATE`], by Payne and Hanek's method: the
+/// exponent chooses just those digits of 1/pi that add less than whole turns.
+fn reduce_huge<L: Lanes>(x: Val<L>, grid: Grid) -> (Val<L>, Val<L>) {
+    let (ty, bits) = (x.ty(), x.to_bits());
+    // The table stands for the exponent's high bits; `m` keeps the others, and is at least 2.
+    let kept = ty.fraction_bits() + Number(3.0, 5.0).of(ty) as u32;
+    let low_bits = bits & (1u64 << (ty.bits() - 1) | ((1 << kept) - 1));
+    let m = (low_bits.bitcast(ty) | 2.0) / grid.spacing();
+    let mut parts = HALF_TURNS.at(bits >> kept);
+    let mut part = || parts.next().expect("there are four parts");
+    // The first product is an even number, so only its error counts.
+    let [(_, first), (second, second_error), (third, third_error)] =
+        [(); 3].map(|()| m.multiply_exactly(part()));
+    let (n, parity) = grid.nearest(first + second, 1.0);
+    let (mut head, mut tail) = (first - n, m.fma(part(), third_error));
+    for term in [second, second_error, third] {
+        let (sum, error) = head.add_exactly(term);
+        (head, tail) = (sum, tail + error);
+    }
     let [pi, pi_error] = [0, 1].map(|k| PI.part(k).times(grid.spacing()));
-    let r = head.fma(pi, (error + bottom).fma(pi, head * pi_error));
-    let r = if grid == Grid::Offset { r } else { r.flip_sign(x.sign_bit()) };
-    // An infinity owes NaN, and any other angle nothing.
-    [r, x * 0.0, high.sign_bit()]
+    (head.fma(pi, tail.fma(pi, head * pi_error)), parity)
 }
 
 /// The sine of the distance from `grid`, negated at its odd points.
 fn sine<L: Lanes>(x: Val<L>, grid: Grid) -> Val<L> {
-    let [r, owed, parity] = reduce(x, grid);
-    let r = owed.fnma(grid.part(2), r).flip_sign(parity);
+    let [r] = reduce(x, grid, |r, owed, parity| [owed.fnma(grid.part(2), r).flip_sign(parity)]);
     let square = r * r;
     // Adding zero turns a cube of -0 into +0, whose negative multiple leaves `r` as it is.
-    let sine = square.fma(r, 0.0).fma(SIN.of(square), r);
+    let sine = SIN.of(square).fma(square.fma(r, 0.0), r);
     // In `f32`, trying every input shows that no rounding carries the result past 1.
     let bound = Number(f64::INFINITY, 1.0);
     sine.at_most(bound).at_least(bound.times(-1.0))
@@ -128,10 +113,10 @@ pub fn cos<L: Lanes>(x: Val<L>) -> Val<L> {
 ///
 /// Error: 2.74 ULP in `f32`, at 113410.71; 2.52 in `f64`, at 17.341409985192673.
 pub fn tan<L: Lanes>(x: Val<L>) -> Val<L> {
-    let [r, owed, parity] = reduce(x, Grid::Halves);
+    let [r, owed, parity] = reduce(x, Grid::Halves, |r, owed, parity| [r, owed, parity]);
     let square = r * r;
     // The last part joins the small terms, since a reciprocal would magnify a second rounding.
-    let tangent = r + (square * r).fms(TAN.of(square), owed * Grid::Halves.part(2));
+    let tangent = r + TAN.of(square).fms(square * r, owed * Grid::Halves.part(2));
     parity.has_sign_bit().select(x.splat(-1.0) / tangent, tangent)
 }
 
@@ -156,7 +141,7 @@ mod tests {
     use std::f64::consts::TAU;
 
     use super::*;
-    use crate::Scalar;
+    use crate::{Scalar, Type};
 
     /// `sin(2 pi u)`, folded exactly into the first quarter so that it is accurate near its zeros.
     fn sine_of_turns(u: f64) -> f64 {

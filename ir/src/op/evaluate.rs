@@ -1,6 +1,7 @@
 //! What each operation means, on one lane. The interpreter and constant folding both use this.
 
 use crate::lanes::Val;
+use crate::scalar::two_to;
 use crate::{Op, Scalar, Type, maths};
 
 impl Op {
@@ -82,6 +83,7 @@ macro_rules! on_floats {
                 Op::RoundAway => a.round(),
                 Op::Scale => scale(a.into(), b.into()) as $float,
                 Op::Exponent => split(a.into()).0 as $float,
+                Op::Mantissa if a < 0.0 => <$float>::NAN,
                 Op::Mantissa => split(a.into()).1 as $float,
                 _ => return maths::expand(op, &operands.map(Val)[..op.arity()]).expect(op.name()).0,
             })
@@ -91,10 +93,6 @@ macro_rules! on_floats {
 
 on_floats!(on_f32, f32, u32);
 on_floats!(on_f64, f64, u64);
-
-fn power_of_two(exponent: i32) -> f64 {
-    f64::from_bits(((1023 + exponent) as u64) << 52)
-}
 
 /// The exponent and the mantissa of `x`.
 fn split(x: f64) -> (f64, f64) {
@@ -106,7 +104,7 @@ fn split(x: f64) -> (f64, f64) {
         (f64::INFINITY, 1.0)
     } else {
         let lift = if x.is_subnormal() { 64 } else { 0 };
-        let bits = (x.abs() * power_of_two(lift)).to_bits();
+        let bits = (x.abs() * two_to(lift)).to_bits();
         let exponent = (bits >> 52) as i32 - 1023 - lift;
         (exponent.into(), f64::from_bits(bits & ((1 << 52) - 1) | 1f64.to_bits()))
     }
@@ -119,7 +117,7 @@ fn scale(x: f64, n: f64) -> f64 {
     let (exponent, mantissa) = split(x);
     let total = (exponent + n.floor()).clamp(-2000.0, 2000.0) as i32;
     // The first product is exact, so only the second rounds.
-    mantissa.copysign(x) * power_of_two(total / 2) * power_of_two(total - total / 2)
+    mantissa.copysign(x) * two_to(total / 2) * two_to(total - total / 2)
 }
 
 /// The result on integers or bools, before it wraps to its type.

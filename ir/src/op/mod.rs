@@ -282,11 +282,12 @@ ops! {
         MulHigh "multiply_high" (a, b) Integer 4;
         /// The product of the low 32 bits of two `u64`s.
         MulLow32 "multiply_low32" (a, b) Integer 1;
+        // No rule rewrites these three: the maths uses them only where the target has them.
         /// `x * 2**floor(n)`, rounded once, for finite `n`; NaN if both are NaN.
         Scale "scale" (x, n) Float 1;
         /// `floor(log2(abs(x)))`, exactly: -inf for zero, inf for an infinity.
         Exponent "exponent" (x) Float 1;
-        /// `abs(x) / 2**exponent(x)`, in [1, 2); 1 for zero and the infinities.
+        /// `abs(x) / 2**exponent(x)`, in [1, 2); 1 for zero and infinity, NaN below zero.
         Mantissa "mantissa" (x) Float 1;
         // Where a target has these two itself, a float below the range gives the least integer,
         // and NaN gives that or 0.
