@@ -116,6 +116,10 @@ impl Machine {
             ("workers", (1..255).contains(&self.workers)),
             ("megahertz", self.megahertz > 0),
             ("max_repeat_count", (1..1 << 31).contains(&self.max_repeat_count)),
+            // Sums of these must not overflow.
+            ("launch_cycles", self.launch_cycles < 1 << 32),
+            ("sync_cycles", self.sync_cycles < 1 << 32),
+            ("exchange_latency", self.exchange_latency < 1 << 32),
             ("exchange_bytes_per_cycle", self.exchange_bytes_per_cycle > 0),
             ("host_bytes_per_cycle", self.host_bytes_per_cycle > 0),
             ("instruction_cycles", self.instruction_cycles.len() == Opcode::ALL.len()),

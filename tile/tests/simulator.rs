@@ -218,6 +218,8 @@ fn a_machine_refuses_what_it_cannot_hold() {
     let small = Machine { tile_bytes: 2000, max_repeat_bundles: 300, ..Machine::mk2() };
     assert_eq!(refusal(small), LoadError::TooLarge { needed: 4 * (2 + 2 * 257), available: 2000 });
     assert_eq!(refusal(Machine { workers: 0, ..Machine::mk2() }), LoadError::Figure("workers"));
+    let slow = Machine { exchange_latency: u64::MAX, ..Machine::mk2() };
+    assert_eq!(refusal(slow), LoadError::Figure("exchange_latency"));
 }
 
 #[test]
