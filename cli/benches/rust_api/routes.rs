@@ -26,7 +26,7 @@ pub fn print(cases: &[&Case]) -> Result<()> {
         unsafe { Library::new(folder.path().join(libloading::library_filename("kernels"))) }?;
 
     println!(
-        "Times as multiples of `lanefuse bench`'s. The last four columns but `Zip` allocate.\n"
+        "Times as multiples of `lanefuse bench`'s. `eval!` and the operators allocate their results.\n"
     );
     println!(
         "| Kernel | Size | `lanefuse bench` | prepared | by name | built | `eval!` | \

@@ -5,6 +5,7 @@ use lanefuse_ir::loops::{
 };
 use lanefuse_ir::program::Argument;
 use lanefuse_ir::{Op, Type};
+use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::lanes::Spread;
@@ -304,7 +305,7 @@ impl Emitter<'_> {
     /// Runs a body once, and moves the next values into the parameters, all at the same time.
     pub fn iterate(&mut self, region: &Region) {
         self.run(region);
-        let parameters: Vec<Reg> =
+        let parameters: FxHashSet<Reg> =
             region.carried.iter().flat_map(|x| self.values[x.parameter.index()].clone()).collect();
         let mut moves = Vec::new();
         for carried in &region.carried {

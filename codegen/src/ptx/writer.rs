@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use lanefuse_ir::Type;
 
 /// A bank of registers. They are untyped: each instruction names the type that it reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Bank {
     Predicate,
     /// Only on the way to and from an `f16` conversion.
@@ -38,7 +38,7 @@ impl fmt::Display for Bank {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reg {
     pub bank: Bank,
     number: u32,

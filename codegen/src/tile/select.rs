@@ -5,7 +5,7 @@ use lanefuse_ir::program::Argument;
 use lanefuse_ir::{Op, Scalar, Type};
 use lanefuse_tile::Machine;
 use lanefuse_tile::isa::{Opcode, Operand};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::arithmetic::words_per_lane;
@@ -268,12 +268,12 @@ impl Selector<'_> {
     ) -> Vec<Item> {
         let outer = self.code.open();
         self.region(region);
-        let mut moves = Vec::new();
-        for (k, &(register, next, first)) in carried.iter().enumerate() {
+        let (mut moves, mut overwritten) = (Vec::new(), FxHashSet::default());
+        for &(register, next, first) in carried {
             let count = self.code.words_of(register).len();
             let mut words = Words::from(&self.spread(next, self.width)[first..first + count]);
             let is_overwritten = |word: &Word| match *word {
-                Word::Register(x, _) | Word::Half(x, ..) => carried[..k].iter().any(|to| to.0 == x),
+                Word::Register(x, _) | Word::Half(x, ..) => overwritten.contains(&x),
                 Word::Constant(_) | Word::Field(..) => false,
             };
             if words.iter().any(is_overwritten) {
@@ -281,6 +281,7 @@ impl Selector<'_> {
                 self.code.assign(copy, &words);
                 words = self.code.words_of(copy);
             }
+            overwritten.insert(register);
             moves.push((register, words));
         }
         moves.iter().for_each(|(register, words)| self.code.assign(*register, words));

@@ -2,8 +2,8 @@
 //!
 //! A call is [resolved](resolved) to a typed graph, extents and layouts; a program for those is
 //! found among the kernel's [variants] or compiled; and the two make a [launch], which can run
-//! again on other arguments. [`Prepared`] owns one, and a call by name borrows one
-//! from those of the thread's [recent] calls.
+//! again on other arguments. [`Prepared`] owns one, and a call by name borrows one from those of
+//! the thread's [recent] calls.
 
 mod argument;
 mod bindings;
