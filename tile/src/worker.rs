@@ -111,32 +111,19 @@ impl<'a> Worker<'a> {
             let aux_result = if aux.opcode == Opcode::AuxNop { 0 } else { self.evaluate(aux) };
             match main.unit {
                 Unit::Memory => self.access(main)?,
-                Unit::Control => {
-                    if cycles > self.machine.cycle_limit {
-                        return Err(Cause::Runaway { limit: self.machine.cycle_limit });
-                    }
-                    let (value, target) = (self.word(main, 0), main.immediate as usize);
-                    let taken = match main.opcode {
-                        Opcode::Exit => return Ok(cycles),
-                        Opcode::Branch => true,
-                        Opcode::BranchZero => value == 0,
-                        Opcode::BranchNonZero => value != 0,
-                        Opcode::BranchNegative => (value as i32) < 0,
-                        Opcode::BranchDecrement => {
-                            self.set(main, 0, value.saturating_sub(1).into());
-                            value != 0
-                        }
-                        _ => {
-                            let limit = self.machine.max_repeat_count;
-                            if value > limit {
-                                return Err(Cause::RepeatCount { count: value, limit });
-                            }
-                            (body, repeats) = (next..target, value.saturating_sub(1));
-                            value == 0
-                        }
-                    };
-                    next = if taken { target } else { next };
+                Unit::Control if cycles > self.machine.cycle_limit => {
+                    return Err(Cause::Runaway { limit: self.machine.cycle_limit });
                 }
+                Unit::Control if main.opcode == Opcode::Exit => return Ok(cycles),
+                Unit::Control if main.opcode == Opcode::Repeat => {
+                    let (count, limit) = (self.word(main, 0), self.machine.max_repeat_count);
+                    if count > limit {
+                        return Err(Cause::RepeatCount { count, limit });
+                    }
+                    (body, repeats) = (next..main.immediate as usize, count.saturating_sub(1));
+                    next = if count == 0 { body.end } else { next };
+                }
+                Unit::Control => next = self.branch(main).unwrap_or(next),
                 _ if main.opcode == Opcode::Nop => {}
                 _ => {
                     self.registers[usize::from(IMMEDIATE)] = main.immediate;
@@ -145,6 +132,23 @@ impl<'a> Worker<'a> {
             }
             self.set(aux, 0, aux_result);
         }
+    }
+
+    /// Runs a branch, and gives its target if it is taken.
+    #[inline(always)]
+    fn branch(&mut self, half: &Half) -> Option<usize> {
+        let value = self.word(half, 0);
+        let is_taken = match half.opcode {
+            Opcode::BranchZero => value == 0,
+            Opcode::BranchNonZero => value != 0,
+            Opcode::BranchNegative => (value as i32) < 0,
+            Opcode::BranchDecrement => {
+                self.set(half, 0, value.saturating_sub(1).into());
+                value != 0
+            }
+            _ => true,
+        };
+        is_taken.then_some(half.immediate as usize)
     }
 
     #[inline(always)]

@@ -1,0 +1,148 @@
+//! What follows `fn` and `kernel`.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Parser, defined_twice, too_many_axes};
+use crate::definition::{Access, Declaration, Extent, Parameter};
+use crate::diagnostic::{Result, Span};
+use crate::lexer::Token;
+use crate::limits;
+use crate::syntax::{Kernel, Symbol, UserFunction};
+
+impl Parser<'_> {
+    pub(super) fn function(&mut self) -> Result<()> {
+        let name = self.advance();
+        let outer = std::mem::take(&mut self.terms);
+        self.expect(Token::Open, "`(`")?;
+        self.list(Token::Close, |parser| {
+            let at = parser.expect(Token::Name, "a parameter's name")?;
+            if parser.peek() == Token::Colon {
+                let error = parser.span().error("the parameters of a `fn` have no types");
+                return Err(error.with_help("a `fn` is generic; a `kernel` declares types"));
+            }
+            match parser.locals.insert(parser.text(at), parser.locals.len() as u32) {
+                Some(_) => Err(defined_twice(parser.text(at), at)),
+                None => Ok(()),
+            }
+        })?;
+        let arity = self.locals.len();
+        if self.eat(Token::Equals) && self.peek() != Token::OpenBrace {
+            self.expression()?;
+            self.end_statement(Token::End)?;
+        } else {
+            self.expect(Token::OpenBrace, "`=` or `{`")?;
+            self.block(arity as u32)?;
+        }
+        self.locals = FxHashMap::default();
+        let body = std::mem::replace(&mut self.terms, outer);
+        self.syntax.functions.push(UserFunction { name, arity, body });
+        Ok(())
+    }
+
+    /// The rest of `{ let ...; value }`.
+    fn block(&mut self, mut height: u32) -> Result<()> {
+        while self.eat_keyword("let") {
+            let name = self.binding()?;
+            self.locals.insert(self.text(name), height);
+            height += 1;
+            self.end_statement(Token::CloseBrace)?;
+        }
+        if self.ahead(1) == Token::Equals {
+            let error = self.span().error("a `fn` cannot assign");
+            return Err(error.with_help("name a temporary with `let`, and end with the value"));
+        }
+        self.expression()?;
+        self.end_statement(Token::CloseBrace)?;
+        self.expect(Token::CloseBrace, "`}` after the function's value").map(drop)
+    }
+
+    pub(super) fn kernel(&mut self) -> Result<()> {
+        let name = self.advance();
+        let (mut operands, mut dimensions) = (Vec::new(), Vec::new());
+        for access in [Access::Read, Access::Write] {
+            if access == Access::Read || self.eat(Token::Arrow) {
+                self.expect(Token::Open, "`(`")?;
+                self.list(Token::Close, |parser| {
+                    operands.push(parser.parameter(access, &mut dimensions)?);
+                    Ok(())
+                })?;
+            }
+        }
+        let mut seen = FxHashSet::default();
+        dimensions.retain(|&(symbol, _)| seen.insert(symbol));
+        self.expect(Token::OpenBrace, "`{`")?;
+        let outer = std::mem::take(&mut self.terms);
+        while !self.eat(Token::CloseBrace) {
+            if self.peek() == Token::End {
+                return Err(self.expected("`}`"));
+            }
+            self.statement(Token::CloseBrace)?;
+        }
+        let body = std::mem::replace(&mut self.terms, outer);
+        self.syntax.kernels.push(Kernel { name, operands, dimensions, body });
+        Ok(())
+    }
+
+    /// `name: mut type[extents] stride extent`.
+    fn parameter(&mut self, access: Access, named: &mut Vec<(Symbol, Span)>) -> Result<Parameter> {
+        let at = self.expect(Token::Name, "a name")?;
+        self.expect(Token::Colon, "`:` and a type, as in `x: f32[n]`")?;
+        let is_mut = access == Access::Read && self.eat_keyword("mut");
+        let ty = self.ty()?;
+        let mut extents = Vec::new();
+        let is_array = self.eat(Token::OpenBracket);
+        if is_array {
+            self.list(Token::CloseBracket, |parser| {
+                if extents.len() == limits::RANK {
+                    return Err(too_many_axes(parser.span()));
+                }
+                extents.push(parser.extent(named)?);
+                Ok(())
+            })?;
+        }
+        let row_stride = self.row_stride(&extents)?;
+        Ok(Parameter {
+            name: self.text(at).to_owned(),
+            access: if is_mut { Access::Update } else { access },
+            declaration: Some(Declaration { ty, shape: is_array.then_some(extents), row_stride }),
+            symbol: self.symbol(at),
+            at,
+        })
+    }
+
+    fn row_stride(&mut self, shape: &[Extent]) -> Result<Option<Extent>> {
+        if self.text(self.span()) != "stride" {
+            return Ok(None);
+        }
+        let keyword = self.advance();
+        let [_, .., row] = shape else {
+            let error =
+                keyword.error("a stride is the distance between rows, so it needs two axes");
+            return Err(error.with_help("declare spaced elements as `f32[n, 1] stride step`"));
+        };
+        let at = self.span();
+        // The body cannot read a stride, so it is not among the dimensions.
+        match (self.extent(&mut Vec::new())?, row) {
+            (Extent::Fixed(stride), &Extent::Fixed(row)) if stride < row => {
+                let error =
+                    at.error(format!("rows of {row} elements overlap at a stride of {stride}"));
+                Err(error.with_help("a stride counts elements from one row's start to the next's"))
+            }
+            (stride, _) => Ok(Some(stride)),
+        }
+    }
+
+    fn extent(&mut self, named: &mut Vec<(Symbol, Span)>) -> Result<Extent> {
+        let at = self.span();
+        if self.eat(Token::Name) {
+            named.push((self.symbol(at), at));
+            return Ok(Extent::Named(self.text(at).to_owned()));
+        }
+        self.expect(Token::Number, "a dimension: a name or a number")?;
+        let value = self.number(at, false)?.value;
+        match usize::try_from(value.to_integer()) {
+            Ok(extent) if value.ty().is_integer() => Ok(Extent::Fixed(extent)),
+            _ => Err(at.error(format!("a dimension must be a whole number, not {value}"))),
+        }
+    }
+}
