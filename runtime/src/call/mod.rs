@@ -22,7 +22,7 @@ mod variants;
 use lanefuse_codegen::Target;
 use lanefuse_frontend::Access;
 
-use crate::array::{Alignment, Extents};
+use crate::array::Alignment;
 use crate::{Error, Kernel, Settings, ViewMut};
 pub use argument::{Argument, Arguments};
 use argument::{Given, Kind};
@@ -45,7 +45,7 @@ pub struct Call<'a>(Box<Request<'a>>);
 struct Request<'a> {
     kernel: &'a Kernel,
     bindings: Bindings<'a>,
-    shape: Option<Extents>,
+    shape: Option<Box<[usize]>>,
     settings: Settings,
     alignment: Alignment,
 }
@@ -110,7 +110,7 @@ impl<'a> Call<'a> {
 
     /// Sets the shape of the generators, which is otherwise that of the inputs.
     pub fn shape(mut self, shape: &[usize]) -> Self {
-        self.0.shape = Some(Extents::from_slice(shape));
+        self.0.shape = Some(shape.into());
         self
     }
 

@@ -22,7 +22,7 @@ const LEAST_STREAMED_BYTES: usize = 4 << 20;
 #[derive(Debug)]
 pub(crate) struct Resolved {
     pub(super) given: Vec<Given>,
-    pub(super) shape: Option<Extents>,
+    pub(super) shape: Option<Box<[usize]>>,
     pub(super) typed: Arc<Typed>,
     pub extents: Vec<usize>,
     /// A number has no axes.
@@ -37,7 +37,7 @@ impl Resolved {
     pub(super) fn new(
         kernel: &Kernel,
         given: Vec<Given>,
-        shape: Option<Extents>,
+        shape: Option<Box<[usize]>>,
     ) -> Result<Resolved, Error> {
         let typed = kernel.0.variants.typed(kernel.definition(), &given, shape.as_deref())?;
         let (extents, operands, words, fresh) = Default::default();
