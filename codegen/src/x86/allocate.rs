@@ -53,7 +53,7 @@ pub(super) struct Allocator<'l> {
     pub isa: Isa,
     pub listing: &'l Listing,
     pub liveness: Liveness,
-    pub assembler: Assembler,
+    pub assembler: Assembler<'l>,
     pub values: Vec<Whereabouts>,
     pub files: Files,
     /// The registers of each class that the current instruction has claimed.
@@ -73,7 +73,7 @@ pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
         isa,
         listing,
         liveness: Liveness::new(listing),
-        assembler: Assembler::new(isa, listing.items.len()),
+        assembler: Assembler::new(isa, listing.items.len(), &listing.pool),
         values: vec![Whereabouts::default(); listing.virtuals.len()],
         files: [[None; 32]; 3],
         claimed: [0; 3],
@@ -99,7 +99,7 @@ pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
         allocator.claimed = [0; 3];
         allocator.at += 1;
     }
-    allocator.assembler.finish(allocator.frame_bytes, listing.streams, &listing.pool)
+    allocator.assembler.finish(allocator.frame_bytes, listing.streams)
 }
 
 impl Allocator<'_> {

@@ -100,8 +100,9 @@ impl Class {
     }
 }
 
-pub(super) struct Assembler {
+pub(super) struct Assembler<'p> {
     isa: Isa,
+    pool: &'p [u8],
     encoder: Encoder,
     position: usize,
     /// The 32-bit fields that are short by the pool's place, which is not yet known.
@@ -112,12 +113,13 @@ pub(super) struct Assembler {
     touched: u16,
 }
 
-impl Assembler {
-    pub fn new(isa: Isa, instructions: usize) -> Assembler {
+impl<'p> Assembler<'p> {
+    pub fn new(isa: Isa, instructions: usize, pool: &'p [u8]) -> Self {
         let encoder =
             Encoder::try_with_capacity(64, 8 * instructions).expect("64 bits is a valid mode");
         Assembler {
             isa,
+            pool,
             encoder,
             position: 0,
             pool_references: Vec::new(),
@@ -192,12 +194,28 @@ impl Assembler {
             instruction.set_op_mask(mask);
             instruction.set_zeroing_masking(zeroes);
         }
-        let start = self.position;
-        self.emit(&instruction);
-        if instruction.memory_base() == Register::RIP {
-            self.pool_references
-                .push(start + self.encoder.get_constant_offsets().displacement_offset());
+        if instruction.memory_base() != Register::RIP {
+            return self.emit(&instruction);
         }
+        let start = self.position;
+        self.emit(&self.as_broadcast(instruction).unwrap_or(instruction));
+        self.pool_references
+            .push(start + self.encoder.get_constant_offsets().displacement_offset());
+    }
+
+    /// The same instruction reading one lane of its constant, if all are equal and it can.
+    /// Whole constants would keep the cache too busy to take in the arrays' lines.
+    fn as_broadcast(&self, mut instruction: Instruction) -> Option<Instruction> {
+        let lane = if instruction.code() == Opcode::EVEX_Vmovups_zmm_k1z_zmmm512 {
+            instruction.set_code(Opcode::EVEX_Vpbroadcastq_zmm_k1z_xmmm64);
+            (instruction.op_mask() == Register::None).then_some(8)?
+        } else {
+            instruction.set_is_broadcast(true);
+            Some(instruction.memory_size()).filter(|size| size.is_broadcast())?.size()
+        };
+        let constant =
+            &self.pool[instruction.memory_displacement64() as usize..][..self.isa.machine().bytes];
+        (constant[lane..] == constant[..constant.len() - lane]).then_some(instruction)
     }
 
     pub fn vector(&mut self, mnemonic: Mnemonic, arguments: &[Argument]) {
@@ -280,13 +298,13 @@ impl Assembler {
     }
 
     /// Adds the prologue, the epilogue and the constants.
-    pub fn finish(mut self, frame_bytes: u32, streams: bool, pool: &[u8]) -> Code {
+    pub fn finish(mut self, frame_bytes: u32, streams: bool) -> Code {
         let (rsp, rbp) = (Argument::Register(Register::RSP), Argument::Register(Register::RBP));
         let touched = self.touched;
         let preserved = PRESERVED
             .into_iter()
             .filter(move |&register| touched >> (register as u32 - Register::RAX as u32) & 1 == 1);
-        let mut prologue = Assembler::new(self.isa, 8);
+        let mut prologue = Assembler::new(self.isa, 8, &[]);
         preserved.clone().for_each(|register| prologue.unary(Opcode::Push_r64, register));
         if frame_bytes > 0 {
             prologue.unary(Opcode::Push_r64, Register::RBP);
@@ -316,7 +334,7 @@ impl Assembler {
             *field = (i32::from_le_bytes(*field) + (pool_start - body) as i32).to_le_bytes();
         }
         bytes.resize(pool_start, 0);
-        bytes.extend_from_slice(pool);
+        bytes.extend_from_slice(self.pool);
         Code { bytes, frame_bytes: frame_bytes as usize + 2 * ALIGNMENT, text_bytes }
     }
 
