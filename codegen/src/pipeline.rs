@@ -25,7 +25,8 @@ const LINKAGE_BYTES: usize = 16;
 const MOST_BACKTRACKED_BLOCKS: usize = 2048;
 
 /// How the JIT plans, and so what [`emit`] shows.
-pub const JIT_OPTIONS: plan::Options = plan::Options { parallel: true, staging: true };
+pub const JIT_OPTIONS: plan::Options =
+    plan::Options { parallel: true, staging: true, caches: true };
 
 /// A kernel whose nests have been defined in a module.
 #[derive(Clone, Debug)]
@@ -88,7 +89,7 @@ pub fn emit(
     target: Target,
     stage: Stage,
 ) -> Result<String, TargetError> {
-    let options = if target == Target::Cuda { ptx::options(graph) } else { JIT_OPTIONS };
+    let options = if target == Target::Cuda { ptx::OPTIONS } else { JIT_OPTIONS };
     Ok(match stage {
         Stage::Ir => graph::simplify(graph).to_string(),
         Stage::Dot => dot(&graph::simplify(graph), layouts, options),

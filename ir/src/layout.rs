@@ -5,9 +5,15 @@ use smallvec::SmallVec;
 /// The longest fastest axis that code is specialised for.
 pub const SHORT_EXTENT: usize = 16;
 
+/// A longer row repays the steps between its passes by itself.
+pub const NARROW_ROW: usize = 512;
+
 /// A call that touches this many bytes pushes its own first results out of the cache, so stores
 /// may as well bypass it. Below it, whatever reads the output next would lose more than they gain.
 pub const STREAMING_FOOTPRINT: usize = 64 << 20;
+
+/// A call that touches this many bytes is not expected to find its inputs in the cache.
+pub const DISTANT_FOOTPRINT: usize = 16 << 20;
 
 /// The largest step, in elements, that code is specialised for.
 const SHORT_STEP: usize = 4;
@@ -32,8 +38,12 @@ pub struct Layout {
     pub order: SmallVec<[u8; 16]>,
     /// The extent of the fastest of several axes, if it is at most [`SHORT_EXTENT`].
     pub short_extent: Option<u8>,
+    /// How many of the fastest axes, short of all, have at most [`NARROW_ROW`] elements together.
+    pub narrow_axes: u8,
     /// Whether the array is an output so large that stores should bypass the cache.
     pub streamed: bool,
+    /// Whether the array is an input so large that it will come from memory.
+    pub distant: bool,
 }
 
 impl Layout {
@@ -61,6 +71,11 @@ impl Layout {
             };
             faster = Some(axis);
         }
+        let rows = layout.order.iter().scan(1usize, |elements, &axis| {
+            *elements = elements.saturating_mul(shape[axis as usize]);
+            (*elements <= NARROW_ROW).then_some(())
+        });
+        layout.narrow_axes = rows.take(layout.order.len().saturating_sub(1)).count() as u8;
         if let [fastest, _, ..] = layout.order[..] {
             let extent = shape[fastest as usize];
             layout.short_extent = (2..=SHORT_EXTENT).contains(&extent).then_some(extent as u8);

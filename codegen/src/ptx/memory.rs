@@ -6,7 +6,6 @@ use lanefuse_ir::program::Argument;
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::WARP;
 use super::lanes::Spread;
 use super::nest::{Emitter, Regs};
 use super::writer::Bank::{B32, B64, Predicate};
@@ -41,7 +40,7 @@ impl Spaces {
                 Opcode::Local(_) | Opcode::Workspace => Some(Origin::Own),
                 Opcode::Index(IndexOp::Add) => of(0).xor(of(1)),
                 Opcode::Index(IndexOp::Sub) if of(1).is_none() => of(0),
-                Opcode::Store(_) | Opcode::Transpose(_) => {
+                Opcode::Store(_) => {
                     stored.insert(of(0));
                     None
                 }
@@ -211,32 +210,5 @@ impl Emitter<'_> {
             w.load_run("ld.global.nc", (address, 0), ty, 1)[0]
         };
         self.values[index.index()].iter().map(entry).collect()
-    }
-
-    /// Each thread takes every 32nd row of the tile, so that the loads coalesce.
-    pub fn transpose(&mut self, ty: Type, args: &[Value]) {
-        let load = self.spaces.load(args[2]);
-        let store = self.spaces.store(args[0]);
-        let [to, to_stride, from, from_stride, rows, columns] =
-            std::array::from_fn(|k| self.uniform(args[k]));
-        let w = &mut self.writer;
-        let address = |w: &mut Writer, base: Reg, major: Reg, stride: Reg, minor: Reg| {
-            let index = define!(w, B64, "mad.lo.s64", "{major}, {stride}, {minor}");
-            (define!(w, B64, "mad.lo.s64", "{index}, {}, {base}", ty.bytes()), 0)
-        };
-        let row = w.copy(self.thread);
-        let outer = w.open_loop();
-        w.leave_unless_below(row, rows, outer.1);
-        let column = w.constant(0i64.into());
-        let inner = w.open_loop();
-        w.leave_unless_below(column, columns, inner.1);
-        let source = address(w, from, column, from_stride, row);
-        let element = w.load_run(load, source, ty, 1);
-        let destination = address(w, to, row, to_stride, column);
-        w.store_run(store, destination, ty, &element);
-        put!(w, "add.s64 {column}, {column}, 1");
-        w.close_loop(inner);
-        put!(w, "add.s64 {row}, {row}, {WARP}");
-        w.close_loop(outer);
     }
 }

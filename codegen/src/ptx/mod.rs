@@ -24,7 +24,7 @@ mod writer;
 
 pub(crate) use ops::Instructions;
 
-use lanefuse_ir::graph::{self, Graph, NodeKind};
+use lanefuse_ir::graph::{self, Graph};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::Program;
 use lanefuse_ir::program::Interface;
@@ -50,19 +50,16 @@ pub struct Module {
     pub entries: Vec<Entry>,
 }
 
-/// How a graph is planned for a GPU. Staged random words let one Philox block serve four elements,
-/// but a staged tile takes so much shared memory that few warps could run.
-pub(crate) fn options(graph: &Graph) -> plan::Options {
-    let draws = graph.nodes.iter().any(|node| matches!(node.kind, NodeKind::Random { .. }));
-    plan::Options { parallel: true, staging: draws }
-}
+/// How a graph is planned for a GPU. Staged random words let one Philox block serve four elements.
+/// A CPU's tiles and bands would take so much shared memory that few warps could run.
+pub(crate) const OPTIONS: plan::Options =
+    plan::Options { parallel: true, staging: true, caches: false };
 
 impl Module {
     /// Compiles each nest of a typed kernel to an entry point called `nest0`, `nest1` and so on.
     pub fn compile(graph: &Graph, layouts: &[Layout]) -> Module {
         let graph = graph::simplify(graph);
-        let Program { interface, functions } =
-            lower::lower(&plan::plan(&graph, layouts, options(&graph)));
+        let Program { interface, functions } = lower::lower(&plan::plan(&graph, layouts, OPTIONS));
         let mut text = String::from(
             ".version 7.0\n.target sm_70\n.address_size 64\n\n\
              .extern .shared .align 64 .b8 block_memory[];\n",

@@ -186,13 +186,16 @@ impl Emitter<'_> {
             Opcode::Apply(op) => return self.apply(op, ty, args),
             Opcode::Lookup(table) => return self.lookup(table, ty, args[0]),
             Opcode::Load(access) => return self.load(access, ty, args),
-            Opcode::Prefetch(_) => return Regs::new(),
-            Opcode::Store(_) | Opcode::Transpose(_) | Opcode::Region(..) => {
+            Opcode::Store(_) | Opcode::Region(..) => {
                 self.effect(inst);
                 return Regs::new();
             }
-            Opcode::Parameter | Opcode::Result | Opcode::Vector(_) => {
-                unreachable!("{:?} is in no body before vectorising", inst.opcode)
+            Opcode::Parameter
+            | Opcode::Result
+            | Opcode::Prefetch(_)
+            | Opcode::Transpose(_)
+            | Opcode::Vector(_) => {
+                unreachable!("{:?} is in no body that was planned for a GPU", inst.opcode)
             }
         };
         smallvec![uniform]
@@ -202,7 +205,7 @@ impl Emitter<'_> {
     /// yet to read the old value, and after it, in case another wants the new one.
     fn effect(&mut self, inst: &Inst) {
         let function = self.function;
-        let mut stores = matches!(inst.opcode, Opcode::Store(_) | Opcode::Transpose(_));
+        let mut stores = matches!(inst.opcode, Opcode::Store(_));
         if let Opcode::Region(Control::Lanes, id) = inst.opcode {
             function.walk(id, &mut |_, inner| stores |= matches!(inner.opcode, Opcode::Store(_)));
         }
@@ -213,7 +216,6 @@ impl Emitter<'_> {
         match inst.opcode {
             Opcode::Store(Access::Broadcast) if meets => self.store_once(&inst.args),
             Opcode::Store(access) => self.store(access, &inst.args),
-            Opcode::Transpose(ty) => self.transpose(ty, &inst.args),
             Opcode::Region(control, id) => self.region(control, id, &inst.args),
             _ => unreachable!("{:?} is no effect", inst.opcode),
         }

@@ -194,7 +194,7 @@ impl Allocator<'_> {
                 }
             }
         }
-        self.move_all(moves);
+        self.move_all(moves, &files);
 
         for value in self.files.into_iter().flatten().flatten() {
             self.values[value.index()].register = None;
@@ -241,8 +241,8 @@ impl Allocator<'_> {
         self.values[value.index()].register.expect("the header has the counter in a register")
     }
 
-    /// Does moves as if all at once.
-    fn move_all(&mut self, mut moves: Vec<Move>) {
+    /// Does moves as if all at once, to leave the registers as in `files`.
+    fn move_all(&mut self, mut moves: Vec<Move>, files: &Files) {
         moves.retain(|each| each.to != each.from);
         let is_read = |moves: &[Move], by: Move| {
             moves.iter().any(|other| {
@@ -255,7 +255,11 @@ impl Allocator<'_> {
                 self.assembler.copy(class, to, from);
             } else {
                 // Every move waits for another, so one source steps aside.
-                let aside = Place::Slot(self.new_slot());
+                let unused = (self.numbers(first.class).iter())
+                    .filter(|&&number| files[first.class as usize][usize::from(number)].is_none())
+                    .map(|&number| Place::Register(number))
+                    .find(|&to| !is_read(&moves, Move { to, ..first }));
+                let aside = unused.unwrap_or_else(|| Place::Slot(self.new_slot()));
                 self.assembler.copy(first.class, aside, first.from);
                 for each in moves
                     .iter_mut()

@@ -233,6 +233,20 @@ impl<'t> Builder<'t> {
         });
     }
 
+    /// A loop over a range in runs of a `length` that is not 0. `body` gets each start and end.
+    pub fn each_run<'b>(
+        &'b self,
+        (start, end): (Index<'b>, Index<'b>),
+        length: Index<'b>,
+        body: impl FnOnce(Index<'b>, Index<'b>),
+    ) {
+        let runs = (self.integer(0), (end - start + length - 1) / length);
+        self.each(Control::For(1), runs, |run| {
+            let first = start + run * length;
+            body(first, (first + length).min(end));
+        });
+    }
+
     /// A value with lanes, to compute with.
     pub fn lane(&self, value: Value) -> Lane<'_> {
         Val(Handle { builder: self, value })

@@ -60,6 +60,11 @@ impl<'b> Index<'b> {
         self.apply(IndexOp::Max, other)
     }
 
+    /// 1 if the index is greater than `other`, else 0.
+    pub fn exceeds(self, other: impl IndexOperand<'b>) -> Self {
+        (self - other).max(0).min(1)
+    }
+
     /// Whether the index is plainly a multiple of `factor`, which must be a power of two.
     fn is_multiple_of(self, factor: i64) -> bool {
         let function = self.builder.function();

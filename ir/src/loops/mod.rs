@@ -154,10 +154,11 @@ pub enum Opcode {
     /// Writes memory. The values follow the access's operands.
     Store(Access),
     /// Asks the cache for `base[i]`, which need not exist. Only with
-    /// [`staging`](crate::plan::Options::staging).
+    /// [`caches`](crate::plan::Options::caches).
     Prefetch(Type),
     /// Copies a tile of elements so that `to[r*to_stride + c] = from[c*from_stride + r]`.
     /// The operands are `to`, `to_stride`, `from`, `from_stride`, `rows` and `columns`.
+    /// Only with [`caches`](crate::plan::Options::caches).
     Transpose(Type),
     /// Combines the copies of a [`Lanes`](Control::Lanes) loop's result into a uniform value:
     /// copy `k` with copy `k + 32`, then with `k + 16`, and so on. The operation is `Add` or

@@ -1,258 +1,280 @@
 //! Reduces down the columns of an array while reading along its rows.
 //!
 //! Holding every partial result of a column in registers would leave room for only a narrow strip
-//! of each row, which memory delivers slowly. Here a band of columns keeps its partial results in
-//! local memory instead, and each link of the summation order is a sweep across the band.
+//! of each row, which memory delivers slowly. Here the leaves of a block's tree are a pile of
+//! sheets of a [band](super::band), filled by sweeps along a few rows at once.
 
-use super::point::{Cursor, Lowering, Point};
-use super::reduce::Each;
-use crate::Type;
-use crate::loops::{Control, Index, Lane, VIRTUAL_LANES, Value};
-use crate::maths::reduce::{BLOCK, Reducer, Sweep, Total};
-use crate::plan::Pass;
+use std::cell::Cell;
 
-/// The local memory of a band, of which only a few rows are busy at any time.
-const BAND_BYTES: usize = 64 << 10;
+use super::band::{Band, Sheet};
+use super::point::{Lowering, Point};
+use super::reduce::reducer;
+use super::scan::{Each, Pivots, Scan};
+use super::{cost, split};
+use crate::loops::{Control, Index, Opcode, VIRTUAL_LANES, Value};
+use crate::maths::reduce::{BLOCK, Sweep};
+use crate::plan::{Form, Nest, Plan};
 
-/// An array of more elements than this is taken to come from memory.
-const CACHED_ELEMENTS: usize = 1 << 21;
+/// Threads share out runs of at least this many columns.
+pub(super) const NARROWEST_SHARE: usize = 512;
 
-/// The most leaves that a block's tree has in memory. Each is four chains, combined in registers.
-const LEAVES: usize = VIRTUAL_LANES / 4;
+/// The memory of a band: local, or in the workspace if the rows are distant. Memory delivers
+/// whole rows best.
+const BAND_BYTES: usize = 100 << 10;
+const WIDE_BAND_BYTES: usize = 1100 << 10;
 
-/// Local memory with a value of each of some types for each column, in one or more layers.
-struct Rows<'b> {
-    start: Index<'b>,
-    types: Vec<Type>,
-    layer_bytes: usize,
+/// A sweep reads this many rows side by side, and combines this many sheets.
+const RADIX: usize = 4;
+
+/// How many elements of a column give each chain `RADIX` links.
+const ROUND: usize = RADIX * VIRTUAL_LANES;
+
+/// A pass that costs more for each element does not wait for memory, and is not unrolled.
+const DEAREST_UNROLLED: usize = 160;
+
+/// In rows shorter than this, a round is over before the hardware has learnt to prefetch it.
+const SHORTEST_STREAM: usize = 48;
+
+/// How a nest's bands are laid out.
+#[derive(Clone, Copy)]
+struct Format {
+    is_distant: bool,
+    is_wide: bool,
+    /// A sheet for each chain if the pass is unrolled, else one for each `RADIX` of them.
+    leaves: usize,
+    capacity: usize,
 }
 
-struct Band<'l, 'b> {
-    lowering: &'l Lowering<'b>,
-    pass: &'l Pass,
-    reducers: Vec<Reducer>,
-    /// The band's first column.
-    corner: Point<'b>,
-    columns: Index<'b>,
-    capacity: usize,
+impl Format {
+    fn of(plan: &Plan<'_>, nest: &Nest) -> Format {
+        let is_distant = nest.views.iter().any(|&view| plan.buffer(view).layout.distant);
+        let is_wide = is_distant && matches!(nest.form, Form::SplitBands(_));
+        // Short rows do not repay more trips to the pile, and several totals make it too narrow.
+        let is_unrolled = cost(plan, &nest.passes[0].steps) <= DEAREST_UNROLLED
+            && matches!(nest.passes[0].reductions[..], [only] if reducer(plan, only).probe_length().is_none())
+            && plan.short_extent(&nest.loops[nest.kept - 1]).is_none();
+        let leaves = if is_unrolled { VIRTUAL_LANES } else { VIRTUAL_LANES / RADIX };
+        let budget = if is_wide { WIDE_BAND_BYTES } else { BAND_BYTES };
+        let steps = budget / Format::column_bytes(plan, nest, leaves) / VIRTUAL_LANES;
+        Format { is_distant, is_wide, leaves, capacity: steps.max(1) * VIRTUAL_LANES }
+    }
+
+    /// The most memory that a column takes: for the pile, a blank, the pivots and the states.
+    fn column_bytes(plan: &Plan<'_>, nest: &Nest, leaves: usize) -> usize {
+        leaves * leaf_bytes(plan, nest) + 5 * split::summary_layout(plan, nest).1
+    }
+}
+
+/// The bytes of a column's totals in the largest scan.
+fn leaf_bytes(plan: &Plan<'_>, nest: &Nest) -> usize {
+    let bytes = |sweep| {
+        let totals = nest.passes[0].reductions.iter().flat_map(|&x| reducer(plan, x).totals(sweep));
+        totals.map(|total| total.identity.ty().bytes()).sum()
+    };
+    usize::max(bytes(Sweep::Probe), bytes(Sweep::Main))
+}
+
+/// The bytes of workspace that a nest's bands take.
+pub(super) fn workspace(plan: &Plan<'_>, nest: &Nest) -> usize {
+    let Format { is_wide, leaves, capacity, .. } = Format::of(plan, nest);
+    let padded = (capacity + VIRTUAL_LANES) * Format::column_bytes(plan, nest, leaves);
+    if is_wide { padded } else { 0 }
+}
+
+/// Some columns, and the pile that all their scans use in turn.
+struct Columns<'l, 'b> {
+    band: Band<'l, 'b>,
+    format: Format,
+    pile: Index<'b>,
+    /// The bytes from each sheet of the pile to the next.
+    pitch: usize,
 }
 
 impl<'b> Lowering<'b> {
     /// A range of the last kept loop, for a nest of one pass.
-    pub fn bands(&self, point: &Point<'b>, (start, end): (Index<'b>, Index<'b>)) {
-        let pass = &self.nest.passes[0];
-        let reducers = self.reducers(pass);
-        let bytes = |reducer: &Reducer| {
-            let state: usize = reducer.start().iter().map(|value| value.ty().bytes()).sum();
-            state + LEAVES * reducer.summary_types().map(Type::bytes).sum::<usize>()
-        };
-        let fitting = BAND_BYTES / reducers.iter().map(bytes).sum::<usize>();
-        let capacity = fitting.max(VIRTUAL_LANES) / VIRTUAL_LANES * VIRTUAL_LANES;
-        self.builder.each(Control::For(capacity as u32), (start, end), |left| {
-            let (corner, columns) =
-                (point.with(self.nest.kept - 1, left), (end - left).min(capacity));
-            Band { lowering: self, pass, reducers, corner, columns, capacity }.reduce();
+    pub fn reduce_columns(&self, point: &Point<'b>, range: (Index<'b>, Index<'b>)) {
+        let (pass, length) = (&self.nest.passes[0], self.row_length());
+        self.each_band(point, range, &|columns @ Columns { band, .. }| {
+            let start = self.first_states(pass);
+            let states = band.sheet(start.iter().map(|&value| self.builder.lane(value).ty()));
+            band.across(|point| band.store(&states, point, &start));
+            self.builder.each(Control::For(BLOCK as u32), (self.integer(0), length), |seen| {
+                let block = (seen, (length - seen).min(BLOCK));
+                columns.summarise(block, &|point, summaries| {
+                    let merged = self.merge(pass, &band.load(&states, point), summaries, block);
+                    band.store(&states, point, &merged);
+                });
+            });
+            band.across(|point| {
+                self.conclude(pass, point, &band.load(&states, point));
+                self.run(&self.nest.steps, point);
+            });
         });
+    }
+
+    /// Hands `take` the summaries of one block of such a range.
+    pub fn summarise_columns(
+        &self,
+        point: &Point<'b>,
+        range: (Index<'b>, Index<'b>),
+        block: (Index<'b>, Index<'b>),
+        take: &dyn Fn(&Point<'b>, Each<'b>),
+    ) {
+        self.each_band(point, range, &|columns| columns.summarise(block, take));
+    }
+
+    fn each_band(
+        &self,
+        point: &Point<'b>,
+        (start, end): (Index<'b>, Index<'b>),
+        body: &dyn Fn(&Columns<'_, 'b>),
+    ) {
+        let format @ Format { capacity, .. } = Format::of(self.plan, self.nest);
+        let used = Cell::new(0);
+        let allocate = &|bytes| match format.is_wide {
+            true => self.builder.leaf(Opcode::Workspace) + used.replace(used.get() + bytes),
+            false => self.builder.local(bytes),
+        };
+        // An odd number of cache lines keeps the sheets from sharing sets of the cache.
+        let pitch = (capacity * leaf_bytes(self.plan, self.nest)) | 64;
+        let pile = allocate(format.leaves * pitch);
+        self.builder.each(Control::For(capacity as u32), (start, end), |left| {
+            let (corner, count) =
+                (point.with(self.nest.kept - 1, left), (end - left).min(capacity));
+            let band = Band { lowering: self, corner, count, capacity, allocate };
+            body(&Columns { band, format, pile, pitch });
+        });
+        assert!(used.get() <= workspace(self.plan, self.nest), "a band outgrew its workspace");
     }
 }
 
-impl<'b> Band<'_, 'b> {
-    fn rows(&self, types: impl Iterator<Item = Type>, layers: usize) -> Rows<'b> {
-        let types: Vec<Type> = types.collect();
-        let layer_bytes = self.capacity * types.iter().map(|ty| ty.bytes()).sum::<usize>();
-        Rows { start: self.lowering.builder.local(layers * layer_bytes), types, layer_bytes }
+impl<'b> Columns<'_, 'b> {
+    fn summarise(&self, block: (Index<'b>, Index<'b>), take: &dyn Fn(&Point<'b>, Each<'b>)) {
+        let pass = &self.band.lowering.nest.passes[0];
+        let summaries = self
+            .band
+            .summarise(pass, block, &|scan, pivots| Descent { columns: self, scan, pivots }.run());
+        self.band.across(|point| take(point, summaries(point)));
     }
+}
 
-    /// Runs `body` across the first `columns` of the band.
-    fn across(&self, columns: Index<'b>, body: impl FnOnce(&Point<'b>)) {
-        let lanes = self.lowering.nest.kept - 1;
-        self.lowering.builder.each(Control::Lanes, (self.lowering.integer(0), columns), |i| {
-            body(&self.corner.in_lanes(lanes, i))
-        });
-    }
+/// One scan down some columns.
+struct Descent<'d, 'b> {
+    columns: &'d Columns<'d, 'b>,
+    scan: &'d Scan<'d, 'b>,
+    pivots: &'d dyn Fn(&Point<'b>) -> Pivots<'b>,
+}
 
-    /// Does something with the place of each value of the layer at `layer`.
-    fn each_value<T>(
-        &self,
-        rows: &Rows<'b>,
-        mut layer: Index<'b>,
-        mut visit: impl FnMut(&Cursor<'b>, Type) -> T,
-    ) -> Vec<T> {
-        let moves = [(self.lowering.nest.kept - 1, 1)];
-        let value = |&ty: &Type| {
-            let cursor = self.lowering.local_cursor(layer, &self.corner, ty.bytes(), &moves);
-            layer = layer + self.capacity * ty.bytes();
-            visit(&cursor, ty)
-        };
-        rows.types.iter().map(value).collect()
-    }
-
-    fn load(&self, rows: &Rows<'b>, layer: Index<'b>, point: &Point<'b>) -> Vec<Value> {
-        self.each_value(rows, layer, |cursor, ty| self.lowering.load(cursor, point, ty).value())
-    }
-
-    fn store(&self, rows: &Rows<'b>, layer: Index<'b>, point: &Point<'b>, values: &[Value]) {
-        let mut values = values.iter().map(|&value| self.lowering.builder.lane(value));
-        self.each_value(rows, layer, |cursor, _| {
-            values.next().map(|value| self.lowering.store(cursor, point, value, false))
-        });
-    }
-
-    fn reduce(&self) {
-        let (lowering, reducers) = (self.lowering, &self.reducers);
-        let start = || reducers.iter().flat_map(|reducer| reducer.start());
-        let states = self.rows(start().map(|value| value.ty()), 1);
-        self.across(self.columns, |point| {
-            self.store(&states, states.start, point, &lowering.constants(start()))
-        });
-        let length = lowering.row_length();
-        lowering.builder.each(Control::For(BLOCK as u32), (lowering.integer(0), length), |seen| {
-            let count = (length - seen).min(BLOCK);
-            let probes = self.probe(seen, count);
-            let pivots = |point: &Point<'b>| self.pivots(&probes, point);
-            let totals = self.sweep(
-                Sweep::Main,
-                &(0..reducers.len()).collect::<Vec<_>>(),
-                (seen, count),
-                &pivots,
-            );
-            self.across(self.columns, |point| {
-                let lengths = reducers.iter().map(|reducer| reducer.totals(Sweep::Main).len());
-                let mut summaries: Each<'b> =
-                    lowering.split(&self.load(&totals, totals.start, point), lengths);
-                summaries
-                    .iter_mut()
-                    .zip(pivots(point))
-                    .for_each(|(summary, pivot)| summary.extend(pivot));
-                let merged = lowering.merge(
-                    reducers,
-                    &self.load(&states, states.start, point),
-                    summaries,
-                    seen,
-                    count,
-                );
-                self.store(&states, states.start, point, &merged);
-            });
-        });
-        self.across(self.columns, |point| {
-            lowering.conclude(self.pass, point, &self.load(&states, states.start, point));
-            lowering.run(&lowering.nest.steps, point);
-        });
-    }
-
-    /// The pivots of a block, for each set of reductions that probe it together.
-    fn probe(&self, start: Index<'b>, count: Index<'b>) -> Vec<(Vec<usize>, Rows<'b>)> {
-        let probe = |(chosen, probed): (Vec<usize>, Index<'b>)| {
-            let rows = self
-                .sweep(Sweep::Probe, &chosen, (start, probed), &|point| self.pivots(&[], point));
-            self.across(self.columns, |point| {
-                let pivot = |(&k, total): (&usize, Value)| {
-                    let total = self.lowering.builder.lane(total);
-                    self.reducers[k].pivot(total, probed.splat(Type::I32)).value()
-                };
-                let totals = chosen.iter().zip(self.load(&rows, rows.start, point));
-                self.store(&rows, rows.start, point, &totals.map(pivot).collect::<Vec<_>>());
-            });
-            (chosen, rows)
-        };
-        self.lowering.probes(&self.reducers, count).into_iter().map(probe).collect()
-    }
-
-    /// Each reduction's pivot, if it is among `probes`.
-    fn pivots(
-        &self,
-        probes: &[(Vec<usize>, Rows<'b>)],
-        point: &Point<'b>,
-    ) -> Vec<Option<Lane<'b>>> {
-        let mut pivots = vec![None; self.reducers.len()];
-        for (chosen, rows) in probes {
-            for (&k, pivot) in chosen.iter().zip(self.load(rows, rows.start, point)) {
-                pivots[k] = Some(self.lowering.builder.lane(pivot));
-            }
+impl<'b> Descent<'_, 'b> {
+    /// Leaves each column's totals in the first sheet of the pile, and gives that.
+    fn run(&self) -> Sheet<'b> {
+        let (Columns { band, format, .. }, count) = (self.columns, self.scan.count);
+        let has_rounds = format.leaves == VIRTUAL_LANES && self.scan.longest >= ROUND;
+        let is_long = if has_rounds { count.exceeds(ROUND - 1) } else { band.lowering.integer(0) };
+        let more = |leaves: usize, if_so: Index<'b>| if_so * (leaves * (RADIX - 1));
+        let leaves = more(1, count.exceeds(RADIX)) + more(RADIX, count.exceeds(RADIX * RADIX)) + 1;
+        self.fill_with_subtrees(leaves - leaves * is_long);
+        if has_rounds {
+            self.fill_in_rounds(count * is_long);
         }
-        pivots
+        self.fold_pile(leaves + more(RADIX * RADIX, is_long));
+        self.leaf(band.lowering.integer(0))
     }
 
-    /// The totals of some reductions over `count` elements from `start`.
-    fn sweep(
+    fn leaf(&self, number: Index<'b>) -> Sheet<'b> {
+        Sheet::at(self.columns.pile + number * self.columns.pitch, self.scan.types())
+    }
+
+    /// 1 if the rows are too short for the hardware to prefetch, else 0.
+    fn is_narrow(&self) -> Index<'b> {
+        let band = &self.columns.band;
+        band.lowering.integer(SHORTEST_STREAM).exceeds(band.count)
+    }
+
+    /// The totals after row `r` of the block. The row that lies so far `ahead` is asked for.
+    fn link(
         &self,
-        sweep: Sweep,
-        chosen: &[usize],
-        (start, count): (Index<'b>, Index<'b>),
-        pivots: &dyn Fn(&Point<'b>) -> Vec<Option<Lane<'b>>>,
-    ) -> Rows<'b> {
-        let lowering = self.lowering;
-        let totals: Vec<Total> =
-            chosen.iter().flat_map(|&k| self.reducers[k].totals(sweep)).collect();
-        let tree = self.rows(totals.iter().map(|total| total.identity.ty()), LEAVES);
-        let builder = lowering.builder;
-        // The gap between the four chains at the foot of the tree: a quarter of the least power
-        // of two that covers them all.
-        let doubled = |gap: Index<'b>, step: usize| gap + (count - 4 * step).max(0).min(1) * step;
-        let gap = (0..LEAVES.ilog2()).map(|level| 1 << level).fold(lowering.integer(1), doubled);
-        let empty = lowering.constants(totals.iter().map(|total| total.identity));
-        let both = |first: Index<'b>, gap: Index<'b>, half: &dyn Fn(Index<'b>) -> Vec<Value>| {
-            builder.fold(
-                Control::For(1),
-                (lowering.integer(0), lowering.integer(2)),
-                &empty,
-                |k, sums| lowering.combine(&totals, sums, &half(first + k * gap)),
-            )
-        };
-        // The next leaf reads the next row, which is worth asking for unless it is in the cache.
-        let elements = lowering.extent(&lowering.nest.loops);
-        let ahead = (elements - CACHED_ELEMENTS).max(0).min(1);
-        let layer = |leaf: Index<'b>| tree.start + leaf * tree.layer_bytes;
-        builder.each(Control::For(1), (lowering.integer(0), gap), |first| {
-            self.across(self.columns, |point| {
-                let pivots = pivots(point);
+        totals: &[Value],
+        (point, pivots): (&Point<'b>, &Pivots<'b>),
+        r: Index<'b>,
+        ahead: Index<'b>,
+    ) -> Vec<Value> {
+        let (lowering, scan) = (self.columns.band.lowering, self.scan);
+        let point = lowering.in_row(point, scan.start + r);
+        if self.columns.format.is_distant {
+            lowering.prefetch(&scan.pass.steps, &point, lowering.nest.loops.len() - 1, ahead);
+        }
+        scan.step(totals, &lowering.operands(scan.pass, &point, scan.sweep), pivots, &|ty| {
+            r.splat(ty)
+        })
+    }
+
+    /// Gives each of so many leaves `RADIX` whole chains, combined in registers.
+    fn fill_with_subtrees(&self, leaves: Index<'b>) {
+        let (band, scan) = (&self.columns.band, self.scan);
+        let (builder, ahead) = (band.lowering.builder, self.is_narrow() * (BLOCK - 1) + 1);
+        builder.each(Control::For(1), (builder.integer(0), leaves), |leaf| {
+            band.across(|point| {
+                let pivots = (self.pivots)(point);
                 let chain = |first| {
-                    builder.fold(
-                        Control::For(VIRTUAL_LANES as u32),
-                        (first, count),
-                        &empty,
-                        |r, sums| {
-                            let point = lowering.in_row(point, start + r);
-                            lowering.prefetch(
-                                &self.pass.steps,
-                                &point,
-                                lowering.nest.loops.len() - 1,
-                                ahead,
-                            );
-                            let operands = lowering.operands(self.pass, &point, sweep);
-                            lowering.step(
-                                &self.reducers,
-                                chosen,
-                                sweep,
-                                sums,
-                                (&operands, &pivots),
-                                &|ty| r.splat(ty),
-                            )
-                        },
-                    )
+                    let (control, rows) = (Control::For(VIRTUAL_LANES as u32), (first, scan.count));
+                    builder.fold(control, rows, &scan.empty(), |r, totals| {
+                        self.link(totals, (point, &pivots), r, ahead)
+                    })
                 };
-                self.store(
-                    &tree,
-                    layer(first),
-                    point,
-                    &both(first, gap, &|first| both(first, gap * 2, &chain)),
-                );
+                let chains = [leaf, leaves, scan.count.min(VIRTUAL_LANES)];
+                band.store(&self.leaf(leaf), point, &scan.tree(RADIX.ilog2(), chains, &chain));
             });
         });
-        // Whole steps, into the unused end of the rows, spare the combining loop its tails.
-        let padded = (self.columns + (VIRTUAL_LANES - 1)) / VIRTUAL_LANES * VIRTUAL_LANES;
-        let levels = (lowering.integer(0), lowering.integer(LEAVES.ilog2() as usize));
-        builder.fold(Control::For(1), levels, &[gap.value()], |_, leaves| {
-            let half = builder.index(leaves[0]) / 2;
-            builder.each(Control::For(1), (lowering.integer(0), half), |leaf| {
-                self.across(padded, |point| {
-                    let [low, high] =
-                        [leaf, leaf + half].map(|leaf| self.load(&tree, layer(leaf), point));
-                    self.store(&tree, layer(leaf), point, &lowering.combine(&totals, &low, &high));
+    }
+
+    /// Gives each leaf one chain, a few links at a time, for `count` rows: none, or at least a round.
+    ///
+    /// The links are unrolled so that each load moves along a row. A load that went down a long
+    /// chain would have the hardware prefetch past its end, which halves the speed.
+    fn fill_in_rounds(&self, count: Index<'b>) {
+        let band = &self.columns.band;
+        let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
+        let blank = band.sheet(self.scan.types());
+        band.across_first(band.count * count.min(1), |point| {
+            band.store(&blank, point, &self.scan.empty())
+        });
+        let ahead = self.is_narrow() * ROUND;
+        let whole_rounds = count / ROUND * ROUND;
+        for (links, (start, end)) in [(RADIX, (zero, whole_rounds)), (1, (whole_rounds, count))] {
+            builder.each(Control::For((links * VIRTUAL_LANES) as u32), (start, end), |top| {
+                builder.each(Control::For(1), (zero, (end - top).min(VIRTUAL_LANES)), |leaf| {
+                    band.across(|point| {
+                        let (sheet, pivots) = (self.leaf(leaf), (self.pivots)(point));
+                        let so_far = band.load(&blank.or(&sheet, top.min(1)), point);
+                        let rows = (0..links).map(|k| top + leaf + k * VIRTUAL_LANES);
+                        let link =
+                            |totals: Vec<_>, r| self.link(&totals, (point, &pivots), r, ahead);
+                        band.store(&sheet, point, &rows.fold(so_far, link));
+                    });
                 });
             });
-            vec![half.value()]
+        }
+    }
+
+    /// Combines so many leaves, a power of `RADIX`, into the first.
+    fn fold_pile(&self, leaves: Index<'b>) {
+        let (band, scan) = (&self.columns.band, self.scan);
+        let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
+        // Whole steps, into the unused end of the sheets, spare this loop its tails.
+        let padded = (band.count + (VIRTUAL_LANES - 1)) / VIRTUAL_LANES * VIRTUAL_LANES;
+        let levels = builder.integer(VIRTUAL_LANES.ilog(RADIX).into());
+        builder.fold(Control::For(1), (zero, levels), &[leaves.value()], |_, leaves| {
+            let gap = builder.index(leaves[0]) / RADIX;
+            builder.each(Control::For(1), (zero, gap), |leaf| {
+                band.across_first(padded, |point| {
+                    let [a, b, c, d]: [_; RADIX] =
+                        std::array::from_fn(|k| band.load(&self.leaf(leaf + gap * k), point));
+                    let all = scan.combine(&scan.combine(&a, &c), &scan.combine(&b, &d));
+                    band.store(&self.leaf(leaf), point, &all);
+                });
+            });
+            vec![gap.value()]
         });
-        tree
     }
 }

@@ -41,7 +41,11 @@ impl<'b> Lowering<'b> {
                     self.row(point)
                 })
             }),
-            Form::Bands => outer(kept - 1, &|point| self.bands(point, self.range(kept - 1))),
+            Form::Bands => {
+                outer(kept - 1, &|point| self.reduce_columns(point, self.range(kept - 1)))
+            }
+            Form::Joined => outer(kept - 2, &|point| self.joined_rows(point)),
+            Form::Batches => outer(kept - 1, &|point| self.batches(point, self.range(kept - 1))),
             _ => outer(kept, &|point| self.row(point)),
         }
     }
@@ -94,14 +98,12 @@ impl<'b> Lowering<'b> {
             return builder
                 .each(columns, (start, end), |left| tile(zero, self.integer(tallest), left));
         }
-        let is_large = (self.extent(&self.nest.loops) - SMALL_ELEMENTS).max(0).min(1);
+        let is_large = self.extent(&self.nest.loops).exceeds(SMALL_ELEMENTS);
         let (height, (first, last)) = ((is_large * 3 + 1) * (tallest / 4), self.range(across));
         builder.each(Control::For(BAND_HEIGHT as u32), (first, last), |band| {
-            let rows = (last - band).min(BAND_HEIGHT);
+            let bottom = (band + BAND_HEIGHT).min(last);
             builder.each(columns, (start, end), |left| {
-                builder.each(Control::For(1), (zero, (rows + height - 1) / height), |k| {
-                    tile(band + k * height, (rows - k * height).min(height), left);
-                });
+                builder.each_run((band, bottom), height, |top, end| tile(top, end - top, left));
             });
         });
     }
@@ -140,7 +142,7 @@ impl<'b> Lowering<'b> {
             if steps().any(|step| matches!(*step, Step::Store(_, stored) if stored == place)) {
                 written.push((ty.unsigned(), [address, stride, tile, pitch, columns, rows]));
             }
-            let moves = [(across, width), (lanes, 1)];
+            let moves = [(across, pitch), (lanes, self.integer(1))];
             inside
                 .staged
                 .push((Staged::View(place), self.local_cursor(tile, corner, ty.bytes(), &moves)));

@@ -1,10 +1,15 @@
 //! Turns a plan into loop IR, with operations still as the user wrote them.
 
+mod band;
+mod batch;
 mod columns;
 mod elementwise;
 mod point;
 mod random;
 mod reduce;
+mod repeat;
+mod scan;
+mod split;
 
 use std::cell::RefCell;
 
@@ -45,21 +50,25 @@ pub fn lower(plan: &Plan<'_>) -> Program {
             extent: Size::product(1, kept.dims.iter().copied()),
             grain: grain(plan, nest, k),
         });
-        if let Form::Split(summaries) = nest.form {
+        if let Form::Split(summaries) | Form::SplitBands(summaries) = nest.form {
             let blocks =
                 Size { blocked: Some((dims(reduced).collect(), BLOCK)), ..Size::product(1, []) };
             let each_block = |factor| Size { factor, dims: dims(kept).collect(), ..blocks.clone() };
             scratch[summaries as usize] = each_block(summary_bytes(plan, nest));
-            let rows =
-                axes.filter(|_| plan.distributed.is_some()).map(|axis| Axis { grain: 1, ..axis });
+            let ranged = match nest.form {
+                _ if plan.distributed.is_some() => kept.len(),
+                Form::SplitBands(_) => 1,
+                _ => 0,
+            };
+            let rows = axes.skip(kept.len() - ranged);
             let axes = [Axis { extent: blocks.clone(), grain: 1 }]
                 .into_iter()
                 .chain(rows.clone())
                 .collect();
             let merging = program::Nest {
                 axes: rows.collect(),
-                workspace: workspace.clone(),
-                work: each_block(1000),
+                workspace: Size::product(0, []),
+                work: each_block(if nest.form == Form::Split(summaries) { 1000 } else { 100 }),
             };
             nests.extend([program::Nest { axes, workspace, work }, merging]);
             functions.push(shared.function(nest, |lowering| lowering.summarise_blocks(summaries)));
@@ -77,7 +86,7 @@ pub fn lower(plan: &Plan<'_>) -> Program {
 
 /// The scratch memory that a [split](Form::Split) nest takes for each block of each row.
 pub fn summary_bytes(plan: &Plan<'_>, nest: &Nest) -> usize {
-    reduce::summary_layout(plan, nest).1
+    split::summary_layout(plan, nest).1
 }
 
 /// What the functions of a program have in common.
@@ -116,9 +125,11 @@ fn dims(loops: &[Loop]) -> impl Iterator<Item = Dim> {
 
 /// Boxes are cut between whole registers and cache lines, and never through a short tile.
 fn grain(plan: &Plan<'_>, nest: &Nest, k: usize) -> usize {
-    let has_lanes = k + 1 == nest.kept && nest.form != Form::Along;
+    let is_last = k + 1 == nest.kept;
     match nest.form {
-        _ if has_lanes => VIRTUAL_LANES * usize::from(nest.loops[k].period.unwrap_or(1)),
+        Form::Along | Form::Batches | Form::Split(_) => 1,
+        Form::Bands | Form::SplitBands(_) if is_last => columns::NARROWEST_SHARE,
+        _ if is_last => VIRTUAL_LANES * usize::from(nest.loops[k].period.unwrap_or(1)),
         Form::Tiled(across) if across == k => elementwise::band_height(plan, &nest.loops[k]),
         _ => 1,
     }
@@ -129,10 +140,16 @@ fn workspace(plan: &Plan<'_>, nest: &Nest) -> Size {
         Memory::Workspace(row) => Some(row as usize + 1),
         _ => None,
     });
-    Size::product(WORKSPACE_SLOT * rows.max().unwrap_or(0), dims(&nest.loops[nest.kept..]))
+    let (bytes, row) = (WORKSPACE_SLOT * rows.max().unwrap_or(0), dims(&nest.loops[nest.kept..]));
+    match nest.form {
+        Form::SplitBands(_) => Size::product(columns::workspace(plan, nest), []),
+        Form::Batches => Size::product(0, []),
+        _ => Size::product(bytes, row),
+    }
 }
 
-fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
+/// Rough picoseconds for each element.
+fn cost(plan: &Plan<'_>, steps: &[Step]) -> usize {
     let cost = |step: &Step| {
         let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
         let node = &plan.graph[id];
@@ -144,11 +161,13 @@ fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
         };
         per_byte * node.ty.bytes()
     };
-    let passes = nest.passes.iter().flat_map(|pass| &pass.steps);
-    let each_element = if nest.passes.is_empty() {
-        nest.steps.iter().map(cost).sum()
-    } else {
-        passes.map(cost).sum()
+    steps.iter().map(cost).sum()
+}
+
+fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
+    let each_element = match &nest.passes[..] {
+        [] => cost(plan, &nest.steps),
+        passes => passes.iter().map(|pass| cost(plan, &pass.steps)).sum(),
     };
     Size::product(usize::max(each_element, 1), dims(&nest.loops))
 }

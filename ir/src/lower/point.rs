@@ -3,13 +3,13 @@
 use smallvec::SmallVec;
 
 use super::{Shared, WORKSPACE_SLOT};
+use crate::Type;
 use crate::graph::{Dim, NodeId, NodeKind};
 use crate::layout::Stride;
 use crate::loops::{Access, Builder, Control, Index, IndexOperand, Kind, Lane, Opcode, Value};
 use crate::maths::random;
 use crate::plan::{Buffer, Loop, Memory, Nest, Plan, Step, axes_of};
 use crate::program::Argument;
-use crate::{Scalar, Type};
 
 /// One function in the making.
 pub(super) struct Lowering<'b> {
@@ -154,8 +154,8 @@ impl<'b> Lowering<'b> {
             Memory::Operand(operand) => self.argument(Argument::Address(operand)),
             Memory::Scratch(scratch) => self.argument(Argument::Scratch(scratch)),
             Memory::Workspace(row) => {
-                let row_length = self.extent(&self.nest.loops[self.nest.kept..]);
-                self.builder.leaf(Opcode::Workspace) + row_length * (row as usize * WORKSPACE_SLOT)
+                self.builder.leaf(Opcode::Workspace)
+                    + self.row_length() * (row as usize * WORKSPACE_SLOT)
             }
             Memory::Position => self.integer(0),
         };
@@ -172,11 +172,11 @@ impl<'b> Lowering<'b> {
         address: Index<'b>,
         point: &Point<'b>,
         bytes: usize,
-        moves: &[(usize, usize)],
+        moves: &[(usize, Index<'b>)],
     ) -> Cursor<'b> {
         let mut cursor = Cursor { base: self.integer(0), strides: self.origin().at };
         for &(moving, stride) in moves {
-            cursor.strides[moving] = self.integer(stride);
+            cursor.strides[moving] = stride;
         }
         Cursor { base: address - cursor.address(point, bytes), ..cursor }
     }
@@ -209,7 +209,8 @@ impl<'b> Lowering<'b> {
 
     pub fn load_as(&self, access: Access, operands: &[Value], ty: Type) -> Lane<'b> {
         let (opcode, kind) = (Opcode::Load(access), Kind::Lanes(stored_type(ty)));
-        // A uniform value is never one that this function stored, so its load may be hoisted.
+        // A uniform load may be hoisted: if this function stored the value, its address varies
+        // with a loop that begins after the store.
         let place = if access == Access::Broadcast { Builder::pure } else { Builder::pinned };
         self.builder.lane(place(self.builder, opcode, kind, operands)).cast(ty)
     }
@@ -272,7 +273,7 @@ impl<'b> Lowering<'b> {
         along: usize,
         distance: impl IndexOperand<'b> + Copy,
     ) {
-        let Some((lanes, i)) = point.lanes.filter(|_| self.plan.options.staging) else { return };
+        let Some((lanes, i)) = point.lanes.filter(|_| self.plan.options.caches) else { return };
         for step in steps {
             let Step::Load(_, view) = *step else { continue };
             let (cursor, buffer) = (self.cursor(view), self.plan.buffer(self.nest.views[view]));
@@ -355,9 +356,5 @@ impl<'b> Lowering<'b> {
             },
             NodeKind::Index => unreachable!("positions are loaded"),
         }
-    }
-
-    pub fn constants(&self, constants: impl IntoIterator<Item = Scalar>) -> Vec<Value> {
-        constants.into_iter().map(|constant| self.builder.constant(constant).value()).collect()
     }
 }

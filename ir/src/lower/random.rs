@@ -94,7 +94,12 @@ impl<'b> Lowering<'b> {
                     },
                 );
             }
-            let cursor = self.local_cursor(words + skipped * bytes, &first, bytes, &[(lanes, 1)]);
+            let cursor = self.local_cursor(
+                words + skipped * bytes,
+                &first,
+                bytes,
+                &[(lanes, self.integer(1))],
+            );
             staged.staged.push((Staged::Random(id), cursor));
         }
         staged

@@ -101,10 +101,12 @@ impl Reducer {
                 return smallvec![totals[0] + deviation, deviation.fma(deviation, totals[1])];
             }
             (Reduction::ArgMin | Reduction::ArgMax, Some(extreme)) => {
-                self.rank(x).eq(extreme).select(position(), BLOCK as i32)
+                let here = totals[0].min(position());
+                return smallvec![self.falls_short(x, extreme).select(totals[0], here)];
             }
-            (Reduction::ArgMin | Reduction::ArgMax, None) => self.rank(x),
-            (Reduction::Min | Reduction::Max, _) => self.key(x),
+            (Reduction::Min | Reduction::Max | Reduction::ArgMin | Reduction::ArgMax, _) => {
+                self.key(x)
+            }
             _ => x,
         };
         smallvec![totals[0].binary(self.totals(sweep)[0].combine, term)]
@@ -114,7 +116,7 @@ impl Reducer {
     pub fn pivot<L: Lanes>(self, total: Val<L>, count: Val<L>) -> Val<L> {
         match self.reduction {
             Reduction::Var => total * (total.splat(1.0) / count.cast(self.ty)),
-            _ => total,
+            _ => self.rank(self.element_with_key(total)),
         }
     }
 
@@ -294,6 +296,24 @@ impl Reducer {
             flip_negative(key - self.nan_rotation()).bitcast(self.ty)
         } else {
             key.cast(self.ty)
+        }
+    }
+
+    /// Whether `x` ranks behind the `extreme` rank of its block.
+    fn falls_short<L: Lanes>(self, x: Val<L>, extreme: Val<L>) -> Val<L> {
+        if !self.ty.is_float() {
+            return self.key(x).ne(extreme);
+        }
+        // One comparison with the next number decides, and no NaN passes it. Past an infinity
+        // that is a NaN, which every element fails as it should.
+        let extreme = self.element_with_key(extreme);
+        let next = |from, step: i64, last: f64| {
+            extreme.is_nan().select(x.splat(last), self.element_with_key(self.key(from) + step))
+        };
+        if self.seeks_greatest() {
+            x.le(next(-(x.splat(0.0) - extreme), -1, f64::INFINITY))
+        } else {
+            x.ge(next(extreme, 1, f64::NEG_INFINITY))
         }
     }
 

@@ -10,6 +10,9 @@ use crate::layout::{SHORT_EXTENT, Stride};
 /// A row of fewer bytes wastes so much of a register that lanes had better run down the rows.
 const NARROW_ROW_BYTES: usize = 32;
 
+/// More rows than this, written out, would crowd the level 1 cache.
+const MOST_REPEATED: usize = 4;
+
 /// The nest's loops, how many of them are kept, and its form.
 pub(super) fn arrange(
     plan: &mut Plan<'_>,
@@ -42,13 +45,24 @@ pub(super) fn arrange(
     });
     let rows_are_innermost = group.reduced >> order[order.len() - 1] & 1 == 1;
     let form = arranger.reducing(&loops, kept, rows_are_innermost);
-    let has_few_rows = loops[..kept].iter().all(|kept| plan.short_extent(kept).is_some());
+    let are_few = |loops: &[Loop]| loops.iter().all(|each| plan.short_extent(each).is_some());
     let is_long =
         plan.fixed_extent(&group.restricted(group.reduced)).is_none_or(|row| row > SHORT_EXTENT);
-    let splits = (form == Form::Along && has_few_rows) || plan.distributed == Some(Rows::Split);
-    if splits && plan.options.parallel && group.passes.len() == 1 && is_long {
-        return (loops, kept, Form::Split(plan.next_scratch()));
-    }
+    let may_split = plan.options.parallel && group.passes.len() == 1 && is_long;
+    let has_few_rows = are_few(&loops[..kept]);
+    let form = match form {
+        _ if may_split && plan.distributed == Some(Rows::Split) => Form::Split(plan.next_scratch()),
+        Form::Along if may_split && has_few_rows => Form::Split(plan.next_scratch()),
+        Form::Bands if may_split && are_few(&loops[..kept - 1]) => {
+            Form::SplitBands(plan.next_scratch())
+        }
+        Form::Along
+            if kept > 0 && matches!(&loops[kept..], [row] if plan.has_narrow_rows(&row.dims)) =>
+        {
+            Form::Batches
+        }
+        form => form,
+    };
     (loops, kept, form)
 }
 
@@ -145,6 +159,14 @@ impl Arranger<'_> {
             loops.pop();
             return Form::Across;
         }
+        let breaks = |&&view: &&View| !self.continues(view, outer.innermost(), inner.axes[0]);
+        let mut breaking = self.views.iter().filter(breaks);
+        if self.plan.options.caches
+            && breaking.clone().count() <= MOST_REPEATED
+            && breaking.all(|&view| self.plan.repeats(view, outer, inner))
+        {
+            return Form::Joined;
+        }
         if self.is_narrow(inner) && self.plan.short_extent(outer).is_none() {
             std::mem::swap(outer, inner);
         }
@@ -171,13 +193,13 @@ impl Arranger<'_> {
             _ if rows_are_innermost || self.is_narrow(lanes) || self.group.passes.len() > 1 => {
                 Form::Along
             }
-            _ if self.plan.options.staging => Form::Bands,
+            _ if self.plan.options.caches => Form::Bands,
             _ => Form::Across,
         }
     }
 
     fn wants_tiles(&self, across: &Loop, lanes: &Loop) -> bool {
-        self.plan.options.staging
+        self.plan.options.caches
             && self.views.iter().any(|&view| self.plan.is_transposed(view, across, lanes))
     }
 }
@@ -186,6 +208,13 @@ impl Plan<'_> {
     /// A loop's extent, if it is fixed and so short that the loop can be unrolled.
     pub fn short_extent(&self, of: &Loop) -> Option<usize> {
         self.fixed_extent(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
+    }
+
+    /// Whether a view has the same contiguous elements along `lanes` for each index of `rows`.
+    pub fn repeats(&self, view: View, rows: &Loop, lanes: &Loop) -> bool {
+        self.buffer(view).memory != Memory::Position
+            && self.own_axis(view, rows.innermost()).is_none()
+            && self.stride(view, lanes.innermost()) == Stride::Fixed(1)
     }
 
     /// Whether a view is contiguous along `across` rather than along `lanes`.

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::Type;
 use crate::graph::{Dim, Graph, NodeId, Shape};
-use crate::layout::{Layout, Stride};
+use crate::layout::{Layout, NARROW_ROW, Stride};
 
 /// What the caller and the target allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,8 +20,11 @@ pub struct Options {
     /// Whether to spend scratch memory and workspace on sharing work between threads and on not
     /// repeating it. Without this, only values that must outlive their nest take scratch.
     pub parallel: bool,
-    /// Whether transposed tiles and random words may pass through local memory.
+    /// Whether random words may pass through local memory.
     pub staging: bool,
+    /// Whether to plan for a CPU's caches: with tiles, bands and batches in local memory, and
+    /// with prefetching.
+    pub caches: bool,
 }
 
 /// How rows are reduced on a machine whose cores each have their own memory.
@@ -117,13 +120,20 @@ pub struct Loop {
 pub enum Form {
     /// The last kept loop, if there is one.
     Across,
+    /// The last kept loop, with several indices of the one before it in a run. Every view continues
+    /// from row to row, or [repeats](Plan::repeats).
+    Joined,
     /// The last kept loop, in tiles with this other loop of the nest. Views that are contiguous
     /// along that one are transposed a tile at a time.
     Tiled(usize),
     /// The last kept loop, in bands whose partial results wait in local memory. There is one pass.
     Bands,
+    /// As `Bands`, in two functions as for `Split`.
+    SplitBands(u32),
     /// The last reduced loop.
     Along,
+    /// The one reduced loop for a batch of narrow rows, and between passes the last kept loop.
+    Batches,
     /// The last reduced loop, in two functions: one summarises each block into this scratch
     /// buffer, and one merges the summaries. There is one pass.
     Split(u32),
@@ -175,7 +185,7 @@ pub fn plan<'g>(graph: &'g Graph, layouts: &[Layout], options: Options) -> Plan<
 
 /// Plans `graph` for cores that each have their own memory.
 pub fn distribute<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
-    plan_for(graph, layouts, Options { parallel: true, staging: false }, Some(rows))
+    plan_for(graph, layouts, Options { parallel: true, staging: false, caches: false }, Some(rows))
 }
 
 fn plan_for<'g>(
@@ -247,6 +257,25 @@ impl Plan<'_> {
     pub fn fixed_extent(&self, dims: &[Dim]) -> Option<usize> {
         dims.iter()
             .try_fold(1usize, |product, dim| product.checked_mul(self.extents[dim.0 as usize]?))
+    }
+
+    /// Whether rows with these extents are planned for as [narrow](NARROW_ROW).
+    fn has_narrow_rows(&self, dims: &[Dim]) -> bool {
+        let sorted = |mut dims: Shape| {
+            dims.retain(|dim| *dim != Dim::ONE);
+            dims.sort();
+            dims
+        };
+        let row = sorted(dims.into());
+        let shows_it = |Buffer { shape, layout, .. }: &Buffer| {
+            let fastest = layout.order.iter().take(layout.narrow_axes.into()).take(row.len());
+            sorted(fastest.map(|&axis| shape[usize::from(axis)]).collect()) == row
+        };
+        self.options.caches
+            && match self.fixed_extent(dims) {
+                Some(extent) => extent <= NARROW_ROW,
+                None => self.buffers[..self.graph.operands.len()].iter().any(shows_it),
+            }
     }
 
     /// A view of a new dense buffer with the axes of `shape`.

@@ -174,13 +174,15 @@ impl Scheduler<'_, '_> {
                 && !buffer.layout.streamed
                 && !self.kept.values().any(|&taken| taken == view)
         });
+        let (row, has_room) =
+            (self.group.restricted(self.group.reduced), self.plan.options.parallel);
         let view = match unwritten_output {
-            Some(view) => view,
-            None if self.plan.options.parallel => {
-                let row = self.group.restricted(self.group.reduced);
+            // Narrow rows lie so close in an output that their loads and stores get in each other's way.
+            Some(view) if !(has_room && self.plan.has_narrow_rows(&row)) => view,
+            _ if has_room => {
                 self.plan.add_buffer(Memory::Workspace(self.kept.len() as u32), ty, row)
             }
-            None => return None,
+            _ => return None,
         };
         self.kept.insert(node, view);
         let store = Step::Store(node, self.view(view));

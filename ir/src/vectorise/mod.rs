@@ -245,7 +245,7 @@ impl<'b> Vectoriser<'b> {
             }
             (Opcode::Load(access), Kind::Lanes(ty)) => self.load(value, access, ty, step),
             (Opcode::Horizontal(op), Kind::Lanes(ty)) => {
-                Image::uniform(out.horizontal(op, ty, self.index(inst.args[0])))
+                Image::uniform(out.horizontal(op, ty, self.image(inst.args[0])))
             }
             (Opcode::Apply(op @ (Op::Cast | Op::Narrow)), Kind::Lanes(to))
                 if self.source.ty(inst.args[0]).bytes() != to.bytes() =>

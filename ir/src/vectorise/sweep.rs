@@ -1,12 +1,13 @@
 //! Turns a `Lanes` loop into loops over registers, and combines what it carried.
 //!
-//! The copies of a carried value live in local memory, where a step of any width finds its own.
-//! The main loop holds as many in registers as fit, and runs once for each such group.
+//! The copies of the carried values stay in registers if they all fit. Otherwise they live in local
+//! memory, and the main loop runs once for each group of them that does.
 
 use super::memory::Place;
 use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser, width};
 use crate::loops::{
-    Access, Builder, Control, Index, Kind, Opcode, Query, Region, VIRTUAL_LANES, Value, VectorOp,
+    Access, Builder, Carried, Control, Index, Kind, Opcode, Query, Region, VIRTUAL_LANES, Value,
+    VectorOp,
 };
 use crate::{Op, Type};
 
@@ -17,7 +18,26 @@ const SHORTEST_STREAM_BYTES: usize = 2048;
 struct Sweep<'b> {
     id: u32,
     region: &'b Region,
-    copies: Vec<(Index<'b>, Type)>,
+    types: Vec<Type>,
+    copies: Copies<'b>,
+}
+
+enum Copies<'b> {
+    Registers(Vec<Registers>),
+    Memory(Vec<Index<'b>>),
+}
+
+/// The lanes that exist in the step at a counter, if not all do.
+type Count<'c, 'b> = &'c dyn Fn(Index<'b>) -> Option<Index<'b>>;
+
+fn flatten(all: &[Registers]) -> Vec<Value> {
+    all.iter().flatten().copied().collect()
+}
+
+/// Cuts a list of registers as `like` is cut.
+fn regroup(values: &[Value], like: &[Registers]) -> Vec<Registers> {
+    let mut values = values.iter().copied();
+    like.iter().map(|registers| values.by_ref().take(registers.len()).collect()).collect()
 }
 
 impl<'b> Vectoriser<'b> {
@@ -25,25 +45,21 @@ impl<'b> Vectoriser<'b> {
         let (out, builder) = (self.out, self.out.builder);
         let region = &self.source.regions[id as usize];
         let widths = width::choose(self.source, id, &out.machine);
-        let types = region.carried.iter().map(|carried| self.source.ty(carried.initial));
-        let sweep = Sweep {
-            id,
-            region,
-            copies: types.map(|ty| (builder.local(VIRTUAL_LANES * ty.bytes()), ty)).collect(),
+        let types: Vec<Type> = region.carried.iter().map(|x| self.source.ty(x.initial)).collect();
+        let fits = |ty: &Type| {
+            widths.main == VIRTUAL_LANES && widths.single * ty.bytes() == out.machine.bytes
         };
+        let copies = if types.iter().all(fits) {
+            Copies::Registers(self.initial(region, VIRTUAL_LANES))
+        } else {
+            Copies::Memory(
+                types.iter().map(|ty| builder.local(VIRTUAL_LANES * ty.bytes())).collect(),
+            )
+        };
+        let mut sweep = Sweep { id, region, types, copies };
         let (mut at, end) = (self.index(range[0]), self.index(range[1]));
         self.repeat_periods(region, widths.main);
 
-        let steps = |range: (Index<'b>, Index<'b>),
-                     lanes: usize,
-                     count: &dyn Fn(Index<'b>) -> Option<Index<'b>>| {
-            if range.0.value() != range.1.value() {
-                builder.each(Control::For(lanes as u32), range, |i| {
-                    self.step_through_memory(&sweep, i, Step { lanes, count: count(i) });
-                });
-            }
-            range.1
-        };
         self.unstreamed_bits.set(None);
         if let Some((address, bytes)) = self.streamed_output(region) {
             let [ragged_start, ragged_end] =
@@ -57,26 +73,40 @@ impl<'b> Vectoriser<'b> {
             ));
             let misaligned = ((builder.integer(0) - ragged_start) % CACHE_LINE) / bytes;
             let aligned = at + misaligned - (misaligned & is_unfit);
-            at = steps((at, aligned), widths.single, &|i| Some((aligned - i).min(widths.single)));
+            let count = |i| Some((aligned - i).min(widths.single));
+            at = self.steps(&mut sweep, (at, aligned), widths.single, &count);
         }
         let whole_steps = |at: Index<'b>, lanes: usize| {
             (at, at + ((end - at) & builder.integer(-(lanes as i64))))
         };
-        if !region.carried.is_empty() {
+        if let Copies::Memory(addresses) = &sweep.copies {
             at = whole_steps(at, VIRTUAL_LANES).1;
-            self.steps_in_registers(&sweep, at, widths.main);
+            self.steps_in_groups(&sweep, addresses, at, widths.main);
         } else if widths.main > widths.single {
-            at = steps(whole_steps(at, widths.main), widths.main, &|_| None);
+            at = self.steps(&mut sweep, whole_steps(at, widths.main), widths.main, &|_| None);
         }
         if widths.has_single_steps {
-            at = steps(whole_steps(at, widths.single), widths.single, &|_| None);
-            steps((at, end), widths.single, &|_| Some(end - at));
+            at = self.steps(&mut sweep, whole_steps(at, widths.single), widths.single, &|_| None);
+            self.steps(&mut sweep, (at, end), widths.single, &|_| Some(end - at));
         } else {
-            steps((at, end), widths.single, &|i| Some((end - i).min(widths.single)));
+            self.steps(&mut sweep, (at, end), widths.single, &|i| {
+                Some((end - i).min(widths.single))
+            });
         }
-        for (carried, (address, _)) in region.carried.iter().zip(&sweep.copies) {
-            self.set(carried.result, Image::uniform(address.value()));
+        for (k, carried) in region.carried.iter().enumerate() {
+            let image = match &sweep.copies {
+                Copies::Registers(held) => Image::varying(held[k].clone()),
+                Copies::Memory(addresses) => Image::uniform(addresses[k].value()),
+            };
+            self.set(carried.result, image);
         }
+    }
+
+    /// The registers that hold so many copies of each carried value at first.
+    fn initial(&self, region: &Region, lanes: usize) -> Vec<Registers> {
+        let spread =
+            |x: Value| self.spread(x, self.source.ty(x).bytes(), Step { lanes, count: None });
+        region.carried.iter().map(|carried| spread(carried.initial)).collect()
     }
 
     /// The base and element size of the first streamed store, which the loop will align.
@@ -93,94 +123,120 @@ impl<'b> Vectoriser<'b> {
         sweep: &Sweep<'b>,
         counter: Index<'b>,
         step: Step<'b>,
-        carried: &[Registers],
+        before: &[Registers],
     ) -> Vec<Registers> {
-        self.set(
-            sweep.region.counter.expect("the loop has a counter"),
-            Image::uniform(counter.value()),
-        );
-        for (each, registers) in sweep.region.carried.iter().zip(carried) {
-            self.set(each.parameter, Image::varying(registers.clone()));
+        let Sweep { id, region, types, .. } = sweep;
+        self.set(region.counter.expect("the loop has a counter"), Image::uniform(counter.value()));
+        for (carried, registers) in region.carried.iter().zip(before) {
+            self.set(carried.parameter, Image::varying(registers.clone()));
         }
-        self.region(sweep.id, step);
-        sweep
-            .region
-            .carried
-            .iter()
-            .zip(&sweep.copies)
-            .map(|(each, (_, ty))| self.spread(each.next, ty.bytes(), step))
-            .collect()
+        self.region(*id, step);
+        let next = |((carried, &ty), before): ((&Carried, &Type), &Registers)| {
+            let mut after = self.spread(carried.next, ty.bytes(), step);
+            if let Some(count) = step.count {
+                let operands = [self.out.first_lanes(count, ty), after[0], before[0]];
+                after[0] = self.out.apply(Op::Select, Kind::Lanes(ty), &operands);
+            }
+            after
+        };
+        region.carried.iter().zip(types).zip(before).map(next).collect()
     }
 
-    fn step_through_memory(&self, sweep: &Sweep<'b>, counter: Index<'b>, step: Step<'b>) {
-        let (out, whole) = (self.out, Step { count: None, ..step });
-        let place =
-            |address, ty: Type| Place::indexed(address, counter % VIRTUAL_LANES, ty.bytes());
-        let before: Vec<_> = sweep
-            .copies
-            .iter()
-            .map(|&(address, ty)| out.load_registers(place(address, ty), ty, whole))
-            .collect();
-        let after = self.step(sweep, counter, step, &before);
-        for ((&(address, ty), before), mut after) in sweep.copies.iter().zip(before).zip(after) {
-            if let Some(count) = step.count {
-                after[0] = out.apply(
-                    Op::Select,
-                    Kind::Lanes(ty),
-                    &[out.first_lanes(count, ty), after[0], before[0]],
-                );
+    /// A loop over a range in steps of `lanes`. Gives the range's end.
+    fn steps(
+        &self,
+        sweep: &mut Sweep<'b>,
+        range: (Index<'b>, Index<'b>),
+        lanes: usize,
+        count: Count<'_, 'b>,
+    ) -> Index<'b> {
+        let (builder, control) = (self.out.builder, Control::For(lanes as u32));
+        let step = |i| Step { lanes, count: count(i) };
+        match &sweep.copies {
+            _ if range.0.value() == range.1.value() => {}
+            Copies::Registers(held) => {
+                let results = builder.fold(control, range, &flatten(held), |i, values| {
+                    flatten(&self.step_and_rotate(sweep, i, step(i), regroup(values, held)))
+                });
+                sweep.copies = Copies::Registers(regroup(&results, held));
             }
-            out.store_registers(place(address, ty), ty, &after, whole);
+            Copies::Memory(addresses) => builder.each(control, range, |i| {
+                self.step_through_memory(sweep, addresses, i, step(i));
+            }),
+        }
+        range.1
+    }
+
+    /// Updates the first registers of each carried value, and moves them to the back. The tree
+    /// that will combine them gives the same total wherever they stop.
+    fn step_and_rotate(
+        &self,
+        sweep: &Sweep<'b>,
+        counter: Index<'b>,
+        step: Step<'b>,
+        mut held: Vec<Registers>,
+    ) -> Vec<Registers> {
+        let first = |(registers, ty): (&mut Registers, &Type)| {
+            registers.drain(..self.out.registers(step.lanes, ty.bytes())).collect()
+        };
+        let before: Vec<Registers> = held.iter_mut().zip(&sweep.types).map(first).collect();
+        for (registers, after) in held.iter_mut().zip(self.step(sweep, counter, step, &before)) {
+            registers.extend(after);
+        }
+        held
+    }
+
+    fn step_through_memory(
+        &self,
+        sweep: &Sweep<'b>,
+        addresses: &[Index<'b>],
+        counter: Index<'b>,
+        step: Step<'b>,
+    ) {
+        let (out, whole) = (self.out, Step { count: None, ..step });
+        let places = addresses.iter().zip(&sweep.types).map(|(&address, &ty)| {
+            (Place::indexed(address, counter % VIRTUAL_LANES, ty.bytes()), ty)
+        });
+        let before: Vec<_> =
+            places.clone().map(|(place, ty)| out.load_registers(place, ty, whole)).collect();
+        for ((place, ty), after) in places.zip(self.step(sweep, counter, step, &before)) {
+            out.store_registers(place, ty, &after, whole);
         }
     }
 
     /// Takes the copies `lanes` at a time, each group through all its iterations below `end`.
-    fn steps_in_registers(&self, sweep: &Sweep<'b>, end: Index<'b>, lanes: usize) {
+    fn steps_in_groups(
+        &self,
+        sweep: &Sweep<'b>,
+        addresses: &[Index<'b>],
+        end: Index<'b>,
+        lanes: usize,
+    ) {
         let (builder, step) = (self.out.builder, Step { lanes, count: None });
-        let carried = sweep.region.carried.iter().zip(&sweep.copies);
-        let initial: Vec<Registers> =
-            carried.map(|(each, (_, ty))| self.spread(each.initial, ty.bytes(), step)).collect();
-        let regroup = |values: &[Value]| {
-            let mut values = values.iter().copied();
-            initial
-                .iter()
-                .map(|registers| values.by_ref().take(registers.len()).collect())
-                .collect::<Vec<Registers>>()
-        };
-        let flatten = |all: &[Registers]| all.iter().flatten().copied().collect::<Vec<_>>();
-        let group = |first: Index<'b>| {
-            let results = builder.fold(
-                Control::For(VIRTUAL_LANES as u32),
-                (first, end),
-                &flatten(&initial),
-                |counter, carried| flatten(&self.step(sweep, counter, step, &regroup(carried))),
-            );
-            for (&(address, ty), registers) in sweep.copies.iter().zip(regroup(&results)) {
-                self.out.store_registers(
-                    Place::indexed(address, first, ty.bytes()),
-                    ty,
-                    &registers,
-                    step,
-                );
+        let initial = self.initial(sweep.region, lanes);
+        let all = (builder.integer(0), builder.integer(VIRTUAL_LANES as i64));
+        builder.each(Control::For(lanes as u32), all, |first| {
+            let control = Control::For(VIRTUAL_LANES as u32);
+            let results = builder.fold(control, (first, end), &flatten(&initial), |i, values| {
+                flatten(&self.step(sweep, i, step, &regroup(values, &initial)))
+            });
+            let places = addresses.iter().zip(&sweep.types);
+            for ((&address, &ty), registers) in places.zip(regroup(&results, &initial)) {
+                let place = Place::indexed(address, first, ty.bytes());
+                self.out.store_registers(place, ty, &registers, step);
             }
-        };
-        if lanes == VIRTUAL_LANES {
-            group(builder.integer(0));
-        } else {
-            builder.each(
-                Control::For(lanes as u32),
-                (builder.integer(0), builder.integer(VIRTUAL_LANES as i64)),
-                group,
-            );
-        }
+        });
     }
 }
 
 impl<'b> Output<'b> {
-    /// Combines the copies at `address` into every lane of one register.
-    pub(super) fn horizontal(&self, op: Op, ty: Type, address: Index<'b>) -> Value {
-        let mut registers =
-            self.load_registers(Place::at(address), ty, Step { lanes: VIRTUAL_LANES, count: None });
+    /// Combines the copies that a sweep left, or left the address of, into every lane of a register.
+    pub(super) fn horizontal(&self, op: Op, ty: Type, copies: Image<'b>) -> Value {
+        let mut registers = copies.registers;
+        if !copies.varies {
+            let (place, lanes) = (Place::at(self.builder.index(registers[0])), VIRTUAL_LANES);
+            registers = self.load_registers(place, ty, Step { lanes, count: None });
+        }
         while registers.len() > 1 {
             let (low, high) = registers.split_at(registers.len() / 2);
             registers = low.iter().zip(high).map(|(&a, &b)| self.legal(op, ty, [a, b])).collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lanefuse_frontend::{self as frontend, Access};
 use lanefuse_ir::Scalar;
 use lanefuse_ir::graph::{Graph, Role};
-use lanefuse_ir::layout::{Layout, STREAMING_FOOTPRINT};
+use lanefuse_ir::layout::{DISTANT_FOOTPRINT, Layout, STREAMING_FOOTPRINT};
 
 use super::argument::{Given, Kind};
 use super::memory_order::fastest_first;
@@ -15,8 +15,8 @@ use super::variants::{self, Typed};
 use crate::array::{Alignment, Extents, Geometry, Strided};
 use crate::{Array, Error, Kernel, float_mode};
 
-/// A smaller output stays cached even in a call of [`STREAMING_FOOTPRINT`].
-const LEAST_STREAMED_BYTES: usize = 4 << 20;
+/// A smaller array stays in the cache even in a call that is too large for it.
+const LEAST_LARGE_BYTES: usize = 4 << 20;
 
 /// A call that has passed every check. Each list has the order of the graph's operands or dims.
 #[derive(Debug)]
@@ -141,9 +141,16 @@ impl Resolved {
         let footprint = self.operands.iter().map(Geometry::bytes).fold(0, usize::saturating_add);
         self.operands.iter().enumerate().map(move |(place, geometry)| {
             let mut layout = Layout::of(geometry.shape(), geometry.strides());
-            layout.streamed = footprint >= STREAMING_FOOTPRINT
-                && geometry.bytes() >= LEAST_STREAMED_BYTES
-                && self.graph().operands[place].role == Role::Output
+            let is_large = |least| footprint >= least && geometry.bytes() >= LEAST_LARGE_BYTES;
+            let is_output = || self.graph().operands[place].role == Role::Output;
+            // Only reductions heed these, so other kernels are not compiled again for them.
+            if self.typed.reduces {
+                layout.distant = is_large(DISTANT_FOOTPRINT) && !is_output();
+            } else {
+                layout.narrow_axes = 0;
+            }
+            layout.streamed = is_large(STREAMING_FOOTPRINT)
+                && is_output()
                 // The system clears a new page through the cache, so it is there when written.
                 && self.given[place].kind != Kind::Absent;
             layout

@@ -41,3 +41,14 @@ fn streamed_outputs() {
         case.check_into(|_| layout.clone())
     });
 }
+
+#[test]
+fn columns_that_come_from_memory() {
+    const ELEMENTS: usize = (16 << 20) / 8;
+    let dice = &mut Dice::new(0);
+    for (columns, source) in [(2300, "sum(x, axis=0)"), (21, "var(x, axis=0)")] {
+        let layout = Layout::dense(&[ELEMENTS / columns + 1, columns], Place::AtEnd);
+        let x = Data::mixed(dice, Type::F64, layout, usize::MAX);
+        Case { threads: 2, ..Case::new(source) }.with("x", x).check(dice).unwrap();
+    }
+}

@@ -114,3 +114,18 @@ fn transposed_operands() {
         add(dice, types, [transposed, other])
     });
 }
+
+#[test]
+fn narrow_rows_joined_into_runs() {
+    campaign(40, |dice| {
+        let length = dice.between(17, 520);
+        let shape = [dice.between(1, 2), dice.between(1, 20_000 / length), length];
+        let [x, w, b] = [&shape[..], &[length], &[shape[0], 1, length]].map(|shape| {
+            let (ty, place) = (dice.pick(&[Type::F32, Type::F64, Type::U8]), Place::any(dice));
+            let layout = Layout::dense(shape, place);
+            Data::mixed(dice, ty, layout, 100)
+        });
+        let source = dice.pick(&["x * w + b", "x * w + b * uniform(7) + index()"]);
+        Case { threads: 2, ..Case::new(source) }.with("x", x).with("w", w).with("b", b).check(dice)
+    });
+}

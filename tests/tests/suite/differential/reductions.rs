@@ -115,3 +115,40 @@ fn rows_of_every_short_length_and_around_each_block() {
             .unwrap();
     }
 }
+
+#[test]
+fn narrow_rows_in_several_batches() {
+    campaign(40, |dice| {
+        let length =
+            if dice.one_in(3) { dice.pick(&[511, 512, 513]) } else { dice.between(17, 130) };
+        let shape = [dice.between(1, 20_000 / length), length];
+        let ty = dice.pick(&[Type::F32, Type::F32, Type::F64, Type::F16]);
+        let [x, c] = [shape, [shape[0], 1]].map(|shape| {
+            let layout = Layout::dense(&shape, Place::any(dice));
+            Data::mixed(dice, ty, layout, 3000)
+        });
+        let source = dice.pick(&[
+            "let e = exp(x - max(x, axis=-1)); x = e / sum(e, axis=-1) * c;",
+            "m = mean(x, axis=-1); y = (x - m) * rsqrt(var(x, axis=-1) + abs(c)); c = m;",
+            "k = argmax(x * c, axis=-1); y = where(all(x < 3.9, axis=-1), x, f32(k));",
+            "let e = tanh(x * c); let s = sum(e, axis=-1); y = std(e / s, axis=-1) + s;",
+            "x / sum(uniform(1) * x, axis=-1) + c",
+        ]);
+        Case { threads: 2, ..Case::new(source) }.with("x", x).with("c", c).check(dice)
+    });
+}
+
+#[test]
+fn columns_of_each_height_around_a_leaf_a_round_and_a_block() {
+    campaign(40, |dice| {
+        let height =
+            dice.pick(&[4, 16, 64, 256, 320, 512, 1024, 1280, 2048]) + dice.between(0, 2) - 1;
+        let width = dice.between(17, 120_000 / height.max(100));
+        let shape = &[2, height, width][dice.between(0, 1)..];
+        let ty = dice.pick(&[Type::F32, Type::F32, Type::F64, Type::I16]);
+        let layout = Layout::dense(shape, Place::any(dice));
+        let case = Case::default().with("x", Data::mixed(dice, ty, layout, usize::MAX));
+        let name = dice.pick(&["sum", "sum", "mean", "max", "var", "argmin"]);
+        Case { source: format!("{name}(x, axis=-2)"), threads: 2, ..case }.check(dice)
+    });
+}

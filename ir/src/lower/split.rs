@@ -1,0 +1,94 @@
+//! A reduction of few, long rows, in two functions: threads share out the blocks of the first,
+//! which leaves their summaries in scratch memory for the second to merge.
+
+use super::point::{Cursor, Lowering, Point};
+use super::reduce::reducer;
+use super::scan::Each;
+use crate::Type;
+use crate::loops::{Control, Index};
+use crate::maths::reduce::{BLOCK, Reducer};
+use crate::plan::{Form, Nest, Plan};
+use crate::program::Argument;
+
+/// The bytes of one value, and of all values, in the summary of a block of one row.
+pub(super) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
+    let types =
+        || nest.passes[0].reductions.iter().flat_map(|&node| reducer(plan, node).summary_types());
+    let slot = types().map(Type::bytes).max().unwrap_or(1);
+    (slot, slot * types().count())
+}
+
+impl<'b> Lowering<'b> {
+    /// How many kept loops take one index at a time: all, unless the last fills the lanes.
+    fn row_loops(&self) -> usize {
+        self.nest.kept - usize::from(matches!(self.nest.form, Form::SplitBands(_)))
+    }
+
+    /// Where each value of a block's summary lies in scratch memory, for the rows at `point`.
+    fn summary_slots(
+        &self,
+        scratch: u32,
+        block: Index<'b>,
+        point: &Point<'b>,
+    ) -> impl Iterator<Item = Cursor<'b>> {
+        let ((slot, record), loops) = (summary_layout(self.plan, self.nest), self.row_loops());
+        let row = (0..loops).fold(block, |row, k| row * self.whole(k).1 + point.at[k]);
+        let side_by_side = self.extent(&self.nest.loops[loops..self.nest.kept]);
+        let base = self.argument(Argument::Scratch(scratch)) + row * (side_by_side * record);
+        let mut strides = self.origin().at;
+        strides[loops..self.nest.kept].fill(self.integer(1));
+        (0..record).step_by(slot).map(move |offset| Cursor {
+            base: base + side_by_side * offset,
+            strides: strides.clone(),
+        })
+    }
+
+    /// Those kept loops; any ranges for them start at `first_axis`.
+    fn each_row(&self, first_axis: usize, body: &dyn Fn(&Point<'b>)) {
+        let range = |k| {
+            if self.plan.distributed.is_some() { self.range(first_axis + k) } else { self.whole(k) }
+        };
+        self.within(0..self.row_loops(), &range, &self.origin(), body);
+    }
+
+    /// The first function.
+    pub fn summarise_blocks(&self, scratch: u32) {
+        let pass = &self.nest.passes[0];
+        self.builder.each(Control::For(1), self.range(0), |number| {
+            let start = number * BLOCK;
+            let block = (start, (self.row_length() - start).min(BLOCK));
+            let keep = |point: &Point<'b>, summaries: Each<'b>| {
+                let slots = self.summary_slots(scratch, number, point);
+                for (slot, value) in slots.zip(summaries.into_iter().flatten()) {
+                    self.store(&slot, point, value, false);
+                }
+            };
+            self.each_row(1, &|point| match self.nest.form {
+                Form::SplitBands(_) => self.summarise_columns(point, self.range(1), block, &keep),
+                _ => keep(point, self.summarise(pass, point, block)),
+            });
+        });
+    }
+
+    /// The second function.
+    pub fn merge_blocks(&self, scratch: u32) {
+        let pass = &self.nest.passes[0];
+        let merge = |point: &Point<'b>| {
+            self.fold_blocks(pass, point, &|(seen, _)| {
+                let mut slots = self.summary_slots(scratch, seen / BLOCK, point);
+                let summary = |reducer: Reducer| {
+                    let places = reducer.summary_types().zip(&mut slots);
+                    places.map(|(ty, slot)| self.load(&slot, point, ty)).collect()
+                };
+                self.reducers(pass).map(summary).collect()
+            });
+            self.run(&self.nest.steps, point);
+        };
+        self.each_row(0, &|point| match self.nest.form {
+            Form::SplitBands(_) => {
+                self.in_lanes(self.nest.kept - 1, self.range(0), &[], point, &merge)
+            }
+            _ => merge(point),
+        });
+    }
+}
