@@ -68,4 +68,8 @@ impl Native for Isa {
     fn has(&self, query: Query) -> bool {
         instructions::form(*self, query).is_some()
     }
+
+    fn has_slow_divider(&self) -> bool {
+        true
+    }
 }

@@ -11,6 +11,7 @@ use super::listing::{
     Carried, Class, Constant, Instruction, Item, Listing, Memory, Operand, Region, Test, Virtual,
 };
 use super::mnemonics::{self, Mnemonic, VMOVUPS};
+use super::shuffles::Derived;
 
 pub(super) struct Selector<'f> {
     pub isa: Isa,
@@ -25,7 +26,9 @@ pub(super) struct Selector<'f> {
     /// Loads that their only user may yet take as a memory operand.
     pub delayed: Vec<(Value, Memory)>,
     /// What has been derived from a table index in the current region, and by which step.
-    pub derived: FxHashMap<(Virtual, u8), Virtual>,
+    pub derived: FxHashMap<(Virtual, Derived), Virtual>,
+    /// Where each table that has been gathered from is in the pool.
+    pub gathered: FxHashMap<u32, u32>,
 }
 
 pub(super) fn run(isa: Isa, function: &Function) -> Listing {
@@ -46,6 +49,7 @@ pub(super) fn run(isa: Isa, function: &Function) -> Listing {
         pool_offsets: FxHashMap::default(),
         delayed: Vec::new(),
         derived: FxHashMap::default(),
+        gathered: FxHashMap::default(),
     };
     // `rdx` is about to become a temporary.
     for &value in function.regions[0]
@@ -249,9 +253,7 @@ impl Selector<'_> {
                 Opcode::Index(op) => Some(self.index(op, inst.args[0], inst.args[1])),
                 Opcode::Splat => Some(self.splat(inst.args[0], inst.kind)),
                 Opcode::Apply(_) => Some(self.apply(value)),
-                Opcode::Lookup(table) => {
-                    Some(self.lookup(function.tables[table as usize], inst.args[0]))
-                }
+                Opcode::Lookup(table) => Some(self.lookup(table, inst.args[0])),
                 Opcode::Vector(op) => self.vector_op(op, value),
                 Opcode::Region(control, id) => {
                     self.region(control, id, &inst.args);

@@ -2,7 +2,6 @@
 
 use iced_x86::Code;
 use lanefuse_ir::Type;
-use lanefuse_ir::lanes::Table;
 use lanefuse_ir::loops::{ANY_LANE, Inst, Kind, Value};
 use smallvec::SmallVec;
 
@@ -27,6 +26,18 @@ const PERMUTED_BYTES: usize = 128;
 
 /// `vpshufd`: each even word in its own place and in the odd place above it.
 const EVEN_WORDS: i32 = 0b10_10_00_00;
+
+/// What a look-up makes of an index.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Derived {
+    /// The indices of both halves of a quadword.
+    Halves,
+    /// Itself, in both halves of a quadword.
+    Twice,
+    /// This bit as the sign.
+    Sign(u8),
+    Modulo(usize),
+}
 
 /// The instruction that extends narrow elements to a whole register.
 pub(super) fn widening(from: Type, to: Kind) -> Mnemonic {
@@ -267,11 +278,12 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn lookup(&mut self, table: Table, index: Value) -> Virtual {
+    pub(super) fn lookup(&mut self, id: u32, index: Value) -> Virtual {
+        let table = self.function.tables[id as usize];
         let (bytes, index, size) = (self.lane_bytes(index), self.register(index), self.size);
         let (entries, entry) = (table.entries(), |k: usize| table.get(k as u64).bits());
         if entries * bytes > PERMUTED_BYTES {
-            return self.gather(table, bytes, index);
+            return self.gather(id, bytes, index);
         }
         match self.isa {
             Isa::Avx512 if entries * bytes <= size.into() => {
@@ -287,12 +299,12 @@ impl Selector<'_> {
             }
             Isa::Avx2 if bytes == 4 => self.lookup_words(entries, entry, index),
             Isa::Avx2 if entries * bytes <= size.into() => {
-                let index = self.derive(index, 0, Self::doubleword_indices);
+                let index = self.derive(index, Derived::Halves, Self::doubleword_indices);
                 self.lookup_words(2 * entries, |k| entry(k / 2) >> (k % 2 * 32), index)
             }
             // The halves of the entries are two tables, whose results a fixed blend joins.
             Isa::Avx2 => {
-                let index = self.derive(index, 1, |this, index| {
+                let index = self.derive(index, Derived::Twice, |this, index| {
                     this.vector(VPSHUFD, &[Read(index, size), Immediate(EVEN_WORDS)])
                 });
                 let [low, high] =
@@ -316,7 +328,7 @@ impl Selector<'_> {
         };
         let mut parts: SmallVec<[Virtual; 4]> = (0..registers).map(permute).collect();
         for bit in 3..3 + registers.ilog2() as u8 {
-            let sign = self.derive(index, bit, |this, index| {
+            let sign = self.derive(index, Derived::Sign(bit), |this, index| {
                 this.vector(VPSLLD, &[Read(index, size), Immediate((31 - bit).into())])
             });
             let blend = |pair: &[Virtual]| {
@@ -334,7 +346,7 @@ impl Selector<'_> {
     fn derive(
         &mut self,
         index: Virtual,
-        step: u8,
+        step: Derived,
         work: impl FnOnce(&mut Self, Virtual) -> Virtual,
     ) -> Virtual {
         let derived =
@@ -351,13 +363,17 @@ impl Selector<'_> {
         self.binary(VPOR, doubled, halves)
     }
 
-    fn gather(&mut self, table: Table, bytes: usize, index: Virtual) -> Virtual {
+    fn gather(&mut self, id: u32, bytes: usize, index: Virtual) -> Virtual {
+        let table = self.function.tables[id as usize];
         let entries = (0..table.entries() as u64)
             .flat_map(|k| table.get(k).bits().to_le_bytes().into_iter().take(bytes));
-        let offset = self.pooled(entries);
+        let offset = self.gathered.get(&id).copied().unwrap_or_else(|| self.pooled(entries));
+        self.gathered.insert(id, offset);
         let base = self.constant(Class::General, Constant::PoolAddress(offset));
-        let last = self.pattern(bytes, |_| table.entries() as u64 - 1);
-        let index = self.binary(VPAND, index, last);
+        let index = self.derive(index, Derived::Modulo(table.entries()), |this, index| {
+            let last = this.pattern(bytes, |_| table.entries() as u64 - 1);
+            this.binary(VPAND, index, last)
+        });
         let memory = Operand::Memory(Memory {
             base: Some(base),
             index: Some((index, bytes as u8)),
