@@ -103,7 +103,8 @@ impl Pieces {
     pub fn of<L: Lanes>(&self, x: Val<L>) -> Val<L> {
         let index = x.fma(self.density, rounder(x.ty(), 0));
         let t = x - self.centres.at(index);
-        t.fma(polynomial(t, self.slopes.at(index)), self.values.at(index))
+        // The look-ups fill the waits of a single chain, and leave no registers for a second.
+        t.fma(horner(t, self.slopes.at(index).rev()), self.values.at(index))
     }
 }
 
@@ -130,17 +131,21 @@ fn polynomial<L: Lanes>(
 ) -> Val<L> {
     let terms = coefficients.len();
     let mut falling = coefficients.rev();
-    let mut next = || falling.next().expect("the terms were counted");
-    let mut sum = next();
-    if terms >= LONG_POLYNOMIAL {
-        // The lowest terms, whose roundings count most, are left to the single chain below.
-        let (square, mut other) = (x * x, next());
-        for _ in 0..(terms - 3) / 2 {
-            (sum, other) = (sum.fma(square, next()), other.fma(square, next()));
-        }
-        sum = sum.fma(x, other);
+    if terms < LONG_POLYNOMIAL {
+        return horner(x, falling);
     }
-    falling.fold(sum, |sum, coefficient| sum.fma(x, coefficient))
+    let mut next = || falling.next().expect("the terms were counted");
+    let (square, mut sum, mut other) = (x * x, next(), next());
+    for _ in 0..(terms - 3) / 2 {
+        (sum, other) = (sum.fma(square, next()), other.fma(square, next()));
+    }
+    // The lowest terms, whose roundings count most, are left to a single chain.
+    horner(x, [sum, other].into_iter().chain(falling))
+}
+
+/// A polynomial as a single chain, from its highest power down.
+fn horner<L: Lanes>(x: Val<L>, falling: impl Iterator<Item = Val<L>>) -> Val<L> {
+    falling.reduce(|sum, coefficient| sum.fma(x, coefficient)).expect("a polynomial has terms")
 }
 
 /// `r + r^3 P(r^2)`.
