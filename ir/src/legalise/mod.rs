@@ -19,6 +19,7 @@ mod divide;
 mod float;
 mod half;
 mod integer;
+mod quotient;
 mod remainder;
 mod saturate;
 mod shift;
@@ -35,11 +36,18 @@ use crate::{Op, Type, Typing, maths};
 /// `function` with its maths expanded, and every operation that `target` lacks rewritten.
 pub fn run(function: &Function, target: &dyn Native) -> Function {
     let builder = Builder::rewriting(function, Some(target));
-    copy_region(function, 0, &builder, &mut vec![Value(0); function.insts.len()]);
+    copy_region(function, 0, target, &builder, &mut vec![Value(0); function.insts.len()]);
     builder.finish()
 }
 
-fn copy_region(source: &Function, region: u32, builder: &Builder<'_>, copies: &mut [Value]) {
+fn copy_region(
+    source: &Function,
+    region: u32,
+    target: &dyn Native,
+    builder: &Builder<'_>,
+    copies: &mut [Value],
+) {
+    let spares_divider = target.has_slow_divider() && quotient::waits_for_divider(source, region);
     for &value in &source.regions[region as usize].body {
         let inst = &source[value];
         let args: SmallVec<[Value; 4]> = inst.args.iter().map(|arg| copies[arg.index()]).collect();
@@ -48,6 +56,7 @@ fn copy_region(source: &Function, region: u32, builder: &Builder<'_>, copies: &m
                 let copy = |value: Value| builder.lane(copies[value.index()]);
                 saturate::fuse(source, value, &copy)
                     .or_else(|| half::fuse(source, value, &copy))
+                    .or_else(|| spares_divider.then(|| quotient::checked(source, value, &copy))?)
                     .unwrap_or_else(|| builder.apply(op, ty, &args))
                     .value()
             }
@@ -61,7 +70,7 @@ fn copy_region(source: &Function, region: u32, builder: &Builder<'_>, copies: &m
                     for (name, &copy) in names.zip(counter.iter().chain(parameters)) {
                         copies[name.index()] = copy;
                     }
-                    copy_region(source, id, builder, copies);
+                    copy_region(source, id, target, builder, copies);
                     inner.carried.iter().map(|x| copies[x.next.index()]).collect()
                 });
                 for (carried, result) in inner.carried.iter().zip(results) {

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::compare;
+use super::{compare, quotient};
 use crate::loops::Lane;
-use crate::range::{self, Range};
+use crate::range;
 use crate::scalar::two_to;
 use crate::{Op, Scalar, Type, Typing};
 
@@ -32,7 +32,7 @@ pub(crate) fn simplify<'b>(op: Op, result: Type, operands: &[Lane<'b>]) -> Optio
         Op::And | Op::Or if result == Type::Bool => {
             merged_zero_tests(op, a, b).or_else(|| and_with_negation(op, a, b))
         }
-        Op::Div if result.is_float() => product_for_quotient(a, b),
+        Op::Div if result.is_float() => quotient::as_product(a, b),
         Op::Sub if result.is_float() => integer_difference(a, b),
         Op::Mul if result.is_integer() => cheaper_product(a, b).or_else(|| cheaper_product(b, a)),
         Op::Sar if b.as_constant()?.bits() >= result.bits().into() => Some(a.sign_fill()),
@@ -249,7 +249,7 @@ fn cheaper_product<'b>(a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
 }
 
 /// The integer that a float was converted from, if that was exact.
-fn exact_integer(x: Lane<'_>) -> Option<Lane<'_>> {
+pub(super) fn exact_integer(x: Lane<'_>) -> Option<Lane<'_>> {
     let limit = two_to(x.ty().fraction_bits() as i32);
     converted_from(Op::Cast, x)
         .filter(|origin| origin.ty() == x.ty().signed() && origin.range().within(-limit, limit))
@@ -265,45 +265,4 @@ fn integer_difference<'b>(a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
         _ => exact_integer(b)?,
     };
     Some((minuend - subtrahend).cast(ty))
-}
-
-/// A division by a uniform value, through its reciprocal.
-fn product_for_quotient<'b>(x: Lane<'b>, divisor: Lane<'b>) -> Option<Lane<'b>> {
-    let ty = x.ty();
-    let reciprocal = || x.splat(1.0) / divisor;
-    // So far from both ends of the exponent range that no step below overflows or underflows.
-    let is_moderate = |range: Range| range.magnitude().within(two_to(-32), two_to(32));
-    if let Some(constant) = divisor.as_constant() {
-        let is_power_of_two = constant.bits().trailing_zeros() >= ty.fraction_bits();
-        let limit = ty.exponent_bias() - 1;
-        if is_power_of_two && divisor.range().magnitude().within(two_to(-limit), two_to(limit)) {
-            return Some(x * reciprocal());
-        }
-    }
-    if x.is_uniform() || !divisor.is_uniform() || !is_moderate(divisor.range()) {
-        return None;
-    }
-    // A converted integer may be +0, which the steps below keep, but is never -0 or tiny.
-    let is_integer = exact_integer(x).is_some();
-    if !x.has_fast_fma() || !(is_integer || is_moderate(x.range())) {
-        return None;
-    }
-    if is_integer && let Some((high, low)) = split_reciprocal(x.range(), divisor.as_constant()) {
-        return Some(x.fma(f64::from(high), x * f64::from(low)));
-    }
-    // Given the rounded reciprocal, one correction by the residual rounds correctly (Markstein).
-    let estimate = x * reciprocal();
-    Some(estimate.fnma(divisor, x).fma(reciprocal(), estimate))
-}
-
-/// Two `f32`s whose sum is nearly `1 / divisor`, if `fma(x, high, x * low)` is the quotient for
-/// each of a byte's worth of whole `x`. They are few enough to try.
-fn split_reciprocal(range: Range, divisor: Option<Scalar>) -> Option<(f32, f32)> {
-    let divisor = divisor.filter(|d| d.ty() == Type::F32 && range.max - range.min < 256.0)?;
-    let reciprocal = 1.0 / divisor.to_f64();
-    let high = reciprocal as f32;
-    let low = (reciprocal - f64::from(high)) as f32;
-    let is_right =
-        |x: f32| x.mul_add(high, x * low).to_bits() == (x / divisor.to_f64() as f32).to_bits();
-    (range.min as i32..=range.max as i32).all(|x| is_right(x as f32)).then_some((high, low))
 }

@@ -45,13 +45,17 @@ impl Native for Rich {
             || match op {
                 Op::Not | Op::AndNot | Op::Narrow | Op::TruncToInt | Op::RoundToInt => true,
                 Op::Lesser | Op::Greater | Op::Floor | Op::Trunc | Op::RoundEven => true,
-                Op::Fma | Op::Fnma => operand.is_float(),
+                Op::Fma | Op::Fms | Op::Fnma => operand.is_float(),
                 Op::Min | Op::Max => operand.is_integer(),
                 Op::Mul => operand.bytes() > 1,
                 Op::MulHigh => matches!(operand.bytes(), 2 | 4),
                 Op::Shl | Op::Shr | Op::Sar | Op::LeadingZeros => operand.bytes() == 4,
                 _ => false,
             }
+    }
+
+    fn has_slow_divider(&self) -> bool {
+        true
     }
 }
 
@@ -379,6 +383,61 @@ fn quotients_through_reciprocals_round_correctly() {
                 / x[1]);
         }
     }
+}
+
+/// The significands whose quotients by an odd `divisor` come nearest to a tie.
+fn near_ties(divisor: u64) -> impl Iterator<Item = u64> {
+    // Newton's iteration for the inverse modulo 2^64.
+    let step = |y: u64, _| y.wrapping_mul(2u64.wrapping_sub(divisor.wrapping_mul(y)));
+    let inverse = (0..5).fold(divisor, step);
+    let misses = (-15..=15i64).step_by(2).flat_map(|miss| [(miss, 53), (miss, 54)]);
+    misses.filter_map(move |(miss, shift)| {
+        // `tie * divisor` is `miss` more than a multiple of `2^shift`.
+        let tie = inverse.wrapping_mul(miss as u64) % (1 << shift) | 1 << 53;
+        let product = i128::from(tie) * i128::from(divisor) - i128::from(miss);
+        Some((product >> shift) as u64).filter(|x| product % (1 << shift) == 0 && x >> 53 == 0)
+    })
+}
+
+#[test]
+fn checked_quotients_round_correctly() {
+    let operands = [Operand::Array(Type::F64), Operand::Uniform(Type::F64)];
+    let legal = run(&function(&operands, |x| x[0] / x[1]), &Rich);
+    let check = |x: f64, divisor: f64| {
+        let found = Evaluator::run(&legal, &[x.into(), divisor.into()]);
+        assert_eq!(found, (x / divisor).into(), "{x:e} / {divisor:e}");
+    };
+    let mut samples = Samples(4);
+    // The reciprocals of significands just below 2 are rounded worst.
+    let highest = (0..200).map(|k| (1 << 53) - 1 - 2 * k);
+    for divisor in highest.chain((0..2000).map(|_| samples.bits() >> 11 | 1 << 52 | 1)) {
+        for x in near_ties(divisor) {
+            for (dividend_scale, divisor_scale) in [(0, -53), (-951, -21), (847, -84), (-1020, -53)]
+            {
+                check(x as f64 * two_to(dividend_scale), divisor as f64 * two_to(divisor_scale));
+            }
+        }
+    }
+    for divisor in [3.0, -3.0, 1e-300, 1e300, f64::MAX, 1e-320] {
+        for size in [0.0, 5e-324, 1e-300, 7.0, f64::MAX, f64::INFINITY] {
+            check(size, divisor);
+            check(-size, divisor);
+        }
+    }
+}
+
+#[test]
+fn only_loops_that_wait_for_the_divider_avoid_it() {
+    let divides = |operands: &[Operand], body: for<'b> fn(&[Lane<'b>]) -> Lane<'b>| {
+        loop_of(operands, body).contains("divide")
+    };
+    let [singles, doubles] =
+        [Type::F32, Type::F64].map(|ty| [Operand::Array(ty), Operand::Uniform(ty)]);
+    assert!(!divides(&doubles, |x| (x[0] - 1.0) / x[1]));
+    assert!(!divides(&doubles, |x| x[0] / -3.0));
+    assert!(divides(&doubles, |x| x[1] / x[0]));
+    assert!(divides(&doubles, |x| (x[0] / x[1]).unary(Op::Exp)));
+    assert!(divides(&singles, |x| x[0] / x[1]));
 }
 
 #[test]

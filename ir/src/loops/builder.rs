@@ -30,6 +30,11 @@ pub struct Query {
 pub trait Native {
     /// Whether the target does this itself, with the bits of [`Op::evaluate`].
     fn has(&self, query: Query) -> bool;
+
+    /// Whether dividing `f64`s takes as long as a dozen other operations.
+    fn has_slow_divider(&self) -> bool {
+        false
+    }
 }
 
 /// A function under construction.

@@ -52,6 +52,18 @@ fn trees_of_any_operations() {
     });
 }
 
+/// Loops this light multiply by a reciprocal, and divide only in the lanes that need it.
+#[test]
+fn doubles_divided_by_a_scalar() {
+    campaign(60, |dice| {
+        let mut data =
+            |shape: &[usize]| Data::any(dice, Type::F64, Layout::dense(shape, Place::AtEnd));
+        let (a, s) = (data(&[150]), data(&[]).values[0]);
+        let source = dice.pick(&["a / s", "a / s + a / -3", "sum(a / s)"]);
+        Case { scalars: vec![("s".into(), s)], ..Case::new(source).with("a", a) }.check(dice)
+    });
+}
+
 #[test]
 fn every_length_against_both_guard_pages() {
     let kernels = [
