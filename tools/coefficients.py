@@ -61,7 +61,7 @@ def even_series(form: Format, terms: int, reach: Real, function: Function) -> Fi
 
 def exp_steps(form: Format) -> list[Real]:
     """The powers of two that the exponential's table holds."""
-    count = form.pick(8, 4)
+    count = 8
     return [mp.mpf(2) ** (mp.mpf(j) / count) for j in range(count)]
 
 
@@ -97,19 +97,19 @@ def exp_step_error(form: Format) -> list[Real]:
 @constant
 def exp(form: Format) -> Fit:
     """`exp(r) = 1 + r P(r)` within half a step."""
-    return exp_series(form, form.pick(3, 8), 1)
+    return exp_series(form, form.pick(3, 7), 1)
 
 
 @constant
 def exp_precise(form: Format) -> Fit:
     """The same, with an error far below that of one rounding."""
-    return exp_series(form, form.pick(4, 8), 1)
+    return exp_series(form, form.pick(4, 7), 1)
 
 
 @constant
 def exp2(form: Format) -> Fit:
     """`2^r = 1 + r P(r)` within half a step."""
-    return exp_series(form, form.pick(3, 8), mp.ln2)
+    return exp_series(form, form.pick(3, 7), mp.ln2)
 
 
 @constant

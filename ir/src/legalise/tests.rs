@@ -393,7 +393,7 @@ fn near_ties(divisor: u64) -> impl Iterator<Item = u64> {
     let misses = (-15..=15i64).step_by(2).flat_map(|miss| [(miss, 53), (miss, 54)]);
     misses.filter_map(move |(miss, shift)| {
         // `tie * divisor` is `miss` more than a multiple of `2^shift`.
-        let tie = inverse.wrapping_mul(miss as u64) % (1 << shift) | 1 << 53;
+        let tie = (inverse.wrapping_mul(miss as u64) % (1 << shift)) | (1 << 53);
         let product = i128::from(tie) * i128::from(divisor) - i128::from(miss);
         Some((product >> shift) as u64).filter(|x| product % (1 << shift) == 0 && x >> 53 == 0)
     })
@@ -411,6 +411,7 @@ fn checked_quotients_round_correctly() {
     // The reciprocals of significands just below 2 are rounded worst.
     let highest = (0..200).map(|k| (1 << 53) - 1 - 2 * k);
     for divisor in highest.chain((0..2000).map(|_| samples.bits() >> 11 | 1 << 52 | 1)) {
+        assert_ne!(near_ties(divisor).count(), 0);
         for x in near_ties(divisor) {
             for (dividend_scale, divisor_scale) in [(0, -53), (-951, -21), (847, -84), (-1020, -53)]
             {

@@ -32,7 +32,7 @@ fn logistic<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 
 /// `1 / (1 + e^-x)`.
 ///
-/// Error: 2.49 ULP in `f32`, at 8.113951; 2.49 in `f64`, at 16.240574572236987.
+/// Error: 2.49 ULP in `f32`, at 8.113951; 2.50 in `f64`, at 16.285056371262872.
 pub fn sigmoid<L: Lanes>(x: Val<L>) -> Val<L> {
     let (numerator, denominator) = logistic(x);
     numerator / denominator
@@ -46,7 +46,7 @@ fn gate<L: Lanes>(x: Val<L>, t: Val<L>) -> Val<L> {
 
 /// `x sigmoid(x)`.
 ///
-/// Error: 2.35 ULP in `f32`, at 7.877765; 2.30 in `f64`, at 31.45858724487617.
+/// Error: 2.35 ULP in `f32`, at 7.877765; 2.34 in `f64`, at 29.88666148141797.
 pub fn silu<L: Lanes>(x: Val<L>) -> Val<L> {
     let x = x.at_least(EXP_LIMIT.times(-1.0));
     gate(x, x)
@@ -54,7 +54,7 @@ pub fn silu<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// `log(1 + e^x)`.
 ///
-/// Error: 2.04 ULP in `f32`, at -2.022127; 1.95 in `f64`, at -2.6219834613741.
+/// Error: 2.04 ULP in `f32`, at -2.022127; 1.97 in `f64`, at -2.6261113340761777.
 pub fn softplus<L: Lanes>(x: Val<L>) -> Val<L> {
     x.at_least(Number(0.0, 0.0)) + log1p_of_fraction(exp(-x.abs()))
 }
@@ -71,7 +71,7 @@ pub fn gelu_erf<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// The approximation of GELU by `tanh(u)`, as `x sigmoid(2u)`.
 ///
-/// Error: 213.94 ULP in `f32`, at -10.041107; 1558.51 in `f64`, at -20.925338405230473.
+/// Error: 213.94 ULP in `f32`, at -10.041107; 1557.51 in `f64`, at -20.925338405230473.
 pub fn gelu_tanh<L: Lanes>(x: Val<L>) -> Val<L> {
     let slope = FRAC_2_SQRT_PI * SQRT_2;
     let x = x.at_least(Number(-30.0, -30.0));

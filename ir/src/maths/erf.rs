@@ -6,7 +6,7 @@ use crate::lanes::{Lanes, Val};
 
 /// The error function; never beyond 1.
 ///
-/// Error: 2.46 ULP in `f32`, at 0.0017309136; 1.52 in `f64`, at 0.2192829822930515.
+/// Error: 2.46 ULP in `f32`, at 0.0017309136; 1.52 in `f64`, at 0.21928178871861004.
 pub fn erf<L: Lanes>(x: Val<L>) -> Val<L> {
     ERF.of(x.abs().at_most(ERF.limit)).with_sign_of(x)
 }

@@ -109,14 +109,14 @@ pub fn step_bits<L: Lanes>(x: Val<L>) -> u32 {
 
 /// `e^x`.
 ///
-/// Error: 1.16 ULP in `f32`, at -10.180625; 1.12 in `f64`, at -4.245931470909881.
+/// Error: 1.16 ULP in `f32`, at -10.180625; 1.03 in `f64`, at -0.30681943761792224.
 pub fn exp<L: Lanes>(x: Val<L>) -> Val<L> {
     Unscaled::exp(x.at_most(EXP_LIMIT).at_least(EXP_LIMIT.times(-1.0))).scaled()
 }
 
 /// `2^x`; exact for whole `x`.
 ///
-/// Error: 1.14 ULP in `f32`, at 0.4159645; 1.05 in `f64`, at 0.6169159364924974.
+/// Error: 1.14 ULP in `f32`, at 0.4159645; 1.00 in `f64`, at 3.555863912830463.
 pub fn exp2<L: Lanes>(x: Val<L>) -> Val<L> {
     let limit = Number(160.0, 1100.0);
     let x = x.at_most(limit).at_least(limit.times(-1.0));

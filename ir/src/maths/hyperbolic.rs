@@ -26,7 +26,7 @@ pub fn sinh<L: Lanes>(x: Val<L>) -> Val<L> {
 
 /// The hyperbolic cosine.
 ///
-/// Error: 1.65 ULP in `f32`, at 7.9121466; 1.58 in `f64`, at 4.071166659305555.
+/// Error: 1.65 ULP in `f32`, at 7.9121466; 1.51 in `f64`, at -5.931368371513032.
 pub fn cosh<L: Lanes>(x: Val<L>) -> Val<L> {
     let power = Unscaled::exp(x.abs().at_most(EXP_LIMIT));
     let half = power.exponent.scale(power.fraction() * 0.5);

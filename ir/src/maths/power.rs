@@ -26,8 +26,8 @@ fn long_log<L: Lanes>(x: Val<L>) -> (Val<L>, Val<L>) {
 
 /// `x^y`, as `exp(y log(x))` in twice the precision.
 ///
-/// Error: 0.80 ULP in `f32`, at (1.0299767, -2958.512); 1.25 in `f64`, at (1.032586294863275,
-/// -21188.527512783377).
+/// Error: 0.80 ULP in `f32`, at (1.0299767, -2958.512); 1.26 in `f64`, at (1.032649442072207,
+/// -21187.237337353265).
 pub fn pow<L: Lanes>(x: Val<L>, y: Val<L>) -> Val<L> {
     let (log, log_error) = long_log(x);
     let (head, head_error) = y.multiply_exactly(log);

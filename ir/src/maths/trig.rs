@@ -44,17 +44,20 @@ impl Grid {
     }
 }
 
-/// `finish(r, owed, parity)`, where `x` lies `r - owed * grid.part(2)` from the
+/// `finish(r, owed, parity)`, where the angle lies `r - owed * grid.part(2)` from the
 /// [nearest](Grid::nearest) point of `grid`.
 fn reduce<L: Lanes, const N: usize>(
     x: Val<L>,
     grid: Grid,
     finish: impl Fn(Val<L>, Val<L>, Val<L>) -> [Val<L>; N],
 ) -> [Val<L>; N] {
+    let size = x.abs();
+    // The offset grid serves the cosine, which this keeps exactly even.
+    let x = if grid == Grid::Offset { size } else { x };
     let (n, parity) = grid.nearest(x, FRAC_1_PI / grid.spacing());
     // The first step is exact.
     let usual = finish(n.fnma(grid.part(1), n.fnma(grid.part(0), x)), n, parity);
-    x.abs().gt(MODERATE).patch(usual, || {
+    size.gt(MODERATE).patch(usual, || {
         let (r, parity) = reduce_huge(x, grid);
         // An infinity owes NaN, and any other angle nothing.
         finish(r, x * 0.0, parity)
@@ -106,7 +109,7 @@ pub fn sin<L: Lanes>(x: Val<L>) -> Val<L> {
 ///
 /// Error: 1.90 ULP in `f32`, at 257.68695; 1.69 in `f64`, at -0.5277802228692975.
 pub fn cos<L: Lanes>(x: Val<L>) -> Val<L> {
-    sine(x.abs(), Grid::Offset)
+    sine(x, Grid::Offset)
 }
 
 /// The tangent.
