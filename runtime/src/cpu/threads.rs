@@ -19,7 +19,7 @@ use crate::array::Buffer;
 const WORK_PER_THREAD: usize = 40_000_000;
 
 /// The same for a thread that is still awake from the last call.
-const WORK_PER_AWAKE_THREAD: usize = 5_000_000;
+const WORK_PER_AWAKE_THREAD: usize = 2_500_000;
 
 /// Calls with a shorter pause between them keep rayon's workers from falling asleep.
 const STREAK_PAUSE: Duration = Duration::from_micros(10);
