@@ -8,6 +8,9 @@ use crate::{Op, Type};
 const INTERLEAVE: usize = 4;
 const DEEP_INTERLEAVE: usize = 8;
 
+/// A chain of this many dependent operations is too long for a core to overlap two steps.
+const LONG_CHAIN: u32 = 32;
+
 /// Past this many instructions, more copies of a body only fill the instruction cache.
 const CODE_BUDGET: usize = 768;
 
@@ -36,6 +39,8 @@ struct Survey<'f> {
     order: Vec<Value>,
     /// The place in `order` of each value's last user.
     last_use: Vec<usize>,
+    /// How many operations the longest chain that ends in each value has.
+    chain: Vec<u32>,
     /// The bytes of the widest lanes on the path.
     usual: usize,
     /// The same, rare paths included.
@@ -56,9 +61,15 @@ impl Survey<'_> {
                 let carried = &function.regions[inner as usize].carried;
                 self.used(carried.iter().map(|carried| carried.initial));
                 self.visit(inner, is_rare || control == Control::IfAny);
-                carried.iter().for_each(|carried| self.note(carried.result, is_rare));
+                for carried in carried {
+                    self.note(carried.result, is_rare);
+                    self.chain[carried.result.index()] = self.chain[carried.initial.index()];
+                }
             } else if inst.args.iter().any(|arg| self.varies[arg.index()]) {
                 self.note(value, is_rare);
+                let before = inst.args.iter().map(|arg| self.chain[arg.index()]).max().unwrap_or(0);
+                let counts = !is_rare && inst.opcode != Opcode::Apply(Op::Bitcast);
+                self.chain[value.index()] = before + u32::from(counts);
                 // A uniform value that is stored is spread over the lanes as well.
                 inst.args.iter().for_each(|&arg| self.note_width(arg, is_rare));
             }
@@ -114,6 +125,7 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
         varies: vec![false; values],
         order: Vec::new(),
         last_use: vec![0; values],
+        chain: vec![0; values],
         usual: 1,
         widest: 1,
     };
@@ -137,7 +149,8 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     let tolerated =
         if length < 2 * LONG_BODY { machine.registers * 5 / 4 } else { 3 * machine.registers };
     let fitting = (tolerated / live).min(machine.registers / 2 / carried.max(1));
-    let wanted = if is_deep { DEEP_INTERLEAVE } else { INTERLEAVE }.min(fitting);
+    let is_serial = machine.registers >= 32 && survey.chain.iter().any(|&n| n >= LONG_CHAIN);
+    let wanted = if is_deep || is_serial { DEEP_INTERLEAVE } else { INTERLEAVE }.min(fitting);
     let copies = 1 << wanted.min(CODE_BUDGET / length).max(1).ilog2();
     let main =
         (copies * machine.bytes / usual).min(if carried > 0 { VIRTUAL_LANES } else { usize::MAX });
