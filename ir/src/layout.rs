@@ -2,11 +2,16 @@
 
 use smallvec::SmallVec;
 
-/// The longest fastest axis that code is specialised for.
+use crate::Type;
+use crate::maths::reduce::BLOCK;
+
+/// The longest axis that code is specialised for.
 pub const SHORT_EXTENT: usize = 16;
 
-/// A longer row repays the steps between its passes by itself.
-pub const NARROW_ROW: usize = 512;
+/// Whether a row is too short to repay the steps between its passes by itself. It is one block.
+pub fn is_narrow_row(ty: Type, elements: usize) -> bool {
+    elements <= BLOCK.min(2048 / ty.bytes())
+}
 
 /// A call that touches this many bytes pushes its own first results out of the cache, so stores
 /// may as well bypass it. Below it, whatever reads the output next would lose more than they gain.
@@ -36,9 +41,10 @@ pub struct Layout {
     pub strides: SmallVec<[Stride; 8]>,
     /// The axes that move through memory, fastest first.
     pub order: SmallVec<[u8; 16]>,
-    /// The extent of the fastest of several axes, if it is at most [`SHORT_EXTENT`].
-    pub short_extent: Option<u8>,
-    /// How many of the fastest axes, short of all, have at most [`NARROW_ROW`] elements together.
+    /// The axes whose extents the code is specialised for, with those: the fastest if it is
+    /// short, and any others that were [fixed](Layout::fix_if_short).
+    pub short_axes: SmallVec<[(u8, u8); 8]>,
+    /// How many of the fastest axes, short of all, together make a [narrow row](is_narrow_row).
     pub narrow_axes: u8,
     /// Whether the array is an output so large that stores should bypass the cache.
     pub streamed: bool,
@@ -71,16 +77,30 @@ impl Layout {
             };
             faster = Some(axis);
         }
-        let rows = layout.order.iter().scan(1usize, |elements, &axis| {
-            *elements = elements.saturating_mul(shape[axis as usize]);
-            (*elements <= NARROW_ROW).then_some(())
-        });
-        layout.narrow_axes = rows.take(layout.order.len().saturating_sub(1)).count() as u8;
-        if let [fastest, _, ..] = layout.order[..] {
-            let extent = shape[fastest as usize];
-            layout.short_extent = (2..=SHORT_EXTENT).contains(&extent).then_some(extent as u8);
+        if let Some(&fastest) = layout.order.first() {
+            layout.fix_if_short(fastest.into(), shape[usize::from(fastest)]);
         }
         layout
+    }
+
+    /// Counts the [narrow axes](Layout::narrow_axes) of an array of this type and these extents.
+    pub fn find_narrow_axes(&mut self, ty: Type, shape: &[usize]) {
+        let rows = self.order.iter().scan(1usize, |elements, &axis| {
+            *elements = elements.saturating_mul(shape[usize::from(axis)]);
+            is_narrow_row(ty, *elements).then_some(())
+        });
+        self.narrow_axes = rows.take(self.order.len().saturating_sub(1)).count() as u8;
+    }
+
+    /// Has code specialised for the extent of an axis, if it is one of several and is short.
+    pub fn fix_if_short(&mut self, axis: usize, extent: usize) {
+        let fixed = (axis as u8, extent as u8);
+        if self.order.len() > 1
+            && (2..=SHORT_EXTENT).contains(&extent)
+            && !self.short_axes.contains(&fixed)
+        {
+            self.short_axes.push(fixed);
+        }
     }
 
     /// A dense row-major array, whose axes are those for which `moves` yields true and others

@@ -49,9 +49,11 @@ fn word(name: &str) -> String {
 fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
     let dense = graph.operands.iter().zip(layouts).map(|(operand, given)| {
         let layout = Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE));
-        let short_extent =
-            given.short_extent.filter(|_| given.order.first() == layout.order.first());
-        Layout { short_extent, ..layout }
+        let is_fastest = |(axis, _): &(u8, u8)| Some(axis) == layout.order.first();
+        Layout {
+            short_axes: given.short_axes.iter().copied().filter(is_fastest).collect(),
+            ..layout
+        }
     });
     let mut plan = plan::distribute(graph, &Vec::from_iter(dense), rows);
     for k in 0..plan.nests.len() {

@@ -10,7 +10,7 @@ mod verify;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::layout::{Layout, SHORT_EXTENT, Stride};
+use crate::layout::{Layout, Stride};
 use crate::{Op, Scalar, Type};
 pub use simplify::simplify;
 
@@ -185,6 +185,18 @@ impl Graph {
         self.nodes.iter().enumerate().map(|(k, node)| (NodeId(k as u32), node))
     }
 
+    /// For each dim, whether a reduction runs along it.
+    pub fn reduced_dims(&self) -> Vec<bool> {
+        let mut reduced = vec![false; self.dims.len()];
+        for node in &self.nodes {
+            let NodeKind::Reduce { axes, .. } = node.kind else { continue };
+            for (k, dim) in self[node.args[0]].shape.iter().rev().enumerate() {
+                reduced[dim.0 as usize] |= axes >> k & 1 == 1;
+            }
+        }
+        reduced
+    }
+
     /// The layout of a row-major array of `shape`, whose rows may lie any distance apart.
     pub fn row_major_layout(&self, shape: &[Dim], has_row_stride: bool) -> Layout {
         let fixed = |dim: Dim| self.dims[dim.0 as usize].fixed;
@@ -192,11 +204,6 @@ impl Graph {
         let mut axes = layout.order.iter().map(|&axis| usize::from(axis));
         if let Some(rows) = axes.find(|axis| has_row_stride && axis + 1 < shape.len()) {
             layout.strides[rows] = Stride::Dynamic;
-        }
-        if let [fastest, _, ..] = layout.order[..]
-            && let Some(extent @ 2..=SHORT_EXTENT) = fixed(shape[usize::from(fastest)])
-        {
-            layout.short_extent = Some(extent as u8);
         }
         layout
     }

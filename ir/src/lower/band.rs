@@ -16,6 +16,8 @@ pub(super) struct Band<'l, 'b> {
     /// The first of them.
     pub corner: Point<'b>,
     pub count: Index<'b>,
+    /// As many or more, for loops that touch only sheets and so can do without tails.
+    pub padded: Index<'b>,
     /// The most that there can be.
     pub capacity: usize,
     /// Gives the address of so many more bytes.
@@ -61,8 +63,12 @@ impl<'l, 'b> Band<'l, 'b> {
         self.across_first(self.count, body);
     }
 
-    /// The same for any number of indices up to the capacity.
-    pub fn across_first(&self, count: Index<'b>, body: impl FnOnce(&Point<'b>)) {
+    /// The same, for a `body` that touches only sheets.
+    pub fn across_sheets(&self, body: impl FnOnce(&Point<'b>)) {
+        self.across_first(self.padded, body);
+    }
+
+    fn across_first(&self, count: Index<'b>, body: impl FnOnce(&Point<'b>)) {
         self.lowering.builder.each(Control::Lanes, (self.lowering.integer(0), count), |i| {
             body(&self.corner.in_lanes(self.lanes(), i))
         });
@@ -99,7 +105,7 @@ impl<'l, 'b> Band<'l, 'b> {
         let probe = |probe: Scan<'s, 'b>| {
             let (totals, sheet) =
                 (scanner(&probe, &|_| Pivots::default()), self.sheet(probe.types()));
-            self.across(|point| {
+            self.across_sheets(|point| {
                 self.store(&sheet, point, &probe.pivots(&self.load(&totals, point)))
             });
             (probe, sheet)

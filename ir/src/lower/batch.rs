@@ -9,21 +9,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::band::{Band, Sheet};
 use super::point::{Lowering, Point, Staged};
 use crate::graph::NodeId;
-use crate::layout::NARROW_ROW;
 use crate::loops::Index;
 use crate::maths::reduce::BLOCK;
 use crate::plan::{Axes, Memory, Pass, Step, axes_of};
 
 /// A batch has about this many elements, which stay in the level 1 cache from pass to pass.
-const BATCH_ELEMENTS: usize = 4096;
+const BATCH_ELEMENTS: usize = 2048;
 
+const FEWEST_ROWS: usize = 4;
 const MOST_ROWS: usize = 64;
 
 /// Kept rows start at a multiple of this. A load that overlapped the masked end of the last row's
 /// store would wait for it.
 const ROW_ALIGNMENT: usize = 16;
-
-const _: () = assert!(NARROW_ROW <= BLOCK, "a row is scanned as one block");
 
 struct Batch<'l, 'b> {
     band: &'l Band<'l, 'b>,
@@ -48,22 +46,29 @@ impl<'b> Lowering<'b> {
         let (rows, last) = (self.nest.kept - 1, self.nest.kept);
         let pitch =
             (self.row_length().max(1) + (ROW_ALIGNMENT - 1)) / ROW_ALIGNMENT * ROW_ALIGNMENT;
-        let height = (self.integer(BATCH_ELEMENTS) / pitch).min(MOST_ROWS);
+        let height = (self.integer(BATCH_ELEMENTS) / pitch).max(FEWEST_ROWS).min(MOST_ROWS);
         let reduced = self.nest.loops[last].axes.iter().fold(0, |set, axis| set | 1 << axis);
         self.builder.each_run((start, end), height, |top, bottom| {
             let mut corner = point.with(rows, top);
             for (place, &view) in self.nest.views.iter().enumerate() {
                 let buffer = self.plan.buffer(view);
                 if let (Memory::Workspace(_), bytes) = (buffer.memory, buffer.ty.bytes()) {
-                    let kept = self.builder.local(BATCH_ELEMENTS * bytes);
+                    let kept = self.builder.local(BATCH_ELEMENTS.max(FEWEST_ROWS * BLOCK) * bytes);
                     let moves = [(rows, pitch), (last, self.integer(1))];
                     let cursor = self.local_cursor(kept, &corner, bytes, &moves);
                     corner.staged.push((Staged::View(place), cursor));
                 }
             }
             let allocate = &|bytes| self.builder.local(bytes);
-            let band =
-                Band { lowering: self, corner, count: bottom - top, capacity: MOST_ROWS, allocate };
+            let count = bottom - top;
+            let band = Band {
+                lowering: self,
+                corner,
+                count,
+                padded: count,
+                capacity: MOST_ROWS,
+                allocate,
+            };
             Batch { band: &band, reduced, saved: FxHashMap::default() }.run();
         });
     }
@@ -78,15 +83,15 @@ impl<'b> Batch<'_, 'b> {
 
         let row = (lowering.integer(0), lowering.row_length());
         band.across(|point| self.prepare(&stages[0], &[], point));
-        for [Stage { along: pass, inputs, .. }, next] in stages.array_windows() {
+        for (k, [Stage { along: pass, inputs, .. }, next]) in stages.array_windows().enumerate() {
             if pass.reductions.is_empty() {
-                self.each_row(inputs, &|point| lowering.write_row(&pass.steps, point, band.count));
+                self.each_row(k, inputs, &|point| lowering.write_row(&pass.steps, point));
                 band.across(|point| self.prepare(next, &[], point));
                 continue;
             }
             let summaries = band.summarise(pass, row, &|scan, pivots| {
                 let totals = band.sheet(scan.types());
-                self.each_row(inputs, &|point| {
+                self.each_row(k, inputs, &|point| {
                     band.store(&totals, point, &lowering.scan(scan, point, &pivots(point)))
                 });
                 totals
@@ -158,12 +163,12 @@ impl<'b> Batch<'_, 'b> {
         }
     }
 
-    fn each_row(&self, inputs: &[NodeId], body: &dyn Fn(&Point<'b>)) {
+    fn each_row(&self, pass: usize, inputs: &[NodeId], body: &dyn Fn(&Point<'b>)) {
         let Band { lowering, corner, count, .. } = self.band;
         let (rows, top) = (lowering.nest.kept - 1, corner.at[lowering.nest.kept - 1]);
         lowering.within(rows..rows + 1, &|_| (top, top + *count), corner, &|point| {
             self.recall(inputs, point);
-            body(point);
+            body(&lowering.in_pass(pass, point, *count));
         });
     }
 }

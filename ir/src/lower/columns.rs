@@ -97,11 +97,13 @@ impl<'b> Lowering<'b> {
         self.each_band(point, range, &|columns @ Columns { band, .. }| {
             let start = self.first_states(pass);
             let states = band.sheet(start.iter().map(|&value| self.builder.lane(value).ty()));
-            band.across(|point| band.store(&states, point, &start));
+            band.across_sheets(|point| band.store(&states, point, &start));
             self.builder.each(Control::For(BLOCK as u32), (self.integer(0), length), |seen| {
                 let block = (seen, (length - seen).min(BLOCK));
-                columns.summarise(block, &|point, summaries| {
-                    let merged = self.merge(pass, &band.load(&states, point), summaries, block);
+                let summaries = columns.summarise(block);
+                band.across_sheets(|point| {
+                    let merged =
+                        self.merge(pass, &band.load(&states, point), summaries(point), block);
                     band.store(&states, point, &merged);
                 });
             });
@@ -120,7 +122,10 @@ impl<'b> Lowering<'b> {
         block: (Index<'b>, Index<'b>),
         take: &dyn Fn(&Point<'b>, Each<'b>),
     ) {
-        self.each_band(point, range, &|columns| columns.summarise(block, take));
+        self.each_band(point, range, &|columns| {
+            let summaries = columns.summarise(block);
+            columns.band.across(|point| take(point, summaries(point)));
+        });
     }
 
     fn each_band(
@@ -141,7 +146,8 @@ impl<'b> Lowering<'b> {
         self.builder.each(Control::For(capacity as u32), (start, end), |left| {
             let (corner, count) =
                 (point.with(self.nest.kept - 1, left), (end - left).min(capacity));
-            let band = Band { lowering: self, corner, count, capacity, allocate };
+            let padded = (count + (VIRTUAL_LANES - 1)) / VIRTUAL_LANES * VIRTUAL_LANES;
+            let band = Band { lowering: self, corner, count, padded, capacity, allocate };
             body(&Columns { band, format, pile, pitch });
         });
         assert!(used.get() <= workspace(self.plan, self.nest), "a band outgrew its workspace");
@@ -149,12 +155,10 @@ impl<'b> Lowering<'b> {
 }
 
 impl<'b> Columns<'_, 'b> {
-    fn summarise(&self, block: (Index<'b>, Index<'b>), take: &dyn Fn(&Point<'b>, Each<'b>)) {
+    fn summarise(&self, block: (Index<'b>, Index<'b>)) -> impl Fn(&Point<'b>) -> Each<'b> {
         let pass = &self.band.lowering.nest.passes[0];
-        let summaries = self
-            .band
-            .summarise(pass, block, &|scan, pivots| Descent { columns: self, scan, pivots }.run());
-        self.band.across(|point| take(point, summaries(point)));
+        self.band
+            .summarise(pass, block, &|scan, pivots| Descent { columns: self, scan, pivots }.run())
     }
 }
 
@@ -236,8 +240,8 @@ impl<'b> Descent<'_, 'b> {
         let band = &self.columns.band;
         let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
         let blank = band.sheet(self.scan.types());
-        band.across_first(band.count * count.min(1), |point| {
-            band.store(&blank, point, &self.scan.empty())
+        builder.each(Control::For(1), (zero, count.min(1)), |_| {
+            band.across_sheets(|point| band.store(&blank, point, &self.scan.empty()))
         });
         let ahead = self.is_narrow() * ROUND;
         let whole_rounds = count / ROUND * ROUND;
@@ -261,13 +265,11 @@ impl<'b> Descent<'_, 'b> {
     fn fold_pile(&self, leaves: Index<'b>) {
         let (band, scan) = (&self.columns.band, self.scan);
         let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
-        // Whole steps, into the unused end of the sheets, spare this loop its tails.
-        let padded = (band.count + (VIRTUAL_LANES - 1)) / VIRTUAL_LANES * VIRTUAL_LANES;
         let levels = builder.integer(VIRTUAL_LANES.ilog(RADIX).into());
         builder.fold(Control::For(1), (zero, levels), &[leaves.value()], |_, leaves| {
             let gap = builder.index(leaves[0]) / RADIX;
             builder.each(Control::For(1), (zero, gap), |leaf| {
-                band.across_first(padded, |point| {
+                band.across_sheets(|point| {
                     let [a, b, c, d]: [_; RADIX] =
                         std::array::from_fn(|k| band.load(&self.leaf(leaf + gap * k), point));
                     let all = scan.combine(&scan.combine(&a, &c), &scan.combine(&b, &d));

@@ -2,6 +2,7 @@
 
 mod band;
 mod batch;
+mod collect;
 mod columns;
 mod elementwise;
 mod point;
@@ -18,7 +19,7 @@ use rustc_hash::FxHashMap;
 use crate::graph::{Dim, NodeKind};
 use crate::loops::{Builder, Function, Program, VIRTUAL_LANES};
 use crate::maths::reduce::BLOCK;
-use crate::plan::{Form, Loop, Memory, Nest, Plan, Step};
+use crate::plan::{Form, Loop, Memory, Nest, Pass, Plan, Step};
 use crate::program::{self, Argument, Axis, Interface, Size};
 use point::Lowering;
 
@@ -149,7 +150,7 @@ fn workspace(plan: &Plan<'_>, nest: &Nest) -> Size {
 }
 
 /// Rough picoseconds for each element.
-fn cost(plan: &Plan<'_>, steps: &[Step]) -> usize {
+fn cost<'s>(plan: &Plan<'_>, steps: impl IntoIterator<Item = &'s Step>) -> usize {
     let cost = |step: &Step| {
         let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
         let node = &plan.graph[id];
@@ -161,13 +162,18 @@ fn cost(plan: &Plan<'_>, steps: &[Step]) -> usize {
         };
         per_byte * node.ty.bytes()
     };
-    steps.iter().map(cost).sum()
+    steps.into_iter().map(cost).sum()
 }
 
 fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
+    let pass_cost = |pass: &Pass| {
+        let reducers = pass.reductions.iter().map(|&node| reduce::reducer(plan, node));
+        let reducing = reducers.map(|each| INSTRUCTION_PS * each.cost() * each.ty.bytes());
+        cost(plan, &pass.steps) + reducing.sum::<usize>()
+    };
     let each_element = match &nest.passes[..] {
         [] => cost(plan, &nest.steps),
-        passes => passes.iter().map(|pass| cost(plan, &pass.steps)).sum(),
+        passes => passes.iter().map(pass_cost).sum(),
     };
     Size::product(usize::max(each_element, 1), dims(&nest.loops))
 }

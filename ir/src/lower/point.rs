@@ -26,6 +26,8 @@ pub(super) struct Point<'b> {
     pub at: SmallVec<[Index<'b>; 4]>,
     /// The loop in the lanes, and its counter.
     pub lanes: Option<(usize, Index<'b>)>,
+    /// How many rows ahead memory is to deliver meanwhile, if it is.
+    pub ahead: Option<Index<'b>>,
     /// What has been put in local memory for now.
     pub staged: Vec<(Staged, Cursor<'b>)>,
 }
@@ -82,6 +84,7 @@ impl<'b> Lowering<'b> {
         Point {
             at: SmallVec::from_elem(self.integer(0), self.nest.loops.len()),
             lanes: None,
+            ahead: None,
             staged: Vec::new(),
         }
     }

@@ -3,6 +3,7 @@
 //! A short row is unrolled. A longer one is [scanned](super::scan) a block at a time, and the
 //! blocks' summaries merge in order.
 
+use super::cost;
 use super::point::{Lowering, Point};
 use super::scan::{Each, names, runs};
 use crate::Type;
@@ -58,7 +59,8 @@ impl<'b> Lowering<'b> {
     pub fn passes(&self, point: &Point<'b>) {
         let is_short = |length: &i64| (1..=SHORT_EXTENT as i64).contains(length);
         let short = self.row_length().as_constant().filter(is_short);
-        for pass in &self.nest.passes {
+        for (k, pass) in self.nest.passes.iter().enumerate() {
+            let point = &self.in_pass(k, point, self.integer(1));
             if let (Some(length), Some(_)) = (short, point.lanes) {
                 let at = |r| self.in_row(point, self.builder.integer(r));
                 let row: Vec<_> =
@@ -68,24 +70,41 @@ impl<'b> Lowering<'b> {
                     self.define(node, self.reduce_unrolled(node, &elements));
                 }
             } else if pass.reductions.is_empty() {
-                self.write_row(&pass.steps, point, self.integer(1));
+                self.write_row(&pass.steps, point);
             } else {
                 self.fold_blocks(pass, point, &|block| self.summarise(pass, point, block));
             }
         }
     }
 
-    /// A pass with no reductions. Meanwhile memory can deliver the row that lies so far `ahead`.
-    pub fn write_row(&self, steps: &[Step], point: &Point<'b>, ahead: Index<'b>) {
+    /// The point for a pass. The one with the most arithmetic asks for the row that lies so far
+    /// `ahead`, since the others would have to wait for it.
+    pub fn in_pass(&self, pass: usize, point: &Point<'b>, ahead: Index<'b>) -> Point<'b> {
+        let passes = &self.nest.passes;
+        let arithmetic = |&k: &usize| {
+            cost(self.plan, passes[k].steps.iter().filter(|step| matches!(step, Step::Compute(_))))
+        };
+        let has_later_rows = self.nest.kept > 0 && passes.len() > 1;
+        let asks = has_later_rows && (0..passes.len()).max_by_key(arithmetic) == Some(pass);
+        Point { ahead: asks.then_some(ahead), ..point.clone() }
+    }
+
+    /// Asks for what the first pass will load of a later row, if that is to be done here.
+    pub fn prefetch_row(&self, point: &Point<'b>) {
+        if let Some(ahead) = point.ahead {
+            self.prefetch(&self.nest.passes[0].steps, point, self.nest.kept - 1, ahead);
+        }
+    }
+
+    /// A pass with no reductions.
+    pub fn write_row(&self, steps: &[Step], point: &Point<'b>) {
         let (first, last, whole) = (self.nest.kept, self.nest.loops.len() - 1, |k| self.whole(k));
         if point.lanes.is_some() {
             return self.within(first..last + 1, &whole, point, &|point| self.run(steps, point));
         }
         self.within(first..last, &whole, point, &|point| {
             self.in_lanes(last, whole(last), steps, point, &|point| {
-                if let Some(rows) = first.checked_sub(1) {
-                    self.prefetch(&self.nest.passes[0].steps, point, rows, ahead);
-                }
+                self.prefetch_row(point);
                 self.run(steps, point);
             });
         });

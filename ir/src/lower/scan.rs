@@ -9,7 +9,10 @@ use super::point::{Lowering, Point};
 use crate::Type;
 use crate::loops::{Builder, Control, Handle, Index, Kind, Lane, Opcode, VIRTUAL_LANES, Value};
 use crate::maths::reduce::{BLOCK, Reducer, Sweep, Total, Values};
-use crate::plan::Pass;
+use crate::plan::{Pass, Step};
+
+/// How far ahead to ask for a row, in all its arrays together.
+const PREFETCHED_BYTES: usize = 8 << 10;
 
 /// A few values for each reduction of a pass.
 pub(super) type Each<'b> = Vec<Values<Handle<'b>>>;
@@ -212,36 +215,26 @@ impl<'b> Lowering<'b> {
         let point = self.stage_random(&pass.steps, last, range, &point.with(last, start));
         Box::new(move |i| {
             let point = point.in_lanes(last, i);
-            // The hardware loses track of a stream that is read in blocks, and out of order.
-            if sweep == Sweep::Main && pass.reductions == self.nest.passes[0].reductions {
-                self.prefetch(&pass.steps, &point, last, BLOCK);
+            if sweep == Sweep::Main {
+                self.prefetch_row(&point);
+                // The hardware loses track of a stream that is read in blocks, and out of order.
+                if pass.reductions == self.nest.passes[0].reductions {
+                    let ahead = PREFETCHED_BYTES / self.loaded_bytes(&pass.steps);
+                    self.prefetch(&pass.steps, &point, last, ahead);
+                }
             }
             self.operands(pass, &point, sweep)
         })
     }
 
-    /// Copies a block that spans several runs of the last loop into one local buffer a reduction.
-    fn collect(&self, scan: &Scan<'_, 'b>, point: &Point<'b>) -> Vec<(Index<'b>, Type)> {
-        let Scan { pass, sweep, start, count, .. } = *scan;
-        let last = self.nest.loops.len() - 1;
-        let buffer = |Reducer { ty, .. }| (self.builder.local(BLOCK * ty.bytes()), ty);
-        let buffers: Vec<_> = self.reducers(pass).map(buffer).collect();
-        let (run_length, end) = (self.whole(last).1.max(1), start + count);
-        let runs = (start / run_length, (end - 1) / run_length + 1);
-        self.builder.each(Control::For(1), runs, |run| {
-            let point = self.locate(point, last - self.nest.kept, run);
-            let before = run * run_length;
-            let range = ((start - before).max(0), (end - before).min(run_length));
-            self.in_lanes(last, range, &pass.steps, &point, &|inside| {
-                let operands = self.operands(pass, inside, sweep);
-                for (&(buffer, ty), operand) in buffers.iter().zip(operands) {
-                    let address = buffer + (before - start) * ty.bytes();
-                    let cursor =
-                        self.local_cursor(address, &point, ty.bytes(), &[(last, self.integer(1))]);
-                    self.store(&cursor, inside, operand, false);
-                }
-            });
+    /// The bytes of each element that `steps` load from arrays as large as the nest; at least 1.
+    fn loaded_bytes(&self, steps: &[Step]) -> usize {
+        let views = steps.iter().filter_map(|step| match *step {
+            Step::Load(_, view) => Some(self.nest.views[view]),
+            _ => None,
         });
-        buffers
+        let axes: usize = self.nest.loops.iter().map(|each| each.axes.len()).sum();
+        let whole = views.filter(|view| view.axes.count_ones() as usize == axes);
+        whole.map(|view| self.plan.buffer(view).ty.bytes()).sum::<usize>().max(1)
     }
 }

@@ -81,6 +81,15 @@ impl Reducer {
         }
     }
 
+    /// Roughly how many vector instructions an element takes.
+    pub fn cost(self) -> usize {
+        match self.reduction {
+            Reduction::Sum | Reduction::Prod | Reduction::Mean => 1,
+            Reduction::Var | Reduction::Min | Reduction::Max => 4,
+            Reduction::ArgMin | Reduction::ArgMax => 8,
+        }
+    }
+
     /// The type of positions within a block.
     pub fn position_type(self) -> Type {
         Type::integer(true, self.ty.bytes().clamp(2, 4))
@@ -97,7 +106,8 @@ impl Reducer {
     ) -> Values<L> {
         let term = match (self.reduction, pivot) {
             (Reduction::Var, Some(pivot)) => {
-                let deviation = x - pivot;
+                // This is `x - pivot`, on a multiplier: the adders have the sums to do.
+                let deviation = x.fma(x.splat(1.0), -pivot);
                 return smallvec![totals[0] + deviation, deviation.fma(deviation, totals[1])];
             }
             (Reduction::ArgMin | Reduction::ArgMax, Some(extreme)) => {

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::Type;
 use crate::graph::{Dim, Graph, NodeId, Shape};
-use crate::layout::{Layout, NARROW_ROW, Stride};
+use crate::layout::{Layout, Stride, is_narrow_row};
 
 /// What the caller and the target allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -198,8 +198,8 @@ fn plan_for<'g>(
     extents[Dim::ONE.0 as usize] = Some(1);
     let mut buffers = Vec::with_capacity(graph.operands.len());
     for (k, (operand, layout)) in graph.operands.iter().zip(layouts).enumerate() {
-        if let Some(extent) = layout.short_extent {
-            extents[operand.shape[usize::from(layout.order[0])].0 as usize] = Some(extent.into());
+        for &(axis, extent) in &layout.short_axes {
+            extents[operand.shape[usize::from(axis)].0 as usize] = Some(extent.into());
         }
         let (ty, shape) = (operand.ty, operand.shape.clone());
         buffers.push(Buffer {
@@ -259,7 +259,7 @@ impl Plan<'_> {
             .try_fold(1usize, |product, dim| product.checked_mul(self.extents[dim.0 as usize]?))
     }
 
-    /// Whether rows with these extents are planned for as [narrow](NARROW_ROW).
+    /// Whether rows with these extents are planned for as [narrow](is_narrow_row).
     fn has_narrow_rows(&self, dims: &[Dim]) -> bool {
         let sorted = |mut dims: Shape| {
             dims.retain(|dim| *dim != Dim::ONE);
@@ -267,15 +267,14 @@ impl Plan<'_> {
             dims
         };
         let row = sorted(dims.into());
-        let shows_it = |Buffer { shape, layout, .. }: &Buffer| {
-            let fastest = layout.order.iter().take(layout.narrow_axes.into()).take(row.len());
-            sorted(fastest.map(|&axis| shape[usize::from(axis)]).collect()) == row
+        let fixed = self.fixed_extent(dims);
+        let shows_it = |Buffer { ty, shape, layout, .. }: &Buffer| {
+            let fastest = layout.order.iter().take(row.len()).map(|&axis| shape[usize::from(axis)]);
+            let is_known = usize::from(layout.narrow_axes) >= row.len();
+            fixed.map_or(is_known, |extent| is_narrow_row(*ty, extent))
+                && sorted(fastest.collect()) == row
         };
-        self.options.caches
-            && match self.fixed_extent(dims) {
-                Some(extent) => extent <= NARROW_ROW,
-                None => self.buffers[..self.graph.operands.len()].iter().any(shows_it),
-            }
+        self.options.caches && self.buffers[..self.graph.operands.len()].iter().any(shows_it)
     }
 
     /// A view of a new dense buffer with the axes of `shape`.

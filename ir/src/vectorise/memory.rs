@@ -104,7 +104,7 @@ impl<'b> Output<'b> {
         *self.bounce.get_or_init(|| self.builder.local(BOUNCE_REGISTERS * self.machine.bytes))
     }
 
-    fn can_mask(&self, ty: Type) -> bool {
+    pub(super) fn can_mask(&self, ty: Type) -> bool {
         self.machine.masked_bytes.is_some_and(|narrowest| ty.bytes() >= narrowest)
     }
 

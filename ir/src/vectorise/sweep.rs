@@ -3,11 +3,13 @@
 //! The copies of the carried values stay in registers if they all fit. Otherwise they live in local
 //! memory, and the main loop runs once for each group of them that does.
 
+use rustc_hash::FxHashSet;
+
 use super::memory::Place;
 use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser, width};
 use crate::loops::{
-    Access, Builder, Carried, Control, Index, Kind, Opcode, Query, Region, VIRTUAL_LANES, Value,
-    VectorOp,
+    Access, Builder, Carried, Control, Index, IndexOp, Inst, Kind, Opcode, Query, Region,
+    VIRTUAL_LANES, Value, VectorOp,
 };
 use crate::{Op, Type};
 
@@ -61,6 +63,8 @@ impl<'b> Vectoriser<'b> {
         self.repeat_periods(region, widths.main);
 
         self.unstreamed_bits.set(None);
+        // 1 if the last step may start early and repeat some elements.
+        let mut overlaps = (end - at).exceeds(widths.single - 1);
         if let Some((address, bytes)) = self.streamed_output(region) {
             let [ragged_start, ragged_end] =
                 [at, end].map(|edge| (address + edge * bytes) % CACHE_LINE);
@@ -71,6 +75,7 @@ impl<'b> Vectoriser<'b> {
             self.unstreamed_bits.set(Some(
                 (is_unfit & builder.integer(-(out.machine.bytes as i64))) + (out.machine.bytes - 1),
             ));
+            overlaps = overlaps & is_unfit;
             let misaligned = ((builder.integer(0) - ragged_start) % CACHE_LINE) / bytes;
             let aligned = at + misaligned - (misaligned & is_unfit);
             let count = |i| Some((aligned - i).min(widths.single));
@@ -85,7 +90,14 @@ impl<'b> Vectoriser<'b> {
         } else if widths.main > widths.single {
             at = self.steps(&mut sweep, whole_steps(at, widths.main), widths.main, &|_| None);
         }
-        if widths.has_single_steps {
+        if widths.has_single_steps && at.value() != end.value() && self.had_better_overlap(&sweep) {
+            let whole = whole_steps(at, widths.single).1;
+            let (stop, last) = (whole + (end - whole) * overlaps, end - widths.single);
+            builder.each(Control::For(widths.single as u32), (at, stop), |i| {
+                self.step(&sweep, i.min(last), Step { lanes: widths.single, count: None }, &[]);
+            });
+            self.steps(&mut sweep, (stop, end), widths.single, &|_| Some(end - stop));
+        } else if widths.has_single_steps {
             at = self.steps(&mut sweep, whole_steps(at, widths.single), widths.single, &|_| None);
             self.steps(&mut sweep, (at, end), widths.single, &|_| Some(end - at));
         } else {
@@ -100,6 +112,38 @@ impl<'b> Vectoriser<'b> {
             };
             self.set(carried.result, image);
         }
+    }
+
+    /// Whether the last step should rather overlap the one before than be partial. Masks are the
+    /// faster, where there are any, until lines must be fetched to be written. An iteration can be
+    /// run twice if it carries nothing, and stores only to arrays that it does not load.
+    fn had_better_overlap(&self, Sweep { id, region, .. }: &Sweep<'b>) -> bool {
+        let array = |mut address: Value| loop {
+            match &self.source[address] {
+                Inst { opcode: Opcode::Index(IndexOp::Add), args, .. } => address = args[0],
+                Inst { opcode: Opcode::Argument(slot), .. } => return Some(*slot),
+                _ => return None,
+            }
+        };
+        let (mut loaded, mut stored) = (FxHashSet::default(), Vec::new());
+        let mut masks_suit = self.unstreamed_bits.get().is_none();
+        self.source.walk(*id, &mut |value, inst| {
+            let moved = match (inst.opcode, &inst.args[..]) {
+                (Opcode::Load(_), &[address, ..]) => {
+                    loaded.insert(array(address));
+                    value
+                }
+                (Opcode::Store(_), &[address, .., value]) => {
+                    stored.push(array(address));
+                    value
+                }
+                _ => return,
+            };
+            masks_suit &= self.out.can_mask(self.source.ty(moved));
+        });
+        !masks_suit
+            && region.carried.is_empty()
+            && stored.iter().all(|array| array.is_some() && !loaded.contains(array))
     }
 
     /// The registers that hold so many copies of each carried value at first.

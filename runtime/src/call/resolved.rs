@@ -139,15 +139,20 @@ impl Resolved {
     /// What compiled code knows of each operand's geometry.
     pub(super) fn layouts(&self) -> impl Iterator<Item = Layout> {
         let footprint = self.operands.iter().map(Geometry::bytes).fold(0, usize::saturating_add);
+        let reduces = self.typed.reduced.contains(&true);
         self.operands.iter().enumerate().map(move |(place, geometry)| {
             let mut layout = Layout::of(geometry.shape(), geometry.strides());
             let is_large = |least| footprint >= least && geometry.bytes() >= LEAST_LARGE_BYTES;
             let is_output = || self.graph().operands[place].role == Role::Output;
             // Only reductions heed these, so other kernels are not compiled again for them.
-            if self.typed.reduces {
+            if reduces {
+                for (axis, dim) in self.graph().operands[place].shape.iter().enumerate() {
+                    if self.typed.reduced[dim.0 as usize] {
+                        layout.fix_if_short(axis, geometry.shape()[axis]);
+                    }
+                }
                 layout.distant = is_large(DISTANT_FOOTPRINT) && !is_output();
-            } else {
-                layout.narrow_axes = 0;
+                layout.find_narrow_axes(geometry.ty, geometry.shape());
             }
             layout.streamed = is_large(STREAMING_FOOTPRINT)
                 && is_output()

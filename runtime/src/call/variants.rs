@@ -5,7 +5,6 @@ use std::sync::Arc;
 use lanefuse_codegen::Target;
 use lanefuse_frontend::{Argument, Checked, Definition};
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::NodeKind;
 use lanefuse_ir::layout::Layout;
 
 use super::argument::Given;
@@ -31,15 +30,14 @@ pub(crate) struct Typed {
     pub id: u64,
     kind: Vec<Typing>,
     pub checked: Checked,
-    /// Whether the graph has a reduction.
-    pub reduces: bool,
+    /// For each dim, whether a reduction runs along it.
+    pub reduced: Vec<bool>,
 }
 
 impl Typed {
     pub(super) fn new(kind: Vec<Typing>, checked: Checked) -> Arc<Typed> {
-        let reduces =
-            checked.graph().nodes.iter().any(|node| matches!(node.kind, NodeKind::Reduce { .. }));
-        Arc::new(Typed { id: unique_id(), kind, checked, reduces })
+        let reduced = checked.graph().reduced_dims();
+        Arc::new(Typed { id: unique_id(), kind, checked, reduced })
     }
 
     /// Whether this is the graph for such a call.

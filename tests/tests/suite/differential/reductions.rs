@@ -119,8 +119,11 @@ fn rows_of_every_short_length_and_around_each_block() {
 #[test]
 fn narrow_rows_in_several_batches() {
     campaign(40, |dice| {
-        let length =
-            if dice.one_in(3) { dice.pick(&[511, 512, 513]) } else { dice.between(17, 130) };
+        let length = if dice.one_in(3) {
+            dice.pick(&[255, 256, 511, 512, 513, 1024])
+        } else {
+            dice.between(17, 130)
+        };
         let shape = [dice.between(1, 20_000 / length), length];
         let ty = dice.pick(&[Type::F32, Type::F32, Type::F64, Type::F16]);
         let [x, c] = [shape, [shape[0], 1]].map(|shape| {
@@ -150,5 +153,18 @@ fn columns_of_each_height_around_a_leaf_a_round_and_a_block() {
         let case = Case::default().with("x", Data::mixed(dice, ty, layout, usize::MAX));
         let name = dice.pick(&["sum", "sum", "mean", "max", "var", "argmin"]);
         Case { source: format!("{name}(x, axis=-2)"), threads: 2, ..case }.check(dice)
+    });
+}
+
+#[test]
+fn a_few_channels_that_do_not_merge_with_their_rows() {
+    campaign(30, |dice| {
+        let channels = dice.between(2, 9);
+        let shape = [dice.between(1, 5000 / channels), channels];
+        let ty = dice.pick(&[Type::F32, Type::F64, Type::U8]);
+        let layouts = [Layout::any_input(dice, &shape), Layout::dense(&shape[1..], Place::AtEnd)];
+        let [x, w] = layouts.map(|layout| Data::mixed(dice, ty, layout, usize::MAX));
+        let source = "s = sum(x * w); v = var(x - w); k = argmax(x); p = all(x >= w);";
+        Case { threads: 2, ..Case::new(source) }.with("x", x).with("w", w).check(dice)
     });
 }
