@@ -56,7 +56,7 @@ def _each_peer(groups: Groups) -> str:
 
 def _chart(rows: dict[str, Row], path: str) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": PRODUCT})
-    figure, panels = plt.subplots(1, len(FAMILIES), figsize=(11, 4), layout="tight")
+    figure, panels = plt.subplots(1, len(FAMILIES), figsize=(11, 5.5), layout="tight")
     for panel, (title, names) in zip(panels, FAMILIES.items(), strict=True):
         bars = sorted((x, k) for k in names for x in _speedups(rows, BEST, [k]))
         drawn = panel.barh([k for _, k in bars], [x for x, _ in bars], color="#2a6fb0")
