@@ -26,21 +26,23 @@ const WIDE_BAND_BYTES: usize = 1100 << 10;
 /// A sweep reads this many rows side by side, and combines this many sheets.
 const RADIX: usize = 4;
 
-/// How many elements of a column give each chain `RADIX` links.
-const ROUND: usize = RADIX * VIRTUAL_LANES;
-
 /// A pass that costs more for each element does not wait for memory, and is not unrolled.
 const DEAREST_UNROLLED: usize = 160;
 
-/// In rows shorter than this, a round is over before the hardware has learnt to prefetch it.
-const SHORTEST_STREAM: usize = 48;
+/// A round of fewer elements is over before the hardware has learnt to prefetch it.
+const SHORTEST_STREAMED_ROUND: usize = 20 << 10;
+
+/// How many elements ahead such rows are asked for, at the least.
+const PREFETCHED_ELEMENTS: usize = 2048;
 
 /// How a nest's bands are laid out.
 #[derive(Clone, Copy)]
 struct Format {
     is_distant: bool,
     is_wide: bool,
-    /// A sheet for each chain if the pass is unrolled, else one for each `RADIX` of them.
+    /// Whether long columns are [filled in rounds](Descent::fill_in_rounds), a chain to a leaf.
+    has_rounds: bool,
+    /// The sheets of the pile.
     leaves: usize,
     capacity: usize,
 }
@@ -49,14 +51,23 @@ impl Format {
     fn of(plan: &Plan<'_>, nest: &Nest) -> Format {
         let is_distant = nest.views.iter().any(|&view| plan.buffer(view).layout.distant);
         let is_wide = is_distant && matches!(nest.form, Form::SplitBands(_));
-        // Short rows do not repay more trips to the pile, and several totals make it too narrow.
-        let is_unrolled = cost(plan, &nest.passes[0].steps) <= DEAREST_UNROLLED
-            && matches!(nest.passes[0].reductions[..], [only] if reducer(plan, only).probe_length().is_none())
-            && plan.short_extent(&nest.loops[nest.kept - 1]).is_none();
-        let leaves = if is_unrolled { VIRTUAL_LANES } else { VIRTUAL_LANES / RADIX };
+        let pass = &nest.passes[0];
+        let totals = || pass.reductions.iter().flat_map(|&x| reducer(plan, x).totals(Sweep::Main));
+        // Integers give the same total in any order, so a few chains serve.
+        let order_matters = totals().any(|total| total.identity.ty().is_float());
+        // Short rows do not repay more trips to the pile, and many sheets make it too narrow.
+        let has_rounds = cost(plan, &pass.steps) <= DEAREST_UNROLLED
+            && plan.short_extent(&nest.loops[nest.kept - 1]).is_none()
+            && totals().count() <= if order_matters { 1 } else { RADIX };
+        let leaves = match has_rounds {
+            // Rows that lie far apart make the longer streams, which memory delivers best.
+            true if order_matters || is_wide && totals().count() == 1 => VIRTUAL_LANES,
+            true => RADIX,
+            false => VIRTUAL_LANES / RADIX,
+        };
         let budget = if is_wide { WIDE_BAND_BYTES } else { BAND_BYTES };
         let steps = budget / Format::column_bytes(plan, nest, leaves) / VIRTUAL_LANES;
-        Format { is_distant, is_wide, leaves, capacity: steps.max(1) * VIRTUAL_LANES }
+        Format { is_distant, is_wide, has_rounds, leaves, capacity: steps.max(1) * VIRTUAL_LANES }
     }
 
     /// The most memory that a column takes: for the pile, a blank, the pivots and the states.
@@ -173,26 +184,30 @@ impl<'b> Descent<'_, 'b> {
     /// Leaves each column's totals in the first sheet of the pile, and gives that.
     fn run(&self) -> Sheet<'b> {
         let (Columns { band, format, .. }, count) = (self.columns, self.scan.count);
-        let has_rounds = format.leaves == VIRTUAL_LANES && self.scan.longest >= ROUND;
-        let is_long = if has_rounds { count.exceeds(ROUND - 1) } else { band.lowering.integer(0) };
+        let (round, zero) = (RADIX * format.leaves, band.lowering.integer(0));
+        let is_long = if format.has_rounds { count.exceeds(round - 1) } else { zero };
         let more = |leaves: usize, if_so: Index<'b>| if_so * (leaves * (RADIX - 1));
         let leaves = more(1, count.exceeds(RADIX)) + more(RADIX, count.exceeds(RADIX * RADIX)) + 1;
         self.fill_with_subtrees(leaves - leaves * is_long);
-        if has_rounds {
+        if format.has_rounds {
             self.fill_in_rounds(count * is_long);
         }
-        self.fold_pile(leaves + more(RADIX * RADIX, is_long));
-        self.leaf(band.lowering.integer(0))
+        self.fold_pile(leaves + (zero + format.leaves - leaves) * is_long);
+        self.leaf(zero)
     }
 
     fn leaf(&self, number: Index<'b>) -> Sheet<'b> {
         Sheet::at(self.columns.pile + number * self.columns.pitch, self.scan.types())
     }
 
-    /// 1 if the rows are too short for the hardware to prefetch, else 0.
-    fn is_narrow(&self) -> Index<'b> {
+    /// How many rows ahead to ask for, if so many are read as a `round`: whole rounds if those are
+    /// short, and otherwise `at_least`.
+    fn ahead(&self, round: usize, at_least: usize) -> Index<'b> {
         let band = &self.columns.band;
-        band.lowering.integer(SHORTEST_STREAM).exceeds(band.count)
+        let [shortest, wanted] =
+            [SHORTEST_STREAMED_ROUND, PREFETCHED_ELEMENTS].map(|n| band.lowering.integer(n));
+        let elements = band.count.max(1) * round;
+        (shortest.exceeds(elements) * (wanted / elements + 1) * round).max(at_least)
     }
 
     /// The totals after row `r` of the block. The row that lies so far `ahead` is asked for.
@@ -216,7 +231,7 @@ impl<'b> Descent<'_, 'b> {
     /// Gives each of so many leaves `RADIX` whole chains, combined in registers.
     fn fill_with_subtrees(&self, leaves: Index<'b>) {
         let (band, scan) = (&self.columns.band, self.scan);
-        let (builder, ahead) = (band.lowering.builder, self.is_narrow() * (BLOCK - 1) + 1);
+        let (builder, ahead) = (band.lowering.builder, self.ahead(BLOCK, 1));
         builder.each(Control::For(1), (builder.integer(0), leaves), |leaf| {
             band.across(|point| {
                 let pivots = (self.pivots)(point);
@@ -237,21 +252,21 @@ impl<'b> Descent<'_, 'b> {
     /// The links are unrolled so that each load moves along a row. A load that went down a long
     /// chain would have the hardware prefetch past its end, which halves the speed.
     fn fill_in_rounds(&self, count: Index<'b>) {
-        let band = &self.columns.band;
+        let (band, chains) = (&self.columns.band, self.columns.format.leaves);
         let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
         let blank = band.sheet(self.scan.types());
         builder.each(Control::For(1), (zero, count.min(1)), |_| {
             band.across_sheets(|point| band.store(&blank, point, &self.scan.empty()))
         });
-        let ahead = self.is_narrow() * ROUND;
-        let whole_rounds = count / ROUND * ROUND;
+        let ahead = self.ahead(RADIX * chains, 0);
+        let whole_rounds = count - count % (RADIX * chains);
         for (links, (start, end)) in [(RADIX, (zero, whole_rounds)), (1, (whole_rounds, count))] {
-            builder.each(Control::For((links * VIRTUAL_LANES) as u32), (start, end), |top| {
-                builder.each(Control::For(1), (zero, (end - top).min(VIRTUAL_LANES)), |leaf| {
+            builder.each(Control::For((links * chains) as u32), (start, end), |top| {
+                builder.each(Control::For(1), (zero, (end - top).min(chains)), |leaf| {
                     band.across(|point| {
                         let (sheet, pivots) = (self.leaf(leaf), (self.pivots)(point));
                         let so_far = band.load(&blank.or(&sheet, top.min(1)), point);
-                        let rows = (0..links).map(|k| top + leaf + k * VIRTUAL_LANES);
+                        let rows = (0..links).map(|k| top + leaf + k * chains);
                         let link =
                             |totals: Vec<_>, r| self.link(&totals, (point, &pivots), r, ahead);
                         band.store(&sheet, point, &rows.fold(so_far, link));

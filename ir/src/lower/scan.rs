@@ -33,8 +33,6 @@ pub(super) struct Scan<'p, 'b> {
     pub totals: Vec<Total>,
     pub start: Index<'b>,
     pub count: Index<'b>,
-    /// The most that `count` can be.
-    pub longest: usize,
 }
 
 pub(super) fn names<'b>(lanes: impl IntoIterator<Item = Lane<'b>>) -> Vec<Value> {
@@ -137,7 +135,7 @@ impl<'b> Lowering<'b> {
         let scan = |sweep, chosen: Vec<(usize, Reducer)>, longest| {
             let count = if longest < BLOCK { count.min(longest) } else { count };
             let totals = chosen.iter().flat_map(|(_, reducer)| reducer.totals(sweep)).collect();
-            Scan { builder: self.builder, pass, sweep, chosen, totals, start, count, longest }
+            Scan { builder: self.builder, pass, sweep, chosen, totals, start, count }
         };
         let probe = |length| {
             let chosen: Vec<_> =

@@ -1,7 +1,7 @@
 //! Chooses how many lanes a loop takes at a time.
 
 use super::Machine;
-use crate::loops::{Control, Function, Kind, Opcode, VIRTUAL_LANES, Value};
+use crate::loops::{Access, Control, Function, Kind, Opcode, VIRTUAL_LANES, Value};
 use crate::{Op, Type};
 
 /// Four independent chains fill the pipelines of current cores; light ones need up to eight.
@@ -149,7 +149,11 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     let tolerated =
         if length < 2 * LONG_BODY { machine.registers * 5 / 4 } else { 3 * machine.registers };
     let fitting = (tolerated / live).min(machine.registers / 2 / carried.max(1));
-    let is_serial = machine.registers >= 32 && survey.chain.iter().any(|&n| n >= LONG_CHAIN);
+    // Many spills would keep the cache too busy to take in the arrays' lines.
+    let is_array = |&&value: &&Value| function[value].opcode == Opcode::Load(Access::Contiguous);
+    let is_serial = survey.chain.iter().any(|&n| n >= LONG_CHAIN)
+        && machine.registers >= 32
+        && live + survey.order.iter().filter(is_array).count() <= DEEP_INTERLEAVE;
     let wanted = if is_deep || is_serial { DEEP_INTERLEAVE } else { INTERLEAVE }.min(fitting);
     let copies = 1 << wanted.min(CODE_BUDGET / length).max(1).ilog2();
     let main =
