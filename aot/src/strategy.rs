@@ -65,6 +65,7 @@ pub(crate) fn compile(
     let mut compile = |kind, layouts: &[Layout], options, backends: &[Backend]| {
         let mut strategy = Strategy { kind, interface: Interface::default(), variants: Vec::new() };
         for backend in backends {
+            lanefuse_codegen::check_room(graph, layouts, backend.target())?;
             let compiled = lanefuse_codegen::compile(graph, layouts, options, backend, module)?;
             // Planning knows no target, so every variant has the same interface.
             strategy.interface = compiled.interface;

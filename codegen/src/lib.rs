@@ -4,10 +4,12 @@ mod backend;
 mod cranelift;
 mod pipeline;
 pub mod ptx;
+mod room;
 mod target;
 pub mod tile;
 pub mod x86;
 
 pub use backend::Backend;
 pub use pipeline::{Compiled, JIT_OPTIONS, compile, emit};
+pub use room::check_room;
 pub use target::{Stage, Target, TargetError, UnknownName};

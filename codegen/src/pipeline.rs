@@ -12,7 +12,7 @@ use lanefuse_ir::program::Interface;
 use lanefuse_ir::{legalise, lower, plan, vectorise};
 
 use crate::backend::{Backend, Emitter};
-use crate::{Stage, Target, TargetError, cranelift, ptx, tile};
+use crate::{Stage, Target, TargetError, check_room, cranelift, ptx, tile};
 
 /// The alignment that the wide emitter's constants need.
 const CODE_ALIGNMENT: u64 = 64;
@@ -89,6 +89,9 @@ pub fn emit(
     target: Target,
     stage: Stage,
 ) -> Result<String, TargetError> {
+    if !matches!(stage, Stage::Ir | Stage::Dot) {
+        check_room(graph, layouts, target)?;
+    }
     let options = if target == Target::Cuda { ptx::OPTIONS } else { JIT_OPTIONS };
     Ok(match stage {
         Stage::Ir => graph::simplify(graph).to_string(),

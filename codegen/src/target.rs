@@ -133,6 +133,11 @@ pub enum TargetError {
     /// A tile cannot hold the kernel.
     #[error(transparent)]
     Tile(#[from] lanefuse_tile::LoadError),
+    /// Compiling would take about this many MiB, which cannot be had.
+    #[error(
+        "compiling the kernel needs about {0} MiB of memory, which is not free; split the kernel, or use `interp`"
+    )]
+    Memory(usize),
     /// Cranelift did not take the code: it is too large, or there is no memory to hold it.
     #[error("the kernel's machine code was refused ({0}); split the kernel, or use `interp`")]
     Refused(String),

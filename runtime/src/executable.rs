@@ -36,6 +36,7 @@ pub(crate) enum Launcher {
 impl Program {
     /// `graph` is as the type checker left it, and `target` runs here.
     pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Program, Error> {
+        lanefuse_codegen::check_room(graph, layouts, target)?;
         Ok(match target {
             Target::Interp => Program::Interpreter,
             #[cfg(feature = "cuda")]

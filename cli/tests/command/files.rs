@@ -181,6 +181,22 @@ fn a_file_larger_than_the_heap_is_reduced() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_kernel_too_large_to_compile_in_memory_is_refused() {
+    let folder = Folder::new();
+    let functions: String = (0..16).map(|k| format!("fn g{}(x) = g{k}(g{k}(x));", k + 1)).collect();
+    let kernel = "kernel k(x: f64[n]) -> (y: f64[n]) { y = g16(x); }";
+    folder.write("k.fuse", format!("fn g0(x) = tan(x); {functions} {kernel}").as_bytes());
+    for verb in
+        ["eval k.fuse x=[1.5,2]", "emit k.fuse --stage asm --target cuda", "build k.fuse -o k"]
+    {
+        let output = folder.shell(&format!("ulimit -d 300000; lanefuse {verb}"));
+        let message = text(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains("MiB of memory"), "{message}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_an_error_and_not_a_crash() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -9,7 +9,7 @@ use super::code::{Arg, File, Part};
 use super::words::{Emitter, Word, Words, halves};
 
 /// The operations that [`Emitter::apply`] takes.
-pub(super) struct Operations;
+pub(crate) struct Operations;
 
 impl Native for Operations {
     fn has(&self, Query { op, operand, result, .. }: Query) -> bool {

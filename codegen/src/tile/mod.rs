@@ -16,6 +16,7 @@ mod streams;
 mod windows;
 mod words;
 
+pub(crate) use arithmetic::Operations;
 use lanefuse_ir::graph::{Dim, Graph, simplify};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{self, Function};
@@ -190,7 +191,7 @@ pub(crate) fn emit(graph: &Graph, layouts: &[Layout], stage: Stage) -> Result<St
 }
 
 fn legalise_function(function: &Function) -> Function {
-    legalise::run(&accumulators::run(function), &arithmetic::Operations)
+    legalise::run(&accumulators::run(function), &Operations)
 }
 
 /// Compiles `graph`. The host lays arrays out densely, so `layouts` only tell of short rows.

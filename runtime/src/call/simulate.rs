@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use lanefuse_codegen::{Target, check_room};
+
 use super::{Call, Outputs};
 use crate::tile::{Machine, Profile, Simulation, Vertices};
 use crate::{Error, float_mode};
@@ -24,6 +26,7 @@ impl Call<'_> {
         self.0.check_values()?;
         let mut call = self.0.resolve(&self.0.places()?)?;
         let layouts = Vec::from_iter(call.layouts());
+        float_mode::isolated(|| check_room(call.graph(), &layouts, Target::Tile))?;
         let compile = || Vertices::compile(call.graph(), &layouts, machine.clone());
         let simulation = Simulation::new(Arc::new(float_mode::isolated(compile)?), self.0.settings);
         let mut profile = None;

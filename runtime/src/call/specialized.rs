@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanefuse_codegen::Stage;
+use lanefuse_codegen::{Stage, Target, check_room};
 use lanefuse_frontend::{Definition, Parameter};
 use lanefuse_ir::Type;
 use lanefuse_ir::graph::{Dim, Graph, Operand};
@@ -60,6 +60,7 @@ impl Specialized {
     /// The vertex program for a tile machine, in which one worker takes each row of a reduction.
     pub fn tile_program(&self, machine: &tile::Machine) -> Result<tile::Program, Error> {
         let graph = self.typed.checked.graph();
+        float_mode::isolated(|| check_room(graph, &self.layouts, Target::Tile))?;
         let compile =
             || lanefuse_codegen::tile::compile(graph, &self.layouts, Rows::Whole, machine);
         Ok(float_mode::isolated(compile)?.program)
