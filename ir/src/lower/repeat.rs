@@ -18,6 +18,10 @@ impl<'b> Lowering<'b> {
         let (rows, lanes) = (self.nest.kept - 2, self.nest.kept - 1);
         let ((top, bottom), (left, right)) = (self.range(rows), self.range(lanes));
         let length = self.whole(lanes).1;
+        // Empty rows are never run, but those that are declared so are compiled.
+        if length.as_constant() == Some(0) {
+            return;
+        }
         // Parts of rows cannot be joined.
         let fitting = self.integer(RUN_ELEMENTS) / length * (right - left + 1).exceeds(length);
         let most = fitting.min((bottom - top) / FEWEST_RUNS).max(1);

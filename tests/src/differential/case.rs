@@ -70,7 +70,7 @@ impl Case {
     }
 
     /// The script as a `kernel` whose extents are all numbers, which the planner can count on.
-    fn declared(&self) -> Option<Case> {
+    pub fn declared(&self) -> Option<Case> {
         let staged = Staged::new(self).ok()?;
         let inputs =
             staged.inputs.iter().map(|(name, x)| format!("{name}: {}{:?}", x.ty, x.layout.shape));

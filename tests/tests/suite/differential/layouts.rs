@@ -116,6 +116,26 @@ fn transposed_operands() {
 }
 
 #[test]
+fn axes_that_are_declared_empty() {
+    let sources = [
+        "x * w",
+        "x * w + uniform(7)",
+        "sum(x * w, axis=0)",
+        "var(x - w, axis=[1, 2])",
+        "let e = exp(x * w); y = e / sum(e, axis=-1);",
+    ];
+    let dice = &mut Dice::new(0);
+    for shape in [[0, 40, 3], [40, 0, 3], [0, 3, 40], [3, 0, 40], [3, 40, 0], [40, 0, 0]] {
+        for source in sources {
+            let [x, w] = [&shape[..], &shape[2..]]
+                .map(|shape| Data::any(dice, Type::F32, Layout::dense(shape, Place::AtEnd)));
+            let case = Case::new(source).with("x", x).with("w", w).declared().unwrap();
+            case.check_into(|shape| Layout::dense(shape, Place::AtEnd)).unwrap();
+        }
+    }
+}
+
+#[test]
 fn narrow_rows_joined_into_runs() {
     campaign(40, |dice| {
         let length = dice.between(17, 520);

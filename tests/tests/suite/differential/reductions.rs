@@ -4,7 +4,9 @@ use lanefuse::Type;
 use lanefuse_tests::differential::choices::{
     any_axes, any_broadcast, any_reduction, any_shape, any_type,
 };
-use lanefuse_tests::differential::{Case, Data, Dice, Failure, Grower, Layout, Place, campaign};
+use lanefuse_tests::differential::{
+    Case, Data, Dice, Failure, Grower, Layout, Place, campaign, edge_values,
+};
 
 /// `x` of any shape, and `w` that broadcasts to it.
 fn arrays(dice: &mut Dice, budget: usize) -> Case {
@@ -166,5 +168,66 @@ fn a_few_channels_that_do_not_merge_with_their_rows() {
         let [x, w] = layouts.map(|layout| Data::mixed(dice, ty, layout, usize::MAX));
         let source = "s = sum(x * w); v = var(x - w); k = argmax(x); p = all(x >= w);";
         Case { threads: 2, ..Case::new(source) }.with("x", x).with("w", w).check(dice)
+    });
+}
+
+#[test]
+fn extremes_among_a_few_edge_values() {
+    campaign(60, |dice| {
+        let ty = dice.pick(&[Type::F32, Type::F32, Type::F64, Type::F16, Type::BF16, Type::I8]);
+        let neighbours = [0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -f64::NAN];
+        let edges = edge_values(ty);
+        let edge = |_| match dice.one_in(2) {
+            true => dice.pick(&edges),
+            false => dice.pick(&neighbours).into(),
+        };
+        let few = [(); 3].map(edge);
+        let shape = [(); 2].map(|()| dice.pick(&[3, 20, 70]));
+        let shape = [shape[0], dice.pick(&[shape[1], shape[1], 1100])];
+        let (layout, rarity) = (Layout::any(dice, &shape), dice.pick(&[2, 30, 900]));
+        let x =
+            Data::from_fn(
+                ty,
+                layout,
+                |_| {
+                    if dice.one_in(rarity) { dice.pick(&few) } else { few[0] }
+                },
+            );
+        let axes = any_axes(dice, 2);
+        let source = format!("i = argmin(x{axes}); j = argmax(x{axes}); m = max(x{axes});");
+        Case::new(source).with("x", x).check(dice)
+    });
+}
+
+#[test]
+fn passes_that_hand_on_values_of_any_type() {
+    campaign(60, |dice| {
+        let length = dice.pick(&[3, 17, 40, 100, 256, 700, 1100]);
+        let shape = [dice.between(1, 3), dice.between(1, 6000 / length), length];
+        let ty = any_type(dice);
+        let [x, c] = [shape, [shape[0], shape[1], 1]].map(|shape| {
+            let layout = Layout::any(dice, &shape);
+            Data::mixed(dice, ty, layout, 3000)
+        });
+        let axes = dice.pick(&[", axis=-1", ", axis=-1", ", axis=-1", ", axis=1", ", axis=[1, 2]"]);
+        let mut source = "let t = x; let r = c;".to_string();
+        for _ in 0..dice.between(1, 4) {
+            let (other, reduced) = (any_type(dice), any_reduction(dice, &shape, "t", axes));
+            source += &match dice.between(0, 5) {
+                0 => format!("let t = {other}(tanh(f32(t) - f32(r)) * 9);"),
+                1 => format!("let r = {other}(exp(f32(r) / 64) - f32({reduced}));"),
+                2 => format!("let t = where(f32(r) > f32({reduced}), f32(t), f32(x));"),
+                3 => format!("let t = sin(f32(t)) > f32({reduced}) / 99; let r = any(t{axes});"),
+                4 => format!("let t = f32(t) + uniform(5) * f32({reduced});"),
+                _ => format!("let r = {reduced};"),
+            };
+        }
+        source += dice.pick(&["y = t;", "y = f32(t) + f32(r);", "y = r;"]);
+        match dice.between(0, 3) {
+            0 => source += &format!("x = {ty}(f32(t) - f32(r));"),
+            1 => source += &format!("c = {ty}(f32(c) + max(f32(t) * f32(r), axis=-1));"),
+            _ => {}
+        }
+        Case { threads: 2, ..Case::new(source) }.with("x", x).with("c", c).check(dice)
     });
 }
