@@ -3,14 +3,15 @@
 //! A failed allocation would end the process, and one operation can expand into hundreds of
 //! instructions. So the need is estimated first, and a large one is asked of the allocator.
 
-use lanefuse_ir::graph::{Graph, Node, NodeKind};
+use lanefuse_ir::graph::{self, Graph, Node, NodeKind};
 use lanefuse_ir::layout::{Layout, SHORT_EXTENT};
 use lanefuse_ir::loops::{Builder, Kind, Native, Opcode};
-use lanefuse_ir::{Op, Type};
+use lanefuse_ir::plan::{self, Plan, Step};
+use lanefuse_ir::{Op, Type, lower};
 use rustc_hash::FxHashMap;
 
 use crate::backend::Emitter;
-use crate::{Backend, Target, TargetError, ptx, tile};
+use crate::{Backend, JIT_OPTIONS, Target, TargetError, ptx, tile};
 
 /// No kernel of fewer operations, once unrolled, needs much.
 const FEWEST_CHECKED: usize = 512;
@@ -25,30 +26,30 @@ const CRANELIFT_BYTES: usize = 4000;
 
 /// Fails if compiling `graph` for `target` is likely to take more memory than can be had.
 pub fn check_room(graph: &Graph, layouts: &[Layout], target: Target) -> Result<(), TargetError> {
-    let copies = unrolling(graph, layouts);
-    if graph.nodes.len() * copies < FEWEST_CHECKED {
+    if target == Target::Interp || graph.nodes.len() * unrolling(graph, layouts) < FEWEST_CHECKED {
         return Ok(());
     }
-    let bytes = match target {
-        Target::Interp => 0,
-        Target::Cuda => LEAN_BYTES * instructions(graph, &ptx::Instructions),
-        Target::Tile => LEAN_BYTES * instructions(graph, &tile::Operations),
+    let graph = graph::simplify(graph);
+    let plan = plan::plan(&graph, layouts, JIT_OPTIONS);
+    let needed = match target {
+        Target::Cuda => LEAN_BYTES * instructions(&plan, &ptx::Instructions),
+        Target::Tile => LEAN_BYTES * instructions(&plan, &tile::Operations),
         _ => match Backend::for_listings(target)?.emitter {
-            Emitter::Wide(isa) => LEAN_BYTES * instructions(graph, &isa),
-            emitter => CRANELIFT_BYTES * instructions(graph, emitter.native()),
+            Emitter::Wide(isa) => LEAN_BYTES * instructions(&plan, &isa),
+            emitter => CRANELIFT_BYTES * instructions(&plan, emitter.native()),
         },
     };
-    let (needed, mut room) = (bytes * copies, Vec::<u8>::new());
+    let mut room = Vec::<u8>::new();
     let refusal = room.try_reserve_exact(needed).map_err(|_| TargetError::Memory(needed >> 20));
     // The optimiser may drop an allocation that nothing sees.
     std::hint::black_box(room);
     refusal
 }
 
-/// About how many instructions a graph becomes once it is legal.
-fn instructions(graph: &Graph, target: &dyn Native) -> usize {
-    let mut known = FxHashMap::default();
-    let instructions = |node: &Node| match node.kind {
+/// About how many instructions a plan becomes once it is legal.
+fn instructions(plan: &Plan<'_>, target: &dyn Native) -> usize {
+    let (graph, mut known) = (plan.graph, FxHashMap::default());
+    let mut of_node = |node: &Node| match node.kind {
         NodeKind::Apply(op) => {
             let operands = std::array::from_fn(|k| node.args.get(k).map(|&arg| graph[arg].ty));
             *known
@@ -56,24 +57,35 @@ fn instructions(graph: &Graph, target: &dyn Native) -> usize {
                 .or_insert_with(|| expansion(op, node.ty, operands, target))
         }
         NodeKind::Random { .. } => GENERATOR_INSTRUCTIONS,
-        NodeKind::Reduce { .. } => REDUCTION_INSTRUCTIONS,
         _ => 0,
     };
-    graph.nodes.iter().map(instructions).sum()
+    let mut of_steps = |steps: &[Step]| -> usize {
+        let of_step = |step: &Step| match *step {
+            Step::Compute(node) => of_node(&graph[node]),
+            Step::Load(..) | Step::Store(..) => 1,
+        };
+        steps.iter().map(of_step).sum()
+    };
+    let mut total = 0;
+    for nest in &plan.nests {
+        total += of_steps(&nest.steps);
+        for pass in &nest.passes {
+            let reducing = REDUCTION_INSTRUCTIONS * pass.reductions.len();
+            total += (of_steps(&pass.steps) + reducing) * lower::copies(plan, nest, pass);
+        }
+    }
+    total
 }
 
-/// The most copies that unrolling a short reduced axis makes.
+/// The most copies that unrolling a short row makes. A row may have several axes.
 fn unrolling(graph: &Graph, layouts: &[Layout]) -> usize {
-    let reduced = graph.reduced_dims();
-    let given = graph.operands.iter().zip(layouts).flat_map(|(operand, layout)| {
-        let dim =
-            |&(axis, extent)| (operand.shape[usize::from(axis)].0 as usize, usize::from(extent));
-        layout.short_axes.iter().map(dim)
-    });
-    let declared = graph.dims.iter().enumerate().filter_map(|(k, dim)| Some((k, dim.fixed?)));
-    let short =
-        given.chain(declared).filter(|&(dim, extent)| reduced[dim] && extent <= SHORT_EXTENT);
-    short.map(|(_, extent)| extent).fold(1, usize::max)
+    let extents = graph.fixed_extents(layouts);
+    let length = |node| {
+        let mut dims = graph.row_dims(node);
+        dims.try_fold(1, |length, dim| extents[dim.0 as usize]?.checked_mul(length))
+    };
+    let lengths = graph.nodes.iter().filter_map(length);
+    lengths.filter(|&length| length <= SHORT_EXTENT).fold(1, usize::max)
 }
 
 /// How many instructions an operation becomes.

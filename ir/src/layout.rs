@@ -8,9 +8,12 @@ use crate::maths::reduce::BLOCK;
 /// The longest axis that code is specialised for.
 pub const SHORT_EXTENT: usize = 16;
 
+/// The most bytes in a [narrow row](is_narrow_row).
+const NARROW_ROW_BYTES: usize = 2048;
+
 /// Whether a row is too short to repay the steps between its passes by itself. It is one block.
 pub fn is_narrow_row(ty: Type, elements: usize) -> bool {
-    elements <= BLOCK.min(2048 / ty.bytes())
+    elements <= BLOCK.min(NARROW_ROW_BYTES / ty.bytes())
 }
 
 /// A call that touches this many bytes pushes its own first results out of the cache, so stores

@@ -197,6 +197,24 @@ fn a_kernel_too_large_to_compile_in_memory_is_refused() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_copies_that_reductions_make_count_towards_a_kernels_memory() {
+    let folder = Folder::new();
+    let functions: String = (0..12).map(|k| format!("fn g{}(x) = g{k}(g{k}(x));", k + 1)).collect();
+    for (source, shape) in [
+        ("sum(g10(x), axis=[1,2,3,4])", "99,2,2,2,2"),
+        ("var(g12(x), axis=1)", "99,200"),
+        ("let t = g12(x); a = sum(t, axis=0); b = sum(t, axis=1); c = sum(t);", "99,200"),
+    ] {
+        folder.write("k.fuse", format!("fn g0(x) = tan(x); {functions} {source}").as_bytes());
+        let emit = format!("lanefuse emit k.fuse x=f64[{shape}] --stage asm --target avx512");
+        let output = folder.shell(&format!("ulimit -d 350000; {emit}"));
+        let message = text(&output.stderr);
+        assert!(message.contains("MiB of memory"), "{source}: {message}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_an_error_and_not_a_crash() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -71,7 +71,12 @@ impl Allocator<'_> {
             Some(Constant::Integer(integer)) => Some(integer),
             _ => None,
         };
-        let always_runs = matches!(region.test, Test::Counter { start, end, .. } if constant(start).zip(constant(end)).is_some_and(|(start, end)| start < end));
+        let always_runs = match region.test {
+            Test::Counter { start, end, .. } => {
+                constant(start).zip(constant(end)).is_some_and(|(start, end)| start < end)
+            }
+            Test::Mask { .. } => false,
+        };
         let skip = (!always_runs).then(|| {
             let (_, ends) = self.test(region.test);
             self.assembler.jump_forward(ends)
@@ -137,29 +142,23 @@ impl Allocator<'_> {
 
     /// Sets the flags, and gives the jumps that are taken if the region runs and if it does not.
     fn test(&mut self, test: Test) -> (Code, Code) {
-        let register = |this: &Self, value: Virtual| match this.place(value) {
-            Place::Register(number) => {
-                Argument::Register(this.assembler.whole(this.class(value), number))
-            }
-            _ => unreachable!("the header has what is tested in a register"),
-        };
         match test {
             Test::Counter { counter, end, .. } => {
                 let (code, limit) = match self.place(end) {
                     Place::Constant(Constant::Integer(limit)) if i32::try_from(limit).is_ok() => {
                         (Code::Cmp_rm64_imm32, Argument::Immediate(limit))
                     }
-                    Place::Register(_) => (Code::Cmp_r64_rm64, register(self, end)),
+                    Place::Register(_) => (Code::Cmp_r64_rm64, self.tested_register(end)),
                     place => {
                         self.assembler.copy(Class::General, Place::Register(0), place);
                         (Code::Cmp_r64_rm64, Argument::Register(Register::RAX))
                     }
                 };
-                self.assembler.encode(code, &[register(self, counter), limit], None);
+                self.assembler.encode(code, &[self.tested_register(counter), limit], None);
                 (Code::Jl_rel32_64, Code::Jge_rel32_64)
             }
             Test::Mask { code, mask } => {
-                self.assembler.encode(code, &[register(self, mask); 2], None);
+                self.assembler.encode(code, &[self.tested_register(mask); 2], None);
                 (Code::Jne_rel32_64, Code::Je_rel32_64)
             }
         }
@@ -208,9 +207,7 @@ impl Allocator<'_> {
         }
         if region.repeats {
             if let Test::Counter { counter, step, .. } = region.test {
-                let counter = Argument::Register(
-                    self.assembler.whole(Class::General, self.fetch_quietly(counter)),
-                );
+                let counter = self.tested_register(counter);
                 self.assembler.encode(
                     Code::Add_rm64_imm32,
                     &[counter, Argument::Immediate(step.into())],
@@ -237,8 +234,10 @@ impl Allocator<'_> {
         }
     }
 
-    fn fetch_quietly(&self, value: Virtual) -> u8 {
-        self.values[value.index()].register.expect("the header has the counter in a register")
+    fn tested_register(&self, value: Virtual) -> Argument {
+        let number = self.values[value.index()].register;
+        let number = number.expect("the header has what is tested in a register");
+        Argument::Register(self.assembler.whole(self.class(value), number))
     }
 
     /// Does moves as if all at once, to leave the registers as in `files`.

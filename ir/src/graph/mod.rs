@@ -185,16 +185,34 @@ impl Graph {
         self.nodes.iter().enumerate().map(|(k, node)| (NodeId(k as u32), node))
     }
 
+    /// The dims that a node reduces, innermost first; none unless it is a reduction.
+    pub fn row_dims(&self, node: &Node) -> impl Iterator<Item = Dim> {
+        let (shape, axes) = match node.kind {
+            NodeKind::Reduce { axes, .. } => (&self[node.args[0]].shape[..], axes),
+            _ => (&[][..], 0),
+        };
+        shape.iter().rev().enumerate().filter(move |(k, _)| axes >> k & 1 == 1).map(|(_, &dim)| dim)
+    }
+
     /// For each dim, whether a reduction runs along it.
     pub fn reduced_dims(&self) -> Vec<bool> {
         let mut reduced = vec![false; self.dims.len()];
-        for node in &self.nodes {
-            let NodeKind::Reduce { axes, .. } = node.kind else { continue };
-            for (k, dim) in self[node.args[0]].shape.iter().rev().enumerate() {
-                reduced[dim.0 as usize] |= axes >> k & 1 == 1;
-            }
+        for dim in self.nodes.iter().flat_map(|node| self.row_dims(node)) {
+            reduced[dim.0 as usize] = true;
         }
         reduced
+    }
+
+    /// The extent of each dim that is declared, or that the operands' layouts fix.
+    pub fn fixed_extents(&self, layouts: &[Layout]) -> Vec<Option<usize>> {
+        let mut extents: Vec<_> = self.dims.iter().map(|dim| dim.fixed).collect();
+        extents[Dim::ONE.0 as usize] = Some(1);
+        for (operand, layout) in self.operands.iter().zip(layouts) {
+            for &(axis, extent) in &layout.short_axes {
+                extents[operand.shape[usize::from(axis)].0 as usize] = Some(extent.into());
+            }
+        }
+        extents
     }
 
     /// The layout of a row-major array of `shape`, whose rows may lie any distance apart.

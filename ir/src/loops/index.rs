@@ -65,7 +65,17 @@ impl<'b> Index<'b> {
         (self - other).max(0).min(1)
     }
 
-    /// Whether the index is plainly a multiple of `factor`, which must be a power of two.
+    /// The unsigned quotient, rounded up.
+    pub fn div_ceil(self, divisor: usize) -> Self {
+        (self + (divisor - 1)) / divisor
+    }
+
+    /// The least multiple of `factor` that is not below the index.
+    pub fn next_multiple_of(self, factor: usize) -> Self {
+        self.div_ceil(factor) * factor
+    }
+
+    /// Whether `factor` is a power of two, and the index plainly a multiple of it.
     fn is_multiple_of(self, factor: i64) -> bool {
         let function = self.builder.function();
         let inst = &function[self.value];

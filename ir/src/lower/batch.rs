@@ -44,8 +44,7 @@ impl<'b> Lowering<'b> {
     /// A range of the last kept loop.
     pub fn batches(&self, point: &Point<'b>, (start, end): (Index<'b>, Index<'b>)) {
         let (rows, last) = (self.nest.kept - 1, self.nest.kept);
-        let pitch =
-            (self.row_length().max(1) + (ROW_ALIGNMENT - 1)) / ROW_ALIGNMENT * ROW_ALIGNMENT;
+        let pitch = self.row_length().max(1).next_multiple_of(ROW_ALIGNMENT);
         let height = (self.integer(BATCH_ELEMENTS) / pitch).max(FEWEST_ROWS).min(MOST_ROWS);
         let reduced = self.nest.loops[last].axes.iter().fold(0, |set, axis| set | 1 << axis);
         self.builder.each_run((start, end), height, |top, bottom| {

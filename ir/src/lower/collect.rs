@@ -75,7 +75,7 @@ impl<'b> Lowering<'b> {
         let (runs, pitch) = (self.nest.kept, (BLOCK / length + 2).next_multiple_of(16));
         let [planes, buffers] = [(); 2].map(|()| self.buffers(scan, pitch * length));
         let first = scan.start / length;
-        let count = (scan.start + scan.count + (length - 1)) / length - first;
+        let count = (scan.start + scan.count).div_ceil(length) - first;
         self.within(runs + 1..runs + 2, &|k| self.whole(k), &point.with(runs, first), &|point| {
             self.fill(
                 (scan, point),

@@ -7,10 +7,11 @@
 use std::cell::Cell;
 
 use super::band::{Band, Sheet};
+use super::cost::cost;
 use super::point::{Lowering, Point};
 use super::reduce::reducer;
 use super::scan::{Each, Pivots, Scan};
-use super::{cost, split};
+use super::split;
 use crate::loops::{Control, Index, Opcode, VIRTUAL_LANES, Value};
 use crate::maths::reduce::{BLOCK, Sweep};
 use crate::plan::{Form, Nest, Plan};
@@ -70,7 +71,8 @@ impl Format {
         Format { is_distant, is_wide, has_rounds, leaves, capacity: steps.max(1) * VIRTUAL_LANES }
     }
 
-    /// The most memory that a column takes: for the pile, a blank, the pivots and the states.
+    /// The most memory that a column takes: for the pile, and for a few summaries' worth of
+    /// blanks, pivots and states.
     fn column_bytes(plan: &Plan<'_>, nest: &Nest, leaves: usize) -> usize {
         leaves * leaf_bytes(plan, nest) + 5 * split::summary_layout(plan, nest).1
     }
@@ -157,7 +159,7 @@ impl<'b> Lowering<'b> {
         self.builder.each(Control::For(capacity as u32), (start, end), |left| {
             let (corner, count) =
                 (point.with(self.nest.kept - 1, left), (end - left).min(capacity));
-            let padded = (count + (VIRTUAL_LANES - 1)) / VIRTUAL_LANES * VIRTUAL_LANES;
+            let padded = count.next_multiple_of(VIRTUAL_LANES);
             let band = Band { lowering: self, corner, count, padded, capacity, allocate };
             body(&Columns { band, format, pile, pitch });
         });
@@ -186,8 +188,9 @@ impl<'b> Descent<'_, 'b> {
         let (Columns { band, format, .. }, count) = (self.columns, self.scan.count);
         let (round, zero) = (RADIX * format.leaves, band.lowering.integer(0));
         let is_long = if format.has_rounds { count.exceeds(round - 1) } else { zero };
-        let more = |leaves: usize, if_so: Index<'b>| if_so * (leaves * (RADIX - 1));
-        let leaves = more(1, count.exceeds(RADIX)) + more(RADIX, count.exceeds(RADIX * RADIX)) + 1;
+        // Short columns fill 1, `RADIX` or `RADIX * RADIX` leaves: the fewest that hold the chains.
+        let beyond = |leaves: usize| count.exceeds(leaves * RADIX) * (leaves * (RADIX - 1));
+        let leaves = beyond(1) + beyond(RADIX) + 1;
         self.fill_with_subtrees(leaves - leaves * is_long);
         if format.has_rounds {
             self.fill_in_rounds(count * is_long);
@@ -223,9 +226,7 @@ impl<'b> Descent<'_, 'b> {
         if self.columns.format.is_distant {
             lowering.prefetch(&scan.pass.steps, &point, lowering.nest.loops.len() - 1, ahead);
         }
-        scan.step(totals, &lowering.operands(scan.pass, &point, scan.sweep), pivots, &|ty| {
-            r.splat(ty)
-        })
+        lowering.link(scan, totals, (&point, pivots), r)
     }
 
     /// Gives each of so many leaves `RADIX` whole chains, combined in registers.

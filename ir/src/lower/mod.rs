@@ -4,6 +4,7 @@ mod band;
 mod batch;
 mod collect;
 mod columns;
+mod cost;
 mod elementwise;
 mod point;
 mod random;
@@ -16,19 +17,15 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Dim, NodeKind};
-use crate::loops::{Builder, Function, Program, VIRTUAL_LANES};
-use crate::maths::reduce::BLOCK;
-use crate::plan::{Form, Loop, Memory, Nest, Pass, Plan, Step};
+use crate::graph::Dim;
+use crate::loops::{Builder, Function, Program, VIRTUAL_LANES, Value};
+use crate::plan::{Form, Loop, Memory, Nest, Plan};
 use crate::program::{self, Argument, Axis, Interface, Size};
+pub use cost::copies;
 use point::Lowering;
 
 /// The bytes that each value kept in the workspace has for each element of a row.
 const WORKSPACE_SLOT: usize = 8;
-
-/// Rough picoseconds for each byte of a lane: an instruction, and a load or store from the cache.
-const INSTRUCTION_PS: usize = 1;
-const MEMORY_PS: usize = 8;
 
 /// The loop IR of a plan.
 pub fn lower(plan: &Plan<'_>) -> Program {
@@ -45,37 +42,19 @@ pub fn lower(plan: &Plan<'_>) -> Program {
     };
     let (mut nests, mut functions) = (Vec::new(), Vec::new());
     for nest in &plan.nests {
-        let (kept, reduced) = nest.loops.split_at(nest.kept);
-        let (workspace, work) = (workspace(plan, nest), work(plan, nest));
-        let axes = kept.iter().enumerate().map(|(k, kept)| Axis {
+        let axes = nest.loops[..nest.kept].iter().enumerate().map(|(k, kept)| Axis {
             extent: Size::product(1, kept.dims.iter().copied()),
             grain: grain(plan, nest, k),
         });
+        let (workspace, work) = (workspace(plan, nest), cost::work(plan, nest));
+        let whole = program::Nest { axes: axes.collect(), workspace, work };
         if let Form::Split(summaries) | Form::SplitBands(summaries) = nest.form {
-            let blocks =
-                Size { blocked: Some((dims(reduced).collect(), BLOCK)), ..Size::product(1, []) };
-            let each_block = |factor| Size { factor, dims: dims(kept).collect(), ..blocks.clone() };
-            scratch[summaries as usize] = each_block(summary_bytes(plan, nest));
-            let ranged = match nest.form {
-                _ if plan.distributed.is_some() => kept.len(),
-                Form::SplitBands(_) => 1,
-                _ => 0,
-            };
-            let rows = axes.skip(kept.len() - ranged);
-            let axes = [Axis { extent: blocks.clone(), grain: 1 }]
-                .into_iter()
-                .chain(rows.clone())
-                .collect();
-            let merging = program::Nest {
-                axes: rows.collect(),
-                workspace: Size::product(0, []),
-                work: each_block(if nest.form == Form::Split(summaries) { 1000 } else { 100 }),
-            };
-            nests.extend([program::Nest { axes, workspace, work }, merging]);
+            scratch[summaries as usize] = split::for_each_block(nest, summary_bytes(plan, nest));
+            nests.extend(split::halves(plan, nest, whole));
             functions.push(shared.function(nest, |lowering| lowering.summarise_blocks(summaries)));
             functions.push(shared.function(nest, |lowering| lowering.merge_blocks(summaries)));
         } else {
-            nests.push(program::Nest { axes: axes.collect(), workspace, work });
+            nests.push(whole);
             functions.push(shared.function(nest, |lowering| lowering.whole_nest()));
         }
     }
@@ -95,7 +74,7 @@ struct Shared<'p> {
     plan: &'p Plan<'p>,
     arguments: RefCell<Arguments>,
     /// The latest value of each node.
-    values: RefCell<Vec<Option<crate::loops::Value>>>,
+    values: RefCell<Vec<Option<Value>>>,
 }
 
 #[derive(Default)]
@@ -106,8 +85,9 @@ struct Arguments {
 
 impl Shared<'_> {
     fn function(&self, nest: &Nest, build: impl FnOnce(&Lowering<'_>)) -> Function {
-        let builder = Builder::new(None);
-        build(&Lowering { shared: self, plan: self.plan, nest, builder: &builder });
+        let (plan, builder) = (self.plan, Builder::new(None));
+        let busiest_pass = cost::busiest_pass(plan, nest);
+        build(&Lowering { shared: self, plan, nest, builder: &builder, busiest_pass });
         builder.finish()
     }
 
@@ -147,33 +127,4 @@ fn workspace(plan: &Plan<'_>, nest: &Nest) -> Size {
         Form::Batches => Size::product(0, []),
         _ => Size::product(bytes, row),
     }
-}
-
-/// Rough picoseconds for each element.
-fn cost<'s>(plan: &Plan<'_>, steps: impl IntoIterator<Item = &'s Step>) -> usize {
-    let cost = |step: &Step| {
-        let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
-        let node = &plan.graph[id];
-        let per_byte = match (step, node.kind) {
-            _ if node.shape.is_empty() && !matches!(step, Step::Store(..)) => 0,
-            (Step::Compute(_), kind) => INSTRUCTION_PS * kind.cost() as usize,
-            (_, NodeKind::Index) => INSTRUCTION_PS,
-            _ => MEMORY_PS,
-        };
-        per_byte * node.ty.bytes()
-    };
-    steps.into_iter().map(cost).sum()
-}
-
-fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
-    let pass_cost = |pass: &Pass| {
-        let reducers = pass.reductions.iter().map(|&node| reduce::reducer(plan, node));
-        let reducing = reducers.map(|each| INSTRUCTION_PS * each.cost() * each.ty.bytes());
-        cost(plan, &pass.steps) + reducing.sum::<usize>()
-    };
-    let each_element = match &nest.passes[..] {
-        [] => cost(plan, &nest.steps),
-        passes => passes.iter().map(pass_cost).sum(),
-    };
-    Size::product(usize::max(each_element, 1), dims(&nest.loops))
 }

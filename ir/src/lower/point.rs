@@ -17,6 +17,7 @@ pub(super) struct Lowering<'b> {
     pub plan: &'b Plan<'b>,
     pub nest: &'b Nest,
     pub builder: &'b Builder<'b>,
+    pub busiest_pass: Option<usize>,
 }
 
 /// Where the loops stand.

@@ -64,7 +64,7 @@ impl<'b> Lowering<'b> {
             let position = self.cursor(view).address(&first, 1) + offset;
             let (bytes, per_block) = (node.ty.bytes(), PHILOX_BYTES / node.ty.bytes());
             let skipped = position % per_block;
-            let blocks = (skipped + (end - start) + (per_block - 1)) / per_block;
+            let blocks = (skipped + (end - start)).div_ceil(per_block);
             let words = self.builder.local(BLOCK * bytes + PHILOX_BYTES);
             self.builder.each(Control::Lanes, (self.integer(0), blocks), |i| {
                 // Positions wrap at 2**64, and so their blocks wrap sooner.

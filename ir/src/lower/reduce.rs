@@ -3,7 +3,6 @@
 //! A short row is unrolled. A longer one is [scanned](super::scan) a block at a time, and the
 //! blocks' summaries merge in order.
 
-use super::cost;
 use super::point::{Lowering, Point};
 use super::scan::{Each, names, runs};
 use crate::Type;
@@ -77,15 +76,10 @@ impl<'b> Lowering<'b> {
         }
     }
 
-    /// The point for a pass. The one with the most arithmetic asks for the row that lies so far
-    /// `ahead`, since the others would have to wait for it.
+    /// The point for a pass. The busiest asks for the row that lies so far `ahead`, since the
+    /// others would have to wait for it.
     pub fn in_pass(&self, pass: usize, point: &Point<'b>, ahead: Index<'b>) -> Point<'b> {
-        let passes = &self.nest.passes;
-        let arithmetic = |&k: &usize| {
-            cost(self.plan, passes[k].steps.iter().filter(|step| matches!(step, Step::Compute(_))))
-        };
-        let has_later_rows = self.nest.kept > 0 && passes.len() > 1;
-        let asks = has_later_rows && (0..passes.len()).max_by_key(arithmetic) == Some(pass);
+        let asks = self.nest.kept > 0 && self.busiest_pass == Some(pass);
         Point { ahead: asks.then_some(ahead), ..point.clone() }
     }
 

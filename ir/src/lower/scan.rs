@@ -21,7 +21,7 @@ pub(super) type Each<'b> = Vec<Values<Handle<'b>>>;
 pub(super) type Pivots<'b> = FxHashMap<usize, Lane<'b>>;
 
 /// Gives each reduction's operand at an index of a block, and in the main sweep does the stores.
-pub(super) type Elements<'e, 'b> = Box<dyn Fn(Index<'b>) -> Vec<Lane<'b>> + 'e>;
+type Elements<'e, 'b> = Box<dyn Fn(Index<'b>) -> Vec<Lane<'b>> + 'e>;
 
 /// A sweep for some of a pass's reductions, over `count` elements from `start`.
 pub(super) struct Scan<'p, 'b> {
@@ -180,18 +180,22 @@ impl<'b> Lowering<'b> {
         // Integers give the same total in any order.
         let chains = if scan.types().any(Type::is_float) { VIRTUAL_LANES } else { 1 };
         scan.tree(chains.ilog2(), [zero, self.integer(1), scan.count], &|first| {
-            builder.fold(
-                Control::For(chains as u32),
-                (first, scan.count),
-                &scan.empty(),
-                |r, sums| {
-                    let point = self.in_row(point, scan.start + r);
-                    scan.step(sums, &self.operands(scan.pass, &point, scan.sweep), pivots, &|ty| {
-                        r.splat(ty)
-                    })
-                },
-            )
+            let (control, rows) = (Control::For(chains as u32), (first, scan.count));
+            builder.fold(control, rows, &scan.empty(), |r, totals| {
+                self.link(scan, totals, (&self.in_row(point, scan.start + r), pivots), r)
+            })
         })
+    }
+
+    /// A chain's totals after element `r` of the block, which lies at `point` in each lane's row.
+    pub fn link(
+        &self,
+        scan: &Scan<'_, 'b>,
+        totals: &[Value],
+        (point, pivots): (&Point<'b>, &Pivots<'b>),
+        r: Index<'b>,
+    ) -> Vec<Value> {
+        scan.step(totals, &self.operands(scan.pass, point, scan.sweep), pivots, &|ty| r.splat(ty))
     }
 
     /// Prepares to take a scan's elements in the lanes.

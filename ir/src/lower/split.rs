@@ -1,6 +1,8 @@
 //! A reduction of few, long rows, in two functions: threads share out the blocks of the first,
 //! which leaves their summaries in scratch memory for the second to merge.
 
+use super::cost::merging_cost;
+use super::dims;
 use super::point::{Cursor, Lowering, Point};
 use super::reduce::reducer;
 use super::scan::Each;
@@ -8,7 +10,7 @@ use crate::Type;
 use crate::loops::{Control, Index};
 use crate::maths::reduce::{BLOCK, Reducer};
 use crate::plan::{Form, Nest, Plan};
-use crate::program::Argument;
+use crate::program::{self, Argument, Axis, Size};
 
 /// The bytes of one value, and of all values, in the summary of a block of one row.
 pub(super) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
@@ -16,6 +18,35 @@ pub(super) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
         || nest.passes[0].reductions.iter().flat_map(|&node| reducer(plan, node).summary_types());
     let slot = types().map(Type::bytes).max().unwrap_or(1);
     (slot, slot * types().count())
+}
+
+/// How many blocks a row has.
+fn blocks(nest: &Nest) -> Size {
+    Size {
+        blocked: Some((dims(&nest.loops[nest.kept..]).collect(), BLOCK)),
+        ..Size::product(1, [])
+    }
+}
+
+/// `factor` for each block of each row.
+pub(super) fn for_each_block(nest: &Nest, factor: usize) -> Size {
+    Size { factor, dims: dims(&nest.loops[..nest.kept]).collect(), ..blocks(nest) }
+}
+
+/// How to call the two functions, given how the nest would be called as a `whole`.
+pub(super) fn halves(plan: &Plan<'_>, nest: &Nest, whole: program::Nest) -> [program::Nest; 2] {
+    let rows = match nest.form {
+        _ if plan.distributed.is_some() => &whole.axes[..],
+        Form::SplitBands(_) => &whole.axes[nest.kept - 1..],
+        _ => &[],
+    };
+    let merging = program::Nest {
+        axes: rows.to_vec(),
+        workspace: Size::product(0, []),
+        work: for_each_block(nest, merging_cost(nest)),
+    };
+    let axes = [&[Axis { extent: blocks(nest), grain: 1 }], rows].concat();
+    [program::Nest { axes, ..whole }, merging]
 }
 
 impl<'b> Lowering<'b> {

@@ -8,7 +8,7 @@ use crate::graph::{NodeKind, Reduction};
 use crate::layout::{SHORT_EXTENT, Stride};
 
 /// A row of fewer bytes wastes so much of a register that lanes had better run down the rows.
-const NARROW_ROW_BYTES: usize = 32;
+const FEWEST_ROW_BYTES: usize = 32;
 
 /// More rows than this, written out, would crowd the level 1 cache.
 const MOST_REPEATED: usize = 4;
@@ -30,15 +30,7 @@ pub(super) fn arrange(
         return (loops, kept, form);
     }
     let kept = loops.len();
-    let mut reductions = group.passes.iter().flat_map(|pass| &pass.reductions);
-    let order_matters = reductions.any(|&node| match plan.graph[node].kind {
-        NodeKind::Reduce { reduction: Reduction::Min | Reduction::Max, .. } => false,
-        NodeKind::Reduce { reduction: Reduction::Sum | Reduction::Prod, .. } => {
-            plan.graph[node].ty.is_float()
-        }
-        _ => true,
-    });
-    loops.extend(if order_matters {
+    loops.extend(if arranger.order_matters() {
         arranger.merge(members(group.reduced))
     } else {
         arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 1))
@@ -46,9 +38,7 @@ pub(super) fn arrange(
     let rows_are_innermost = group.reduced >> order[order.len() - 1] & 1 == 1;
     let form = arranger.reducing(&loops, kept, rows_are_innermost);
     let are_few = |loops: &[Loop]| loops.iter().all(|each| plan.short_extent(each).is_some());
-    let is_long =
-        plan.fixed_extent(&group.restricted(group.reduced)).is_none_or(|row| row > SHORT_EXTENT);
-    let may_split = plan.options.parallel && group.passes.len() == 1 && is_long;
+    let may_split = plan.options.parallel && group.passes.len() == 1 && !plan.has_short_rows(group);
     let has_few_rows = are_few(&loops[..kept]);
     let form = match form {
         _ if may_split && plan.distributed == Some(Rows::Split) => Form::Split(plan.next_scratch()),
@@ -73,6 +63,18 @@ struct Arranger<'a> {
 }
 
 impl Arranger<'_> {
+    /// Whether any reduction's result depends on the order of its elements.
+    fn order_matters(&self) -> bool {
+        let reductions = self.group.passes.iter().flat_map(|pass| &pass.reductions);
+        reductions.map(|&node| &self.plan.graph[node]).any(|node| match node.kind {
+            NodeKind::Reduce { reduction: Reduction::Min | Reduction::Max, .. } => false,
+            NodeKind::Reduce { reduction: Reduction::Sum | Reduction::Prod, .. } => {
+                node.ty.is_float()
+            }
+            _ => true,
+        })
+    }
+
     /// All axes, outermost first, in the order of the views that move the most bytes.
     fn memory_order(&self, all: Axes) -> SmallVec<[u8; 8]> {
         let mut order: SmallVec<[u8; 8]> = members(all).collect();
@@ -135,11 +137,11 @@ impl Arranger<'_> {
         loops
     }
 
-    fn is_narrow(&self, of: &Loop) -> bool {
+    fn wastes_lanes(&self, of: &Loop) -> bool {
         let widest = self.views.iter().map(|&view| self.plan.buffer(view).ty.bytes()).max();
         self.plan
             .short_extent(of)
-            .is_some_and(|extent| extent * widest.unwrap_or(1) < NARROW_ROW_BYTES)
+            .is_some_and(|extent| extent * widest.unwrap_or(1) < FEWEST_ROW_BYTES)
     }
 
     fn elementwise(&self, loops: &mut Vec<Loop>) -> Form {
@@ -167,7 +169,7 @@ impl Arranger<'_> {
         {
             return Form::Joined;
         }
-        if self.is_narrow(inner) && self.plan.short_extent(outer).is_none() {
+        if self.wastes_lanes(inner) && self.plan.short_extent(outer).is_none() {
             std::mem::swap(outer, inner);
         }
         let lanes = loops.len() - 1;
@@ -183,14 +185,13 @@ impl Arranger<'_> {
         let (Some(lanes), reduced) = (loops[..kept].last(), &loops[kept..]) else {
             return Form::Along;
         };
-        let row = self.plan.fixed_extent(&self.group.restricted(self.group.reduced));
         match reduced {
             [row] if self.plan.short_extent(row).is_some() && self.wants_tiles(row, lanes) => {
                 Form::Tiled(kept)
             }
-            _ if row.is_some_and(|row| row <= SHORT_EXTENT) => Form::Across,
+            _ if self.plan.has_short_rows(self.group) => Form::Across,
             // A second pass was planned for rows that are taken one at a time.
-            _ if rows_are_innermost || self.is_narrow(lanes) || self.group.passes.len() > 1 => {
+            _ if rows_are_innermost || self.wastes_lanes(lanes) || self.group.passes.len() > 1 => {
                 Form::Along
             }
             _ if self.plan.options.caches => Form::Bands,
@@ -205,6 +206,11 @@ impl Arranger<'_> {
 }
 
 impl Plan<'_> {
+    /// Whether a group's reduced axes are fixed, and together so short that they can be unrolled.
+    pub(super) fn has_short_rows(&self, group: &Group) -> bool {
+        self.fixed_extent(&group.restricted(group.reduced)).is_some_and(|row| row <= SHORT_EXTENT)
+    }
+
     /// A loop's extent, if it is fixed and so short that the loop can be unrolled.
     pub fn short_extent(&self, of: &Loop) -> Option<usize> {
         self.fixed_extent(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))

@@ -194,13 +194,8 @@ fn plan_for<'g>(
     options: Options,
     distributed: Option<Rows>,
 ) -> Plan<'g> {
-    let mut extents: Vec<_> = graph.dims.iter().map(|dim| dim.fixed).collect();
-    extents[Dim::ONE.0 as usize] = Some(1);
     let mut buffers = Vec::with_capacity(graph.operands.len());
     for (k, (operand, layout)) in graph.operands.iter().zip(layouts).enumerate() {
-        for &(axis, extent) in &layout.short_axes {
-            extents[operand.shape[usize::from(axis)].0 as usize] = Some(extent.into());
-        }
         let (ty, shape) = (operand.ty, operand.shape.clone());
         buffers.push(Buffer {
             memory: Memory::Operand(k as u32),
@@ -215,7 +210,7 @@ fn plan_for<'g>(
         distributed,
         buffers,
         nests: Vec::new(),
-        extents,
+        extents: graph.fixed_extents(layouts),
         scratch_buffers: 0,
     };
     let fusion = fuse::run(&mut plan);

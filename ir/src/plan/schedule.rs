@@ -6,7 +6,6 @@ use super::fuse::{Facts, Fusion, Group, WORTH_KEEPING};
 use super::{Memory, Nest, Pass, Plan, Step, View, axes, axes_of};
 use crate::Type;
 use crate::graph::{NodeId, NodeKind, Role};
-use crate::layout::SHORT_EXTENT;
 
 pub(super) fn run(plan: &mut Plan<'_>, fusion: Fusion) -> Vec<Nest> {
     let Fusion { mut groups, mut facts } = fusion;
@@ -59,8 +58,7 @@ impl Scheduler<'_, '_> {
     fn run(mut self) -> Nest {
         let (graph, group) = (self.plan.graph, self.group);
         // Short rows are unrolled, and then values stay in registers from pass to pass.
-        let row = self.plan.fixed_extent(&group.restricted(group.reduced));
-        let keeps_values = row.is_none_or(|row| row > SHORT_EXTENT);
+        let keeps_values = !self.plan.has_short_rows(group);
         for (k, roots) in group.passes.iter().enumerate() {
             let operands =
                 roots.reductions.iter().flat_map(|&node| graph[node].args.iter().copied());
@@ -94,15 +92,12 @@ impl Scheduler<'_, '_> {
         let mut late = Vec::new();
         for &(node, view) in stores {
             self.list(node, &mut steps);
-            let is_update = self
-                .plan
-                .graph
-                .operands
-                .get(view.buffer as usize)
-                .is_some_and(|x| x.role == Role::Update);
             let store = Step::Store(node, self.view(view));
-            if is_update || !self.computed_in.is_empty() { &mut late } else { &mut steps }
-                .push(store);
+            if self.has_role(view, Role::Update) || !self.computed_in.is_empty() {
+                late.push(store);
+            } else {
+                steps.push(store);
+            }
         }
         steps.append(&mut late);
         steps
@@ -163,13 +158,7 @@ impl Scheduler<'_, '_> {
         let mut last_stores = self.group.passes.last()?.stores.iter().map(|&(_, view)| view);
         let unwritten_output = last_stores.find(|&view| {
             let buffer = self.plan.buffer(view);
-            let is_output = self
-                .plan
-                .graph
-                .operands
-                .get(view.buffer as usize)
-                .is_some_and(|x| x.role == Role::Output);
-            is_output
+            self.has_role(view, Role::Output)
                 && buffer.ty == ty
                 && !buffer.layout.streamed
                 && !self.kept.values().any(|&taken| taken == view)
@@ -188,6 +177,10 @@ impl Scheduler<'_, '_> {
         let store = Step::Store(node, self.view(view));
         self.passes[first].steps.push(store);
         Some(view)
+    }
+
+    fn has_role(&self, view: View, role: Role) -> bool {
+        self.plan.graph.operands.get(view.buffer as usize).is_some_and(|x| x.role == role)
     }
 
     fn view(&mut self, view: View) -> usize {

@@ -1,11 +1,12 @@
 //! Gives a legalised function a vector width.
 //!
 //! Each `Lanes` loop becomes a main loop of several interleaved registers, a loop of single
-//! registers, and one partial step. All three are the same instructions, so a result never depends
-//! on where its element stands. A value of a wide type takes more registers than one of a narrow
-//! type, and a uniform value takes one.
+//! registers, and a last step that is partial or overlaps the one before. All three are the same
+//! instructions, so a result never depends on where its element stands. A value of a wide type
+//! takes more registers than one of a narrow type, and a uniform value takes one.
 
 mod convert;
+mod horizontal;
 mod memory;
 mod sweep;
 mod transpose;
@@ -134,6 +135,11 @@ impl<'b> Output<'b> {
         self.builder.pure(Opcode::Vector(op), kind, args)
     }
 
+    /// A mask of the first `count` lanes of a type.
+    fn first_lanes(&self, count: Index<'b>, ty: Type) -> Value {
+        self.vector(VectorOp::FirstLanes, Kind::Mask(ty.bytes() as u8), &[count.value()])
+    }
+
     /// A mask that has a lane set if any of `masks` has.
     fn any(&self, masks: &[Value]) -> Value {
         self.tree(Op::Or, masks)
@@ -218,7 +224,7 @@ impl<'b> Vectoriser<'b> {
         for &value in &self.source.regions[region as usize].body {
             let inst = &self.source[value];
             match inst.opcode {
-                Opcode::Region(Control::Lanes, id) => self.sweep(id, &inst.args),
+                Opcode::Region(Control::Lanes, id) => self.sweep(value, id),
                 Opcode::Region(control, id) => self.nested(control, id, &inst.args, step),
                 Opcode::Store(access) => self.store(access, &inst.args, step),
                 Opcode::Prefetch(ty) => self.prefetch(ty, &inst.args, step),

@@ -1,4 +1,4 @@
-//! Turns a `Lanes` loop into loops over registers, and combines what it carried.
+//! Turns a `Lanes` loop into loops over registers.
 //!
 //! The copies of the carried values stay in registers if they all fit. Otherwise they live in local
 //! memory, and the main loop runs once for each group of them that does.
@@ -6,10 +6,9 @@
 use rustc_hash::FxHashSet;
 
 use super::memory::Place;
-use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser, width};
+use super::{CACHE_LINE, Image, Registers, Step, Vectoriser, width};
 use crate::loops::{
-    Access, Builder, Carried, Control, Index, IndexOp, Inst, Kind, Opcode, Query, Region,
-    VIRTUAL_LANES, Value, VectorOp,
+    Access, Carried, Control, Index, IndexOp, Inst, Kind, Opcode, Region, VIRTUAL_LANES, Value,
 };
 use crate::{Op, Type};
 
@@ -43,10 +42,12 @@ fn regroup(values: &[Value], like: &[Registers]) -> Vec<Registers> {
 }
 
 impl<'b> Vectoriser<'b> {
-    pub(super) fn sweep(&self, id: u32, range: &[Value]) {
+    /// Copies the instruction `the_loop`, which runs region `id`.
+    pub(super) fn sweep(&self, the_loop: Value, id: u32) {
+        let range = &self.source[the_loop].args;
         let (out, builder) = (self.out, self.out.builder);
         let region = &self.source.regions[id as usize];
-        let widths = width::choose(self.source, id, &out.machine);
+        let widths = width::choose(self.source, the_loop, id, &out.machine);
         let types: Vec<Type> = region.carried.iter().map(|x| self.source.ty(x.initial)).collect();
         let fits = |ty: &Type| {
             widths.main == VIRTUAL_LANES && widths.single * ty.bytes() == out.machine.bytes
@@ -65,19 +66,9 @@ impl<'b> Vectoriser<'b> {
         self.unstreamed_bits.set(None);
         // 1 if the last step may start early and repeat some elements.
         let mut overlaps = (end - at).exceeds(widths.single - 1);
-        if let Some((address, bytes)) = self.streamed_output(region) {
-            let [ragged_start, ragged_end] =
-                [at, end].map(|edge| (address + edge * bytes) % CACHE_LINE);
-            let shortfall =
-                (builder.integer(SHORTEST_STREAM_BYTES as i64) - (end - at) * bytes).max(0);
-            // All ones if the run is short and ragged, else 0.
-            let is_unfit = builder.integer(0) - shortfall.min(ragged_start + ragged_end).min(1);
-            self.unstreamed_bits.set(Some(
-                (is_unfit & builder.integer(-(out.machine.bytes as i64))) + (out.machine.bytes - 1),
-            ));
+        if let Some(output) = self.streamed_output(region) {
+            let (aligned, is_unfit) = self.begin_streaming(output, (at, end));
             overlaps = overlaps & is_unfit;
-            let misaligned = ((builder.integer(0) - ragged_start) % CACHE_LINE) / bytes;
-            let aligned = at + misaligned - (misaligned & is_unfit);
             let count = |i| Some((aligned - i).min(widths.single));
             at = self.steps(&mut sweep, (at, aligned), widths.single, &count);
         }
@@ -159,6 +150,25 @@ impl<'b> Vectoriser<'b> {
         let store = insts.find(|inst| inst.opcode == Opcode::Store(Access::Streamed))?;
         let can_peel = self.out.machine.streaming && region.carried.is_empty();
         can_peel.then(|| (self.index(store.args[0]), self.source.ty(store.args[2]).bytes()))
+    }
+
+    /// Settles whether a range of that output is streamed. Gives the index from which it is, and 0;
+    /// or, for a run that is short and ragged, the range's start and all ones.
+    fn begin_streaming(
+        &self,
+        (address, bytes): (Index<'b>, usize),
+        (start, end): (Index<'b>, Index<'b>),
+    ) -> (Index<'b>, Index<'b>) {
+        let (builder, register) = (self.out.builder, self.out.machine.bytes);
+        let [ragged_start, ragged_end] =
+            [start, end].map(|edge| (address + edge * bytes) % CACHE_LINE);
+        let shortfall =
+            (builder.integer(SHORTEST_STREAM_BYTES as i64) - (end - start) * bytes).max(0);
+        let is_unfit = builder.integer(0) - shortfall.min(ragged_start + ragged_end).min(1);
+        let bits = (is_unfit & builder.integer(-(register as i64))) + (register - 1);
+        self.unstreamed_bits.set(Some(bits));
+        let misaligned = ((builder.integer(0) - ragged_start) % CACHE_LINE) / bytes;
+        (start + misaligned - (misaligned & is_unfit), is_unfit)
     }
 
     /// Copies the body once, given the registers of each carried value, and gives their next ones.
@@ -270,50 +280,5 @@ impl<'b> Vectoriser<'b> {
                 self.out.store_registers(place, ty, &registers, step);
             }
         });
-    }
-}
-
-impl<'b> Output<'b> {
-    /// Combines the copies that a sweep left, or left the address of, into every lane of a register.
-    pub(super) fn horizontal(&self, op: Op, ty: Type, copies: Image<'b>) -> Value {
-        let mut registers = copies.registers;
-        if !copies.varies {
-            let (place, lanes) = (Place::at(self.builder.index(registers[0])), VIRTUAL_LANES);
-            registers = self.load_registers(place, ty, Step { lanes, count: None });
-        }
-        while registers.len() > 1 {
-            let (low, high) = registers.split_at(registers.len() / 2);
-            registers = low.iter().zip(high).map(|(&a, &b)| self.legal(op, ty, [a, b])).collect();
-        }
-        let lanes = self.machine.bytes / ty.bytes();
-        (0..lanes.ilog2()).rev().fold(registers[0], |all, bit| {
-            let partners =
-                self.shuffle(all, all, (0..lanes).map(|lane| (lane ^ 1 << bit) as u8).collect());
-            self.legal(op, ty, [all, partners])
-        })
-    }
-
-    /// An operation on two registers that the target may lack: legalised by itself, then copied in.
-    fn legal(&self, op: Op, ty: Type, operands: [Value; 2]) -> Value {
-        let kind = Kind::Lanes(ty);
-        if self.target.has(Query { op, operand: ty, result: ty, constant: false, uniform: false }) {
-            return self.apply(op, kind, &operands);
-        }
-        let builder = Builder::new(Some(self.target));
-        let parameters = [0, 1].map(|k| builder.pinned(Opcode::Argument(k), kind, &[]));
-        let result = builder.apply(op, ty, &parameters).value();
-        let mut function = builder.function().clone();
-        function.regions[0].body.retain(|value| !parameters.contains(value));
-        let output = Output::new(self.builder, self.machine, self.target);
-        let inliner = Vectoriser::new(&function, &output);
-        for (parameter, operand) in parameters.into_iter().zip(operands) {
-            inliner.set(parameter, Image::varying(Registers::from_elem(operand, 1)));
-        }
-        inliner.region(0, Step { lanes: self.machine.bytes / ty.bytes(), count: None });
-        inliner.image(result).registers[0]
-    }
-
-    pub(super) fn first_lanes(&self, count: Index<'b>, ty: Type) -> Value {
-        self.vector(VectorOp::FirstLanes, Kind::Mask(ty.bytes() as u8), &[count.value()])
     }
 }

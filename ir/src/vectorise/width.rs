@@ -1,5 +1,7 @@
 //! Chooses how many lanes a loop takes at a time.
 
+use std::ops::{Index, IndexMut};
+
 use super::Machine;
 use crate::loops::{Access, Control, Function, Kind, Opcode, VIRTUAL_LANES, Value};
 use crate::{Op, Type};
@@ -31,16 +33,49 @@ pub(super) struct Widths {
     pub has_single_steps: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Note {
+    varies: bool,
+    /// The place in [`Survey::order`] of its last user.
+    last_use: usize,
+    /// How many operations the longest chain that ends in it has.
+    chain: u32,
+}
+
+/// A note for each value from a loop's counter on. Earlier values are all uniform and share one,
+/// so that a function of many loops takes linear time.
+struct Notes {
+    counter: Value,
+    list: Vec<Note>,
+}
+
+impl Notes {
+    fn place(&self, value: Value) -> usize {
+        (value.index() + 1).saturating_sub(self.counter.index())
+    }
+}
+
+impl Index<Value> for Notes {
+    type Output = Note;
+
+    fn index(&self, value: Value) -> &Note {
+        &self.list[self.place(value)]
+    }
+}
+
+impl IndexMut<Value> for Notes {
+    fn index_mut(&mut self, value: Value) -> &mut Note {
+        let place = self.place(value);
+        &mut self.list[place]
+    }
+}
+
 /// What a loop's usual path looks like.
 struct Survey<'f> {
     function: &'f Function,
-    varies: Vec<bool>,
+    notes: Notes,
     /// Each varying value and region on the path, in order.
     order: Vec<Value>,
-    /// The place in `order` of each value's last user.
-    last_use: Vec<usize>,
-    /// How many operations the longest chain that ends in each value has.
-    chain: Vec<u32>,
     /// The bytes of the widest lanes on the path.
     usual: usize,
     /// The same, rare paths included.
@@ -52,7 +87,7 @@ impl Survey<'_> {
         let function = self.function;
         let region = &function.regions[region as usize];
         for carried in &region.carried {
-            self.note(carried.parameter, is_rare);
+            self.note_varying(carried.parameter, is_rare);
         }
         for &value in &region.body {
             let inst = &function[value];
@@ -62,14 +97,14 @@ impl Survey<'_> {
                 self.used(carried.iter().map(|carried| carried.initial));
                 self.visit(inner, is_rare || control == Control::IfAny);
                 for carried in carried {
-                    self.note(carried.result, is_rare);
-                    self.chain[carried.result.index()] = self.chain[carried.initial.index()];
+                    self.note_varying(carried.result, is_rare);
+                    self.notes[carried.result].chain = self.notes[carried.initial].chain;
                 }
-            } else if inst.args.iter().any(|arg| self.varies[arg.index()]) {
-                self.note(value, is_rare);
-                let before = inst.args.iter().map(|arg| self.chain[arg.index()]).max().unwrap_or(0);
+            } else if inst.args.iter().any(|&arg| self.notes[arg].varies) {
+                self.note_varying(value, is_rare);
+                let before = inst.args.iter().map(|&arg| self.notes[arg].chain).max().unwrap_or(0);
                 let counts = !is_rare && inst.opcode != Opcode::Apply(Op::Bitcast);
-                self.chain[value.index()] = before + u32::from(counts);
+                self.notes[value].chain = before + u32::from(counts);
                 // A uniform value that is stored is spread over the lanes as well.
                 inst.args.iter().for_each(|&arg| self.note_width(arg, is_rare));
             }
@@ -78,16 +113,16 @@ impl Survey<'_> {
     }
 
     fn used(&mut self, values: impl Iterator<Item = Value>) {
-        values.for_each(|value| self.last_use[value.index()] = self.order.len());
+        values.for_each(|value| self.notes[value].last_use = self.order.len());
     }
 
-    fn note(&mut self, value: Value, is_rare: bool) {
-        self.varies[value.index()] = true;
+    fn note_varying(&mut self, value: Value, is_rare: bool) {
+        self.notes[value].varies = true;
         self.note_width(value, is_rare);
         if !is_rare && self.function[value].opcode != Opcode::Apply(Op::Bitcast) {
             self.order.push(value);
         } else if let [source] = self.function[value].args[..] {
-            self.last_use[source.index()] = self.order.len() + 1;
+            self.notes[source].last_use = self.order.len() + 1;
         }
     }
 
@@ -111,26 +146,26 @@ impl Survey<'_> {
                 kind => kind.lane_bytes().unwrap_or(0),
             };
             live = live + bytes - freed[place];
-            freed[self.last_use[value.index()].max(place + 1)] += bytes;
+            freed[self.notes[value].last_use.max(place + 1)] += bytes;
             peak = peak.max(live);
         }
         peak
     }
 }
 
-pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Widths {
-    let values = function.insts.len();
-    let mut survey = Survey {
-        function,
-        varies: vec![false; values],
-        order: Vec::new(),
-        last_use: vec![0; values],
-        chain: vec![0; values],
-        usual: 1,
-        widest: 1,
-    };
+/// The widths for the instruction `the_loop`, which runs `region` and was made after its contents.
+pub(super) fn choose(
+    function: &Function,
+    the_loop: Value,
+    region: u32,
+    machine: &Machine,
+) -> Widths {
     let lanes = &function.regions[region as usize];
-    survey.varies[lanes.counter.expect("the loop has a counter").index()] = true;
+    let counter = lanes.counter.expect("the loop has a counter");
+    let list = vec![Note::default(); the_loop.index() - counter.index() + 1];
+    let notes = Notes { counter, list };
+    let mut survey = Survey { function, notes, order: Vec::new(), usual: 1, widest: 1 };
+    survey.notes[counter].varies = true;
     survey.visit(region, false);
 
     let usual = survey.usual;
@@ -151,7 +186,7 @@ pub(super) fn choose(function: &Function, region: u32, machine: &Machine) -> Wid
     let fitting = (tolerated / live).min(machine.registers / 2 / carried.max(1));
     // Many spills would keep the cache too busy to take in the arrays' lines.
     let is_array = |&&value: &&Value| function[value].opcode == Opcode::Load(Access::Contiguous);
-    let is_serial = survey.chain.iter().any(|&n| n >= LONG_CHAIN)
+    let is_serial = survey.notes.list.iter().any(|note| note.chain >= LONG_CHAIN)
         && machine.registers >= 32
         && live + survey.order.iter().filter(is_array).count() <= DEEP_INTERLEAVE;
     let wanted = if is_deep || is_serial { DEEP_INTERLEAVE } else { INTERLEAVE }.min(fitting);

@@ -1,0 +1,69 @@
+//! Rough estimates of a nest's time, and of the size of its code.
+
+use super::dims;
+use super::reduce::reducer;
+use crate::graph::{NodeKind, Shape};
+use crate::layout::SHORT_EXTENT;
+use crate::plan::{Form, Nest, Pass, Plan, Step};
+use crate::program::Size;
+
+/// Rough picoseconds for each byte of a lane: an instruction, and a load or store from the cache.
+const INSTRUCTION_PS: usize = 1;
+const MEMORY_PS: usize = 8;
+
+/// Rough picoseconds to merge a block's summary: by itself, and as one of a register of columns.
+const LONE_MERGE_PS: usize = 1000;
+const COLUMN_MERGE_PS: usize = 100;
+
+/// Rough picoseconds for each element.
+pub(super) fn cost<'s>(plan: &Plan<'_>, steps: impl IntoIterator<Item = &'s Step>) -> usize {
+    let cost = |step: &Step| {
+        let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
+        let node = &plan.graph[id];
+        let per_byte = match (step, node.kind) {
+            _ if node.shape.is_empty() && !matches!(step, Step::Store(..)) => 0,
+            (Step::Compute(_), kind) => INSTRUCTION_PS * kind.cost() as usize,
+            (_, NodeKind::Index) => INSTRUCTION_PS,
+            _ => MEMORY_PS,
+        };
+        per_byte * node.ty.bytes()
+    };
+    steps.into_iter().map(cost).sum()
+}
+
+/// Rough picoseconds for a whole nest.
+pub(super) fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
+    let pass_cost = |pass: &Pass| {
+        let reducers = pass.reductions.iter().map(|&node| reducer(plan, node));
+        let reducing = reducers.map(|each| INSTRUCTION_PS * each.cost() * each.ty.bytes());
+        cost(plan, &pass.steps) + reducing.sum::<usize>()
+    };
+    let each_element = match &nest.passes[..] {
+        [] => cost(plan, &nest.steps),
+        passes => passes.iter().map(pass_cost).sum(),
+    };
+    Size::product(usize::max(each_element, 1), dims(&nest.loops))
+}
+
+/// Rough picoseconds for each block of each row, in the second function of a split nest.
+pub(super) fn merging_cost(nest: &Nest) -> usize {
+    if matches!(nest.form, Form::SplitBands(_)) { COLUMN_MERGE_PS } else { LONE_MERGE_PS }
+}
+
+/// The pass with the most arithmetic, if there are several.
+pub(super) fn busiest_pass(plan: &Plan<'_>, nest: &Nest) -> Option<usize> {
+    let arithmetic = |&k: &usize| {
+        cost(plan, nest.passes[k].steps.iter().filter(|step| matches!(step, Step::Compute(_))))
+    };
+    (0..nest.passes.len()).max_by_key(arithmetic).filter(|_| nest.passes.len() > 1)
+}
+
+/// About how many times as much code a pass's steps take as they would in an elementwise nest.
+pub fn copies(plan: &Plan<'_>, nest: &Nest, pass: &Pass) -> usize {
+    let row: Shape = dims(&nest.loops[nest.kept..]).collect();
+    let unrolled = plan.fixed_extent(&row).filter(|&length| length <= SHORT_EXTENT);
+    let is_probed = pass.reductions.iter().any(|&x| reducer(plan, x).probe_length().is_some());
+    // A sweep that carries totals has more kinds of step.
+    let scanned = 1 + usize::from(!pass.reductions.is_empty()) + usize::from(is_probed);
+    unrolled.unwrap_or(0).max(scanned)
+}
