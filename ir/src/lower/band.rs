@@ -94,7 +94,7 @@ impl<'l, 'b> Band<'l, 'b> {
         }
     }
 
-    /// Scans a block, which is given by its start and length. Gives the way to each index's summaries.
+    /// Scans a block, given by its start and length. Gives the way to each index's summaries.
     pub fn summarise<'s>(
         &'s self,
         pass: &'s Pass,

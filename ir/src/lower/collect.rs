@@ -64,8 +64,8 @@ impl<'b> Lowering<'b> {
         buffers
     }
 
-    /// With the lanes down the runs, finds a plane for each of their elements, and interleaves those.
-    /// The first and last runs may reach beyond the block.
+    /// With the lanes down the runs, finds a plane for each of their elements, and interleaves
+    /// those. The first and last runs may reach beyond the block.
     fn collect_planes(
         &self,
         scan: &Scan<'_, 'b>,

@@ -106,19 +106,19 @@ struct Columns<'l, 'b> {
 impl<'b> Lowering<'b> {
     /// A range of the last kept loop, for a nest of one pass.
     pub fn reduce_columns(&self, point: &Point<'b>, range: (Index<'b>, Index<'b>)) {
-        let (pass, length) = (&self.nest.passes[0], self.row_length());
+        let pass = &self.nest.passes[0];
         self.each_band(point, range, &|columns @ Columns { band, .. }| {
             let start = self.first_states(pass);
             let states = band.sheet(start.iter().map(|&value| self.builder.lane(value).ty()));
             band.across_sheets(|point| band.store(&states, point, &start));
-            self.builder.each(Control::For(BLOCK as u32), (self.integer(0), length), |seen| {
-                let block = (seen, (length - seen).min(BLOCK));
+            self.over_blocks(&[], |block, _| {
                 let summaries = columns.summarise(block);
                 band.across_sheets(|point| {
                     let merged =
                         self.merge(pass, &band.load(&states, point), summaries(point), block);
                     band.store(&states, point, &merged);
                 });
+                Vec::new()
             });
             band.across(|point| {
                 self.conclude(pass, point, &band.load(&states, point));
@@ -248,7 +248,7 @@ impl<'b> Descent<'_, 'b> {
         });
     }
 
-    /// Gives each leaf one chain, a few links at a time, for `count` rows: none, or at least a round.
+    /// Gives each leaf one chain, a few links at a time. `count` is 0, or at least a round of rows.
     ///
     /// The links are unrolled so that each load moves along a row. A load that went down a long
     /// chain would have the hardware prefetch past its end, which halves the speed.

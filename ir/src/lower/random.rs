@@ -38,7 +38,7 @@ impl<'b> Lowering<'b> {
         steps.iter().filter_map(stageable).take(limit).collect()
     }
 
-    /// Fills local memory for counters in a range of at most [`BLOCK`], and notes that in the point.
+    /// Fills local memory for counters in a range of at most [`BLOCK`], as the new point notes.
     pub fn stage_random(
         &self,
         steps: &[Step],

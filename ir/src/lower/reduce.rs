@@ -119,6 +119,24 @@ impl<'b> Lowering<'b> {
         reducer(self.plan, node).finish(state, length.splat(Type::I64), ddof)
     }
 
+    /// A loop that carries values over a row's blocks, each given by its start and length.
+    pub fn over_blocks(
+        &self,
+        initial: &[Value],
+        body: impl FnOnce((Index<'b>, Index<'b>), &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let length = self.row_length();
+        // The index of an axis that is declared empty is a constant, so a load from an empty array
+        // would be hoisted out of the loop.
+        if length.as_constant() == Some(0) {
+            return initial.to_vec();
+        }
+        let row = (self.integer(0), length);
+        self.builder.fold(Control::For(BLOCK as u32), row, initial, |seen, carried| {
+            body((seen, (length - seen).min(BLOCK)), carried)
+        })
+    }
+
     /// Merges the summaries of a row's blocks, each given by its start and length.
     pub fn fold_blocks(
         &self,
@@ -126,10 +144,7 @@ impl<'b> Lowering<'b> {
         point: &Point<'b>,
         summaries: &dyn Fn((Index<'b>, Index<'b>)) -> Each<'b>,
     ) {
-        let (length, start) = (self.row_length(), self.first_states(pass));
-        let row = (self.integer(0), length);
-        let end = self.builder.fold(Control::For(BLOCK as u32), row, &start, |seen, states| {
-            let block = (seen, (length - seen).min(BLOCK));
+        let end = self.over_blocks(&self.first_states(pass), |block, states| {
             self.merge(pass, states, summaries(block), block)
         });
         self.conclude(pass, point, &end);

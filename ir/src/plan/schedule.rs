@@ -166,7 +166,7 @@ impl Scheduler<'_, '_> {
         let (row, has_room) =
             (self.group.restricted(self.group.reduced), self.plan.options.parallel);
         let view = match unwritten_output {
-            // Narrow rows lie so close in an output that their loads and stores get in each other's way.
+            // Narrow rows lie so close in an output that their loads would wait for stores.
             Some(view) if !(has_room && self.plan.has_narrow_rows(&row)) => view,
             _ if has_room => {
                 self.plan.add_buffer(Memory::Workspace(self.kept.len() as u32), ty, row)

@@ -6,7 +6,7 @@ use crate::loops::{Builder, Kind, Opcode, Query, VIRTUAL_LANES, Value};
 use crate::{Op, Type};
 
 impl<'b> Output<'b> {
-    /// Combines the copies that a sweep left, or left the address of, into every lane of a register.
+    /// Combines the copies that a sweep left in registers or memory, into every lane of a register.
     pub(super) fn horizontal(&self, op: Op, ty: Type, copies: Image<'b>) -> Value {
         let mut registers = copies.registers;
         if !copies.varies {

@@ -121,6 +121,7 @@ fn axes_that_are_declared_empty() {
         "x * w",
         "x * w + uniform(7)",
         "sum(x * w, axis=0)",
+        "sum(x * w, axis=[1, 2])",
         "var(x - w, axis=[1, 2])",
         "let e = exp(x * w); y = e / sum(e, axis=-1);",
     ];
@@ -132,6 +133,19 @@ fn axes_that_are_declared_empty() {
             let case = Case::new(source).with("x", x).with("w", w).declared().unwrap();
             case.check_into(|shape| Layout::dense(shape, Place::AtEnd)).unwrap();
         }
+    }
+}
+
+#[test]
+fn an_empty_array_is_not_read_among_named_extents() {
+    let dice = &mut Dice::new(0);
+    for (axes, result) in [("[1, 2]", "m, 1, 1, k"), ("[1, 2, 3]", "m, 1, 1, 1")] {
+        let [x, w] = [&[20, 30, 0, 40][..], &[0, 1]]
+            .map(|shape| Data::any(dice, Type::F32, Layout::dense(shape, Place::AtEnd)));
+        let signature = format!("kernel f(x: f32[m, n, 0, k], w: f32[0, 1]) -> (y: f32[{result}])");
+        let case = Case::new(format!("{signature} {{ y = sum(x * w, axis={axes}); }}"));
+        let into = |shape: &[usize]| Layout::dense(shape, Place::AtEnd);
+        case.with("x", x).with("w", w).check_into(into).unwrap();
     }
 }
 
