@@ -5,6 +5,7 @@ use crate::Type;
 use crate::loops::{Control, Index, Kind, Opcode};
 use crate::maths::reduce::BLOCK;
 use crate::plan::{Form, Loop, Plan, Step};
+use crate::vectorise::CACHE_LINE;
 
 /// The most rows of a tile. Tall tiles read a transposed view in long runs.
 const TILE_HEIGHT: usize = 64;
@@ -75,10 +76,31 @@ impl<'b> Lowering<'b> {
         // Each block starts at a multiple of any period, as the whole range does.
         let period = usize::from(self.nest.loops[lanes].period.unwrap_or(1));
         let block = BLOCK / period * period;
-        self.builder.each(Control::For(block as u32), (start, end), |first| {
-            let last = (first + block).min(end);
+        let early = (period == 1).then(|| self.past_streamed_line(steps, lanes, start, point));
+        let early = early.flatten().unwrap_or(self.integer(0));
+        self.builder.each(Control::For(block as u32), (start - early, end), |top| {
+            let (first, last) = (top.max(start), (top + block).min(end));
             sweep(&self.stage_random(steps, lanes, (first, last), point), (first, last));
         });
+    }
+
+    /// How many elements an index of a loop lies past the start of a cache line, in the first output
+    /// that `steps` stream. Blocks that are cut between its lines are streamed whole.
+    fn past_streamed_line(
+        &self,
+        steps: &[Step],
+        lanes: usize,
+        index: Index<'b>,
+        point: &Point<'b>,
+    ) -> Option<Index<'b>> {
+        steps.iter().find_map(|step| {
+            let Step::Store(_, view) = *step else { return None };
+            let (buffer, at) = (self.plan.buffer(self.nest.views[view]), point.at[lanes] + index);
+            let bytes = buffer.ty.bytes();
+            (self.plan.options.caches && buffer.layout.streamed).then(|| {
+                self.cursor(view).address(&point.with(lanes, at), bytes) % CACHE_LINE / bytes
+            })
+        })
     }
 
     fn tiles(&self, across: usize, point: &Point<'b>) {

@@ -100,7 +100,7 @@ impl<'b> Output<'b> {
         self.stores.set(stores);
     }
 
-    fn bounce(&self) -> Index<'b> {
+    pub(super) fn bounce(&self) -> Index<'b> {
         *self.bounce.get_or_init(|| self.builder.local(BOUNCE_REGISTERS * self.machine.bytes))
     }
 

@@ -23,7 +23,7 @@ use crate::loops::{
 use crate::{Op, Type};
 use memory::Place;
 
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// What the vectoriser knows of a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -167,6 +167,10 @@ impl<'b> Vectoriser<'b> {
         let is_unfit = builder.integer(0) - shortfall.min(ragged_start + ragged_end).min(1);
         let bits = (is_unfit & builder.integer(-(register as i64))) + (register - 1);
         self.unstreamed_bits.set(Some(bits));
+        // A line that the run ends within is read before it is written, and the stores after it
+        // would wait for that.
+        let (last_line, cached) = (address + end * bytes, self.out.bounce());
+        self.out.prefetch(Place::at(cached + (last_line - cached) * ragged_end.min(1)), 1);
         let misaligned = ((builder.integer(0) - ragged_start) % CACHE_LINE) / bytes;
         (start + misaligned - (misaligned & is_unfit), is_unfit)
     }

@@ -43,6 +43,17 @@ fn streamed_outputs() {
 }
 
 #[test]
+fn streamed_random_numbers_that_start_within_a_line() {
+    let dice = &mut Dice::new(0);
+    let shape = [4099, 1025];
+    let [column, row] = [[shape[0], 1], [1, shape[1]]]
+        .map(|shape| Data::mixed(dice, Type::F64, Layout::dense(&shape, Place::AtEnd), 100));
+    let source = "y = a + uniform(5, f64); z = f64(random_bits(5)) * b;";
+    let case = Case::new(source).with("a", column).with("b", row);
+    case.check_into(|shape| Layout::dense(shape, Place::AtEnd)).unwrap();
+}
+
+#[test]
 fn columns_that_come_from_memory() {
     const ELEMENTS: usize = (16 << 20) / 8;
     let dice = &mut Dice::new(0);
