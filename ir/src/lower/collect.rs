@@ -86,11 +86,7 @@ impl<'b> Lowering<'b> {
         let interleave = |((plane, _), (buffer, ty)): (Buffer<'b>, Buffer<'b>)| {
             let [length, pitch] = [length, pitch].map(|n| self.integer(n));
             let operands = [buffer, length, plane, pitch, count, length].map(Index::value);
-            self.builder.pinned(
-                Opcode::Transpose(Type::integer(false, ty.bytes())),
-                Kind::Effect,
-                &operands,
-            );
+            self.builder.pinned(Opcode::Transpose(ty.unsigned()), Kind::Effect, &operands);
             (buffer + (scan.start - first * length) * ty.bytes(), ty)
         };
         planes.into_iter().zip(buffers).map(interleave).collect()

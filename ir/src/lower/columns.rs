@@ -15,6 +15,7 @@ use super::split;
 use crate::loops::{Control, Index, Opcode, VIRTUAL_LANES, Value};
 use crate::maths::reduce::{BLOCK, Sweep};
 use crate::plan::{Form, Nest, Plan};
+use crate::vectorise::CACHE_LINE;
 
 /// Threads share out runs of at least this many columns.
 pub(super) const NARROWEST_SHARE: usize = 512;
@@ -54,8 +55,8 @@ impl Format {
         let is_wide = is_distant && matches!(nest.form, Form::SplitBands(_));
         let pass = &nest.passes[0];
         let totals = || pass.reductions.iter().flat_map(|&x| reducer(plan, x).totals(Sweep::Main));
-        // Integers give the same total in any order, so a few chains serve.
-        let order_matters = totals().any(|total| total.identity.ty().is_float());
+        // Totals whose order is free need only a few chains.
+        let order_matters = totals().any(|total| total.order_matters());
         // Short rows do not repay more trips to the pile, and many sheets make it too narrow.
         let has_rounds = cost(plan, &pass.steps) <= DEAREST_UNROLLED
             && plan.short_extent(&nest.loops[nest.kept - 1]).is_none()
@@ -154,7 +155,7 @@ impl<'b> Lowering<'b> {
             false => self.builder.local(bytes),
         };
         // An odd number of cache lines keeps the sheets from sharing sets of the cache.
-        let pitch = (capacity * leaf_bytes(self.plan, self.nest)) | 64;
+        let pitch = (capacity * leaf_bytes(self.plan, self.nest)) | CACHE_LINE;
         let pile = allocate(format.leaves * pitch);
         self.builder.each(Control::For(capacity as u32), (start, end), |left| {
             let (corner, count) =

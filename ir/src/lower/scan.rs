@@ -177,8 +177,7 @@ impl<'b> Lowering<'b> {
             };
             return scan.totals.iter().zip(chains).map(combine).collect();
         }
-        // Integers give the same total in any order.
-        let chains = if scan.types().any(Type::is_float) { VIRTUAL_LANES } else { 1 };
+        let chains = if scan.totals.iter().any(Total::order_matters) { VIRTUAL_LANES } else { 1 };
         scan.tree(chains.ilog2(), [zero, self.integer(1), scan.count], &|first| {
             let (control, rows) = (Control::For(chains as u32), (first, scan.count));
             builder.fold(control, rows, &scan.empty(), |r, totals| {

@@ -31,6 +31,13 @@ pub struct Total {
     pub identity: Scalar,
 }
 
+impl Total {
+    /// Whether the order of the elements shows in the total. Integers give the same in any.
+    pub fn order_matters(&self) -> bool {
+        self.identity.ty().is_float()
+    }
+}
+
 /// A sweep over a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sweep {

@@ -109,6 +109,9 @@ impl<'b> Vectoriser<'b> {
     /// faster, where there are any, until lines must be fetched to be written. An iteration can be
     /// run twice if it carries nothing, and stores only to arrays that it does not load.
     fn had_better_overlap(&self, Sweep { id, region, .. }: &Sweep<'b>) -> bool {
+        if !region.carried.is_empty() {
+            return false;
+        }
         let array = |mut address: Value| loop {
             match &self.source[address] {
                 Inst { opcode: Opcode::Index(IndexOp::Add), args, .. } => address = args[0],
@@ -132,9 +135,7 @@ impl<'b> Vectoriser<'b> {
             };
             masks_suit &= self.out.can_mask(self.source.ty(moved));
         });
-        !masks_suit
-            && region.carried.is_empty()
-            && stored.iter().all(|array| array.is_some() && !loaded.contains(array))
+        !masks_suit && stored.iter().all(|array| array.is_some() && !loaded.contains(array))
     }
 
     /// The registers that hold so many copies of each carried value at first.
