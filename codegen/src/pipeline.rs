@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::{CompiledCode, Context};
-use cranelift_module::{FuncId, Module, ModuleReloc};
+use cranelift_module::{FuncId, Module};
 use lanefuse_ir::graph::{self, Graph};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{Function, Program};
@@ -16,9 +16,6 @@ use crate::{Stage, Target, TargetError, check_room, cranelift, ptx, tile};
 
 /// The alignment that the wide emitter's constants need.
 const CODE_ALIGNMENT: u64 = 64;
-
-/// The return address and the saved frame pointer.
-const LINKAGE_BYTES: usize = 16;
 
 /// Cranelift's best register allocator takes time in proportion to blocks times live values. A
 /// nest has this many blocks at about a thousand arrays, or some hundreds of rare paths.
@@ -63,16 +60,11 @@ pub fn compile(
             // The module's own ISA may be another variant's, so it only takes the bytes.
             Emitter::Cranelift(features) => {
                 let mut context = translated(function, backend, features);
-                let code = machine_code(&mut context, backend)?;
-                let relocations: Vec<_> = (code.buffer.relocs().iter())
-                    .map(|x| ModuleReloc::from_mach_reloc(x, &context.func, nest))
-                    .collect();
-                let (alignment, bytes) = (code.buffer.alignment.into(), code.buffer.data());
+                let code = cranelift::link(&machine_code(&mut context, backend)?);
                 module
-                    .define_function_bytes(nest, alignment, bytes, &relocations)
+                    .define_function_bytes(nest, code.alignment, &code.bytes, &[])
                     .map_err(refusal)?;
-                let frame = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset);
-                frame as usize + LINKAGE_BYTES
+                code.frame_bytes
             }
         };
         compiled.nests.push(nest);

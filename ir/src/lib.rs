@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod fused;
 pub mod graph;
 pub mod interpret;
 pub mod lanes;
@@ -21,6 +22,7 @@ mod scalar;
 mod types;
 pub mod vectorise;
 
+pub use fused::Fused;
 pub use op::{Op, OpInfo, Typing};
 pub use scalar::Scalar;
 pub use types::{Class, Type, UnknownType};

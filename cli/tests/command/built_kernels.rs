@@ -30,9 +30,7 @@ fn natively_as_a_position_independent_and_as_a_static_program() {
             harness.check(&["main"]);
         }
         let imports = harness.folder.run("nm", &["--undefined-only", "libkernels.a"]);
-        for import in imports.lines().filter_map(|line| line.trim().strip_prefix("U ")) {
-            assert!(matches!(import, "fma" | "fmaf"), "{import}");
-        }
+        assert!(!imports.contains(" U "), "{imports}");
     }
 }
 

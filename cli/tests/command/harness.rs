@@ -157,7 +157,7 @@ impl Harness {
     /// Links the program `main` with this compiler.
     pub fn link(&self, compiler: &str, options: &[&str]) {
         let warnings = ["-Wall", "-Werror"];
-        let files = ["main.c", "libkernels.a", "-lm", "-o", "main"];
+        let files = ["main.c", "libkernels.a", "-o", "main"];
         self.folder.run(compiler, &[&warnings, options, &files].concat());
     }
 

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{self, InstBuilder};
 use lanefuse_ir::loops::{Inst, Kind, Value};
 use lanefuse_ir::{Op, Type};
 
+use super::fma;
 use super::translate::{Translator, register};
 
 /// A uniform count, as Cranelift's shifts need it: they take a scalar, modulo the width.
@@ -52,6 +53,11 @@ impl Translator<'_> {
     }
 
     fn on_floats(&mut self, op: Op, result: ir::Type, [a, b, c]: [ir::Value; 3]) -> ir::Value {
+        if op == Op::Fma && !self.features.fma {
+            let routine = *self.fma.get_or_insert_with(|| fma::import(&mut self.builder));
+            let call = self.builder.ins().call(routine, &[a, b, c]);
+            return self.builder.inst_results(call)[0];
+        }
         let ins = self.builder.ins();
         match op {
             Op::Add => ins.fadd(a, b),

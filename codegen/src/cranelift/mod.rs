@@ -3,21 +3,46 @@
 //! Nothing is left to Cranelift's optimiser, which would undo the interleaving. Operations that
 //! it would turn into calls or scalar code are declined, so that the legaliser rewrites them.
 
+mod fma;
 mod lanes;
 mod memory;
 mod shuffles;
 mod translate;
 
+use cranelift_codegen::CompiledCode;
 use cranelift_codegen::isa::TargetIsa;
 use lanefuse_ir::loops::{Native, Query};
 use lanefuse_ir::vectorise::Machine;
 use lanefuse_ir::{Op, Type};
 use target_lexicon::Architecture;
 
+pub(crate) use fma::link;
 pub(crate) use translate::translate;
 
 /// The bytes in a register.
 const BYTES: usize = 16;
+
+/// The return address and the saved frame pointer.
+const LINKAGE_BYTES: usize = 16;
+
+/// Machine code that refers to nothing outside itself.
+pub(crate) struct Linked {
+    pub bytes: Vec<u8>,
+    pub alignment: u64,
+    /// The most stack that a call of it takes.
+    pub frame_bytes: usize,
+}
+
+impl Linked {
+    fn of(code: &CompiledCode) -> Linked {
+        let frame = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset);
+        Linked {
+            bytes: code.buffer.data().to_vec(),
+            alignment: code.buffer.alignment.into(),
+            frame_bytes: frame as usize + LINKAGE_BYTES,
+        }
+    }
+}
 
 /// What a Cranelift ISA does in a few vector instructions.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +108,7 @@ impl Native for Features {
             Op::Popcount => ty.bytes() == 1,
             Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven => self.rounding,
             Op::TruncToInt => self.is_arm || ty == Type::F32,
-            // Without the hardware this calls libm's `fma`: slow, but the same bits.
+            // Without the hardware this calls the routine in `fma.rs`.
             Op::Fma => ty == Type::F64 || (self.fma && ty == Type::F32),
             Op::Fms | Op::Fnma => self.fma,
             _ => false,

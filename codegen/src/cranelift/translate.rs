@@ -48,6 +48,7 @@ pub(crate) fn translate(
         counts,
         remakes_leaves: leaves > MOST_HELD_LEAVES,
         tables: vec![None; source.tables.len()],
+        fma: None,
         arguments,
         ranges,
         workspace,
@@ -74,6 +75,8 @@ pub(super) struct Translator<'f> {
     remakes_leaves: bool,
     /// The stack slot of each table that has been written out on the way here.
     pub tables: Vec<Option<ir::StackSlot>>,
+    /// The routine that stands in for the instruction, once it has been called.
+    pub fma: Option<ir::FuncRef>,
     arguments: ir::Value,
     ranges: ir::Value,
     workspace: ir::Value,

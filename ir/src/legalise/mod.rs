@@ -116,7 +116,7 @@ impl<'b> Lane<'b> {
         self.target_has(Query { op, operand, result, constant: false, uniform: false })
     }
 
-    /// Whether FMA is in hardware. A target that has `Fma` only as a call declines `Fnma`.
+    /// Whether FMA is in hardware. A target that has `Fma` only as a routine declines `Fnma`.
     fn has_fast_fma(self) -> bool {
         self.has(Op::Fnma)
     }

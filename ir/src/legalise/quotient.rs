@@ -4,7 +4,7 @@ use super::simplify::exact_integer;
 use crate::loops::{Access, Function, Inst, Lane, Opcode, Value};
 use crate::range::Range;
 use crate::scalar::two_to;
-use crate::{Op, Scalar, Type};
+use crate::{Fused, Op, Scalar, Type};
 
 /// Between this and its reciprocal, operands are too moderate for [`corrected`] to overflow or
 /// underflow in either type.
@@ -123,6 +123,6 @@ fn split_reciprocal(range: Range, divisor: Option<Scalar>) -> Option<(f32, f32)>
     let high = reciprocal as f32;
     let low = (reciprocal - f64::from(high)) as f32;
     let is_right =
-        |x: f32| x.mul_add(high, x * low).to_bits() == (x / divisor.to_f64() as f32).to_bits();
+        |x: f32| x.fma(high, x * low).to_bits() == (x / divisor.to_f64() as f32).to_bits();
     (range.min as i32..=range.max as i32).all(|x| is_right(x as f32)).then_some((high, low))
 }

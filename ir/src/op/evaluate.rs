@@ -2,7 +2,7 @@
 
 use crate::lanes::Val;
 use crate::scalar::two_to;
-use crate::{Op, Scalar, Type, maths};
+use crate::{Fused, Op, Scalar, Type, maths};
 
 impl Op {
     /// Applies the operation to operands that it [accepts](Op::accepts), giving a `result`.
@@ -64,9 +64,9 @@ macro_rules! on_floats {
                 Op::Sign if a == 0.0 => 0.0,
                 Op::Sign => a.signum(),
                 Op::Square => a * a,
-                Op::Fma => a.mul_add(b, c),
-                Op::Fms => a.mul_add(b, -c),
-                Op::Fnma => (-a).mul_add(b, c),
+                Op::Fma => a.fma(b, c),
+                Op::Fms => a.fma(b, -c),
+                Op::Fnma => (-a).fma(b, c),
                 Op::Min => min(a, b),
                 Op::Max => max(a, b),
                 Op::Clamp => min(max(a, b), c),

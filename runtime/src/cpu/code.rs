@@ -40,17 +40,11 @@ impl Drop for Memory {
     }
 }
 
-/// The one call that a kernel may make, on a CPU without FMA. The process may not export libm's.
-extern "C" fn fma(a: f64, b: f64, c: f64) -> f64 {
-    a.mul_add(b, c)
-}
-
 impl MachineCode {
     pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Self, Error> {
         let backend = Backend::host(target)?;
-        let mut builder =
+        let builder =
             JITBuilder::with_isa(backend.isa(), cranelift_module::default_libcall_names());
-        builder.symbol_lookup_fn(Box::new(|name| (name == "fma").then_some(fma as *const u8)));
         let mut memory = Memory(ManuallyDrop::new(JITModule::new(builder)));
         let module = &mut *memory.0;
         let compiled = lanefuse_codegen::compile(graph, layouts, JIT_OPTIONS, backend, module)?;

@@ -1,7 +1,7 @@
 //! Every instruction, declared once: its name, operands, cost and meaning.
 
 use half::f16;
-use lanefuse_ir::{Op, Scalar, Type};
+use lanefuse_ir::{Fused, Op, Scalar, Type};
 
 use super::{Class, Slot};
 
@@ -248,9 +248,9 @@ instructions! {
         F32Add "f32add" VECTOR_2, 1, Add(F32 -> F32) => singles([a, b], |[a, b]| a + b);
         F32Sub "f32sub" VECTOR_2, 1, Sub(F32 -> F32) => singles([a, b], |[a, b]| a - b);
         F32Mul "f32mul" VECTOR_2, 1, Mul(F32 -> F32) => singles([a, b], |[a, b]| a * b);
-        F32Fma "f32fma" VECTOR_3, 1, Fma(F32 -> F32) => singles([a, b, c], |[a, b, c]| a.mul_add(b, c));
-        F32Fms "f32fms" VECTOR_3, 1, Fms(F32 -> F32) => singles([a, b, c], |[a, b, c]| a.mul_add(b, -c));
-        F32Fnma "f32fnma" VECTOR_3, 1, Fnma(F32 -> F32) => singles([a, b, c], |[a, b, c]| (-a).mul_add(b, c));
+        F32Fma "f32fma" VECTOR_3, 1, Fma(F32 -> F32) => singles([a, b, c], |[a, b, c]| a.fma(b, c));
+        F32Fms "f32fms" VECTOR_3, 1, Fms(F32 -> F32) => singles([a, b, c], |[a, b, c]| a.fma(b, -c));
+        F32Fnma "f32fnma" VECTOR_3, 1, Fnma(F32 -> F32) => singles([a, b, c], |[a, b, c]| (-a).fma(b, c));
         F32Min "f32min" VECTOR_2, 1, Min(F32 -> F32) => singles([a, b], |[a, b]| if b < a || b.is_nan() { b } else { a });
         F32Max "f32max" VECTOR_2, 1, Max(F32 -> F32) => singles([a, b], |[a, b]| if b > a || b.is_nan() { b } else { a });
         F32Lesser "f32lesser" VECTOR_2, 1, Lesser(F32 -> F32) => singles([a, b], |[a, b]| if a < b { a } else { b });
@@ -289,7 +289,7 @@ instructions! {
         F64Add "f64add" DOUBLE_2, 8, Add(F64 -> F64) => (double(a) + double(b)).to_bits();
         F64Sub "f64sub" DOUBLE_2, 8, Sub(F64 -> F64) => (double(a) - double(b)).to_bits();
         F64Mul "f64mul" DOUBLE_2, 12, Mul(F64 -> F64) => (double(a) * double(b)).to_bits();
-        F64Fma "f64fma" DOUBLE_3, 16, Fma(F64 -> F64) => double(a).mul_add(double(b), double(c)).to_bits();
+        F64Fma "f64fma" DOUBLE_3, 16, Fma(F64 -> F64) => double(a).fma(double(b), double(c)).to_bits();
         F64Fms "f64fms" DOUBLE_3, 16, Fms(F64 -> F64);
         F64Fnma "f64fnma" DOUBLE_3, 16, Fnma(F64 -> F64);
         F64Div "f64div" DOUBLE_2, 40, Div(F64 -> F64);
