@@ -4,7 +4,7 @@ pub mod differential;
 pub mod fuzz;
 mod targets;
 
-pub use targets::{interpreter_and_targets, notice, targets};
+pub use targets::{interpreter_and_targets, lacks_tool, notice, targets};
 
 // The manual's Rust runs from here, since a published crate cannot reach files outside itself.
 #[cfg(doctest)]

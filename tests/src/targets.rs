@@ -10,6 +10,12 @@ pub fn notice(text: &str) {
     writeln!(std::io::stderr(), "notice: {text}").expect("standard error is open");
 }
 
+/// A [`notice`] that a program is not installed, or a failure where `LANEFUSE_REQUIRE_TOOLS` is set.
+pub fn lacks_tool(text: &str) {
+    assert!(std::env::var_os("LANEFUSE_REQUIRE_TOOLS").is_none(), "{text}");
+    notice(text);
+}
+
 /// The targets that are compared with the interpreter: those that `LANEFUSE_TEST_TARGETS` names,
 /// separated by commas, or else the tile simulator and every CPU target that this machine has.
 pub fn targets() -> &'static [Target] {

@@ -1,37 +1,22 @@
 //! Arrays in device memory, and copies between them and the host's.
 
 use std::mem::MaybeUninit;
-use std::sync::Arc;
 use std::{fmt, slice};
 
-use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop, result};
+use cudarc::driver::{CudaSlice, result};
 
+use super::memory::{Loan, Memory};
 use super::{Gpu, refusal};
 use crate::array::{Alignment, Buffer, Geometry, Strided};
 use crate::{Array, Error, Type, View, ViewMut};
 
 /// An array in a GPU's memory; see [`Gpu::upload`] and [`Gpu::zeros`].
 pub struct DeviceArray {
-    memory: CudaSlice<u8>,
+    memory: Memory,
     /// How many elements into the memory the one whose indices are all 0 lies.
     offset: usize,
     pub(super) geometry: Geometry,
 }
-
-/// A use of an array on another stream than the one that made it. The other stream has waited for
-/// the array's own, and is waited for in turn, so that all uses and the freeing have one order.
-/// cudarc's events would remember only the latest reader.
-pub(super) struct Visit(Option<(Arc<CudaStream>, Arc<CudaStream>)>);
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        if let Some((home, other)) = &self.0 {
-            home.context().record_err(home.join(other));
-        }
-    }
-}
-
-pub(super) type Loan<'a> = (SyncOnDrop<'a>, Visit);
 
 /// The elements from an array's lowest to its highest, gaps included.
 struct Span {
@@ -78,14 +63,16 @@ impl DeviceArray {
         shape: &[usize],
         strides: &[isize],
     ) -> Result<DeviceArray, Error> {
+        let bytes = memory.len();
+        let memory = Memory::adopt(memory).map_err(refusal("record an event"))?;
         let geometry = Geometry::new(ty, shape, strides)?;
-        geometry.check_within(offset, memory.len() / ty.bytes())?;
-        Ok(DeviceArray { offset: offset.min(memory.len()), memory, geometry })
+        geometry.check_within(offset, bytes / ty.bytes())?;
+        Ok(DeviceArray { offset: offset.min(bytes), memory, geometry })
     }
 
     /// The array's memory, and how many elements into it the one whose indices are all 0 lies.
     pub fn into_memory(self) -> (CudaSlice<u8>, usize) {
-        (self.memory, self.offset)
+        (self.memory.into_slice(), self.offset)
     }
 
     /// The elements' type.
@@ -103,50 +90,45 @@ impl DeviceArray {
         self.geometry.strides()
     }
 
-    fn visit(&self, gpu: &Gpu) -> Result<Visit, Error> {
-        let home = self.memory.stream();
-        if home.context() != gpu.stream.context() {
-            return Err(Error::argument(format!(
-                "{self:?} belongs to another GPU or context; download it there and upload it here"
-            )));
+    fn check_context(&self, gpu: &Gpu) -> Result<(), Error> {
+        if self.memory.slice().context() == gpu.stream.context() {
+            return Ok(());
         }
-        home.context().bind_to_thread().map_err(refusal("use the GPU"))?;
-        if *home == gpu.stream {
-            return Ok(Visit(None));
-        }
-        gpu.stream.join(home).map_err(refusal("order two streams"))?;
-        Ok(Visit(Some((home.clone(), gpu.stream.clone()))))
+        Err(Error::argument(format!(
+            "{self:?} belongs to another GPU or context; download it there and upload it here"
+        )))
     }
 
     /// The first element's address, for work that is queued on `gpu` before the loan is dropped.
     pub(super) fn lend<'a>(&'a self, gpu: &'a Gpu) -> Result<(u64, Loan<'a>), Error> {
-        let visit = self.visit(gpu)?;
-        let (start, guard) = self.memory.device_ptr(&gpu.stream);
-        Ok((start + (self.offset * self.ty().bytes()) as u64, (guard, visit)))
+        self.check_context(gpu)?;
+        let (start, loan) = self.memory.lend(&gpu.stream).map_err(refusal("use the GPU"))?;
+        Ok((start + (self.offset * self.ty().bytes()) as u64, loan))
     }
 
     /// As [`lend`](Self::lend), for work that writes.
     pub(super) fn lend_mut<'a>(&'a mut self, gpu: &'a Gpu) -> Result<(u64, Loan<'a>), Error> {
-        let visit = self.visit(gpu)?;
+        self.check_context(gpu)?;
         self.geometry.check_distinct()?;
         let skipped = (self.offset * self.ty().bytes()) as u64;
-        let (start, guard) = self.memory.device_ptr_mut(&gpu.stream);
-        Ok((start + skipped, (guard, visit)))
+        let (start, loan) = self.memory.lend_mut(&gpu.stream).map_err(refusal("use the GPU"))?;
+        Ok((start + skipped, loan))
     }
 }
 
 impl fmt::Debug for DeviceArray {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} on GPU {}", self.geometry, self.memory.ordinal())
+        write!(f, "{} on GPU {}", self.geometry, self.memory.slice().ordinal())
     }
 }
 
 impl Gpu {
     /// A row-major array of zeros.
     pub fn zeros(&self, ty: Type, shape: &[usize]) -> Result<DeviceArray, Error> {
-        let mut array = self.unfilled(Geometry::row_major(ty, shape)?)?;
-        self.stream.memset_zeros(&mut array.memory).map_err(refusal("clear an array"))?;
-        Ok(array)
+        let geometry = Geometry::row_major(ty, shape)?;
+        let mut slice = self.allocate(Span::of(&geometry).bytes)?;
+        let cleared = self.stream.memset_zeros(&mut slice).and_then(|()| Memory::new(slice));
+        Ok(DeviceArray { memory: cleared.map_err(refusal("clear an array"))?, offset: 0, geometry })
     }
 
     /// A copy of a host array. It keeps the strides, so gaps between elements take memory too.
@@ -185,7 +167,8 @@ impl Gpu {
 
     pub(super) fn unfilled(&self, geometry: Geometry) -> Result<DeviceArray, Error> {
         let span = Span::of(&geometry);
-        Ok(DeviceArray { memory: self.allocate(span.bytes)?, offset: span.below, geometry })
+        let memory = Memory::new(self.allocate(span.bytes)?).map_err(refusal("record an event"))?;
+        Ok(DeviceArray { memory, offset: span.below, geometry })
     }
 
     /// # Safety
@@ -199,7 +182,7 @@ impl Gpu {
         // The gaps are not ours to read, so the elements first move to memory that is.
         let staged = (!span.is_full).then(|| span.stage(&host.geometry)).transpose()?;
         let source = staged.as_ref().map_or(host, |(_, staged)| staged);
-        let (to, guard) = array.memory.device_ptr_mut(&self.stream);
+        let (to, loan) = array.memory.lend_mut(&self.stream).map_err(refusal("use the GPU"))?;
         // SAFETY: the whole span is the caller's elements or our own buffer, and `array` is as
         // large. The stream is drained before either can go away.
         let queued = unsafe {
@@ -209,7 +192,7 @@ impl Gpu {
             let bytes = slice::from_raw_parts(span.start(source), span.bytes);
             result::memcpy_htod_async(to, bytes, self.stream.cu_stream())
         };
-        drop(guard);
+        drop(loan);
         queued.and(self.stream.synchronize()).map_err(refusal("copy an array to the GPU"))?;
         Ok(array)
     }

@@ -28,7 +28,9 @@ struct Loaded {
 /// Calls return before their kernels end, so one may still be running when its code is dropped.
 impl Drop for Loaded {
     fn drop(&mut self) {
-        self.context.record_err(self.context.synchronize());
+        // An error that is waiting to be reported would stop that, so it is set aside.
+        let waiting = self.context.check_err();
+        self.context.record_err(waiting.and(self.context.synchronize()));
     }
 }
 

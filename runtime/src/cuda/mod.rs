@@ -19,6 +19,7 @@ mod array;
 mod call;
 mod code;
 mod copying;
+mod memory;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -81,6 +82,8 @@ impl Gpu {
 
     /// The GPU that `stream` belongs to, with all work queued on that stream. An array may be used
     /// on any stream of the context that made it, and each use waits for the earlier ones.
+    ///
+    /// A per-thread stream is that of whichever thread makes each call, or waits.
     pub fn on_stream(stream: Arc<CudaStream>) -> Result<Gpu, Error> {
         let ask =
             |attribute| stream.context().attribute(attribute).map_err(refusal("describe the GPU"));

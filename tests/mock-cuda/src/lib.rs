@@ -1,19 +1,21 @@
 //! A stand-in for NVIDIA's driver library, so that the CUDA launcher and the PTX that it loads can
 //! be tested without a GPU. It has one small device, on which everything happens at once.
 //!
-//! It checks bounds, alignment, barriers and that a context is current. It says nothing of speed,
-//! of the order between streams, or of where a real GPU departs from the PTX ISA.
+//! It checks bounds, alignment, barriers, that a context is current, and that streams order the
+//! uses of each allocation. It says nothing of speed, or of where a real GPU departs from the PTX ISA.
 
 #![allow(non_snake_case, reason = "the driver's names")]
 
 mod compute;
 mod memory;
+mod order;
 mod parse;
 mod run;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::slice;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use memory::Memory;
@@ -31,16 +33,28 @@ const INVALID_CONTEXT: Status = 201;
 const NOT_FOUND: Status = 500;
 const ILLEGAL_ADDRESS: Status = 700;
 
-/// A context, a stream or an event, none of which has any state here.
+/// A context, a stream or an event.
 type Handle = usize;
 
-const HANDLE: Handle = 0x100;
+const PRIMARY_CONTEXT: Handle = 0x100;
+
+fn new_handle() -> Handle {
+    static NEXT: AtomicUsize = AtomicUsize::new(PRIMARY_CONTEXT + 1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
 
 thread_local!(static CONTEXT: Cell<Handle> = const { Cell::new(0) });
 
 fn memory() -> MutexGuard<'static, Memory> {
     static MEMORY: Mutex<Memory> = Mutex::new(Memory::new());
     MEMORY.lock().expect("a panic here ends the process")
+}
+
+/// The memory, for one piece of work on a stream.
+fn memory_on(stream: Handle) -> MutexGuard<'static, Memory> {
+    let mut memory = memory();
+    memory.start_work(stream);
+    memory
 }
 
 /// Exports functions that succeed unless they return early. Those marked `bound` need a context.
@@ -89,38 +103,40 @@ driver! {
             _ => return INVALID_VALUE,
         };
     }
-    : cuDevicePrimaryCtxRetain(context: *mut Handle, _: i32) { *context = HANDLE }
+    : cuDevicePrimaryCtxRetain(context: *mut Handle, _: i32) { *context = PRIMARY_CONTEXT }
     : cuDevicePrimaryCtxRelease_v2(_: i32) {}
     : cuCtxGetCurrent(context: *mut Handle) { *context = CONTEXT.get() }
     : cuCtxSetCurrent(context: Handle) { CONTEXT.set(context) }
 
-    bound: cuCtxSynchronize() {}
-    bound: cuStreamCreate(stream: *mut Handle, _: u32) { *stream = HANDLE }
+    bound: cuCtxSynchronize() { memory().order.finish_all() }
+    bound: cuStreamCreate(stream: *mut Handle, _: u32) { *stream = new_handle() }
     : cuStreamDestroy_v2(_: Handle) {}
-    bound: cuStreamSynchronize(_: Handle) {}
-    bound: cuStreamWaitEvent(_: Handle, _: Handle, _: u32) {}
-    bound: cuEventCreate(event: *mut Handle, _: u32) { *event = HANDLE }
-    : cuEventDestroy_v2(_: Handle) {}
-    bound: cuEventRecord(_: Handle, _: Handle) {}
-    : cuEventSynchronize(_: Handle) {}
+    bound: cuStreamSynchronize(stream: Handle) { memory().order.finish_stream(stream) }
+    bound: cuStreamWaitEvent(stream: Handle, event: Handle, _: u32) {
+        memory().order.wait(stream, event)
+    }
+    bound: cuEventCreate(event: *mut Handle, _: u32) { *event = new_handle() }
+    : cuEventDestroy_v2(event: Handle) { memory().order.forget(event) }
+    bound: cuEventRecord(event: Handle, stream: Handle) { memory().order.record(event, stream) }
+    : cuEventSynchronize(event: Handle) { memory().order.finish_event(event) }
     : cuEventElapsedTime(milliseconds: *mut f32, _: Handle, _: Handle) { *milliseconds = 10.0 }
 
-    bound: cuMemAllocAsync(address: *mut u64, bytes: usize, _: Handle) {
+    bound: cuMemAllocAsync(address: *mut u64, bytes: usize, stream: Handle) {
         if bytes == 0 {
             return INVALID_VALUE;
         }
-        let Some(allocated) = memory().allocate(bytes) else { return OUT_OF_MEMORY };
+        let Some(allocated) = memory_on(stream).allocate(bytes) else { return OUT_OF_MEMORY };
         *address = allocated;
     }
-    bound: cuMemFreeAsync(address: u64, _: Handle) { memory().free(address) }
-    bound: cuMemsetD8Async(to: u64, byte: u8, bytes: usize, _: Handle) {
-        memory().bytes(to, bytes).fill(byte)
+    bound: cuMemFreeAsync(address: u64, stream: Handle) { memory_on(stream).free(address) }
+    bound: cuMemsetD8Async(to: u64, byte: u8, bytes: usize, stream: Handle) {
+        memory_on(stream).bytes(to, bytes).fill(byte)
     }
-    bound: cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, _: Handle) {
-        memory().bytes(to, bytes).copy_from_slice(slice::from_raw_parts(from, bytes))
+    bound: cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: Handle) {
+        memory_on(stream).bytes(to, bytes).copy_from_slice(slice::from_raw_parts(from, bytes))
     }
-    bound: cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, _: Handle) {
-        to.copy_from(memory().bytes(from, bytes).as_ptr(), bytes)
+    bound: cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, stream: Handle) {
+        to.copy_from(memory_on(stream).bytes(from, bytes).as_ptr(), bytes)
     }
 
     bound: cuModuleLoadData(module: *mut *mut Module, text: *const c_char) {
@@ -139,14 +155,15 @@ driver! {
         entry: *const Entry,
         blocks: u32, _: u32, _: u32,
         threads: u32, _: u32, _: u32,
-        shared_bytes: u32, _: Handle, parameters: *const *const u64, _: usize
+        shared_bytes: u32, stream: Handle, parameters: *const *const u64, _: usize
     ) {
         let entry = &*entry;
         if blocks == 0 || shared_bytes > 48 << 10 || entry.parameters * 8 > 4096 {
             return INVALID_VALUE;
         }
         let parameters: Vec<u64> = (0..entry.parameters).map(|k| **parameters.add(k)).collect();
-        let mut kernel = run::Kernel { entry, parameters: &parameters, memory: &mut memory() };
+        let memory = &mut memory_on(stream);
+        let mut kernel = run::Kernel { entry, parameters: &parameters, memory };
         if let Err(fault) = kernel.run(blocks, threads, shared_bytes) {
             eprintln!("mock CUDA driver: {fault}");
             return ILLEGAL_ADDRESS;

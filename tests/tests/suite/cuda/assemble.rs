@@ -5,7 +5,7 @@ use std::process::Command;
 
 use lanefuse::{Kernel, Stage, Target, Type, View};
 use lanefuse_ir::Op;
-use lanefuse_tests::notice;
+use lanefuse_tests::lacks_tool;
 
 /// The oldest architecture that the PTX names, and a recent one.
 const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_90"];
@@ -44,8 +44,24 @@ fn assemble(modules: impl IntoIterator<Item = (String, String)>, architectures: 
         }
     }
     if !is_installed {
-        notice("`ptxas` is not on the PATH, so the PTX is not assembled; .ci/run installs it");
+        lacks_tool("`ptxas` is not on the PATH, so the PTX is not assembled; .ci/run installs it");
     }
+}
+
+#[test]
+fn without_ptxas_these_tests_fail_where_tools_are_required() {
+    let passes = |variables: &[(&str, &str)]| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", "cuda::assemble::the_simplest_kernel"]);
+        command.env("PATH", "/nonexistent").env_remove("LANEFUSE_REQUIRE_TOOLS");
+        command.envs(variables.iter().copied()).output().unwrap().status.success()
+    };
+    assert!(passes(&[]) && !passes(&[("LANEFUSE_REQUIRE_TOOLS", "1")]));
+}
+
+#[test]
+fn the_simplest_kernel() {
+    assemble([("copy".into(), ptx("x", &[("x", "f32[9]")]).unwrap())], &ARCHITECTURES);
 }
 
 /// One kernel for each type, with every operation that takes the type as an output of its own.

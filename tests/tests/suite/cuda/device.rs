@@ -10,19 +10,23 @@ use lanefuse_tests::{notice, targets};
 /// The first GPU, or else ends the test with a notice.
 macro_rules! gpu {
     () => {
-        match Target::Cuda.is_available() || targets().contains(&Target::Cuda) {
-            true => Gpu::new(0).unwrap(),
-            false => return say_that_there_is_no_gpu(),
+        match first_gpu() {
+            Some(gpu) => gpu,
+            None => return,
         }
     };
 }
 
-fn say_that_there_is_no_gpu() {
+pub fn first_gpu() -> Option<Gpu> {
     static SAID: Once = Once::new();
+    if Target::Cuda.is_available() || targets().contains(&Target::Cuda) {
+        return Some(Gpu::new(0).unwrap());
+    }
     SAID.call_once(|| notice("this machine has no GPU, so `cuda` runs only on the mock driver"));
+    None
 }
 
-fn download(gpu: &Gpu, array: &DeviceArray) -> Vec<f32> {
+pub fn download(gpu: &Gpu, array: &DeviceArray) -> Vec<f32> {
     gpu.download(array).unwrap().into_vec().unwrap()
 }
 

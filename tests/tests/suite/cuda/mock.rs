@@ -23,6 +23,12 @@ fn the_launcher() {
     on_the_mock(&["cuda::device::"], &[]);
 }
 
+/// One at a time, since a wait in one would order the other's work too.
+#[test]
+fn arrays_that_pass_between_threads() {
+    on_the_mock(&["cuda::threads::", "--test-threads=1"], &[]);
+}
+
 #[test]
 fn a_driver_with_no_device() {
     on_the_mock(&["cuda::device::what_is_missing_is_named"], &[("CUDA_VISIBLE_DEVICES", "")]);

@@ -4,3 +4,4 @@ mod assemble;
 mod device;
 #[cfg(target_os = "linux")]
 mod mock;
+mod threads;
