@@ -25,13 +25,7 @@ const FEWEST_SAMPLES: usize = 3;
 pub fn bench(run @ Run { call, output, .. }: &Run, as_json: bool) -> Result<String> {
     let job = Job::new(call)?;
     let kernel = job.parse()?;
-    if let Some(output) = output {
-        // The timed calls would update an input many times over.
-        output.check(&kernel)?;
-        let mut inputs = job.load(&kernel, Purpose::Bench)?;
-        let (outputs, _) = tile::run(run, job.call(&kernel, &mut inputs)?)?;
-        output.save(&job.results(inputs, outputs))?;
-    }
+    let destination = job.destination(&kernel, output)?;
     let mut inputs = job.load(&kernel, Purpose::Bench)?;
     let (run_ns, compile_ns, profile) = progress::show("timing", None, |_| {
         // The first call allocates the outputs and touches their pages.
@@ -40,6 +34,12 @@ pub fn bench(run @ Run { call, output, .. }: &Run, as_json: bool) -> Result<Stri
         let mut operands = Operands { job: &job, inputs, outputs };
         anyhow::Ok((operands.time_calls(&kernel)?, operands.time_compilation()?, profile))
     })?;
+    // This comes last, since it may replace an input. The timed calls updated theirs many times.
+    if let Some(destination) = destination {
+        let mut inputs = job.load(&kernel, Purpose::Bench)?;
+        let (outputs, _) = tile::run(run, job.call(&kernel, &mut inputs)?)?;
+        destination.save(job.results(inputs, outputs)?)?;
+    }
 
     let target = call.target.resolve();
     let cores = thread::available_parallelism().map_or(1, NonZero::get);

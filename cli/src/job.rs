@@ -10,8 +10,9 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::args;
-use crate::npy::{self, Placement};
-use crate::stored::Stored;
+use crate::npy::{self, Archive, Placement};
+use crate::save::Destination;
+use crate::stored::{Memory, Stored};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -75,6 +76,18 @@ impl<'a> Job<'a> {
         }?)
     }
 
+    /// Where `-o` saves the outputs. It is found before the inputs are read.
+    pub fn destination(
+        &self,
+        kernel: &Kernel,
+        output: &'a Option<args::Output>,
+    ) -> Result<Option<Destination<'a>>> {
+        output
+            .as_ref()
+            .map(|output| Destination::new(output, kernel, &self.args.bindings))
+            .transpose()
+    }
+
     /// The value of each binding.
     pub fn load(&self, kernel: &Kernel, purpose: Purpose) -> Result<Vec<Input>> {
         let definition = kernel.definition();
@@ -104,12 +117,17 @@ impl<'a> Job<'a> {
     }
 
     /// Every output by name: the inputs that were updated, then what the call returned.
-    pub fn results(&self, inputs: Vec<Input>, outputs: Outputs) -> Vec<(String, Stored)> {
+    pub fn results(&self, inputs: Vec<Input>, outputs: Outputs) -> Result<Vec<(String, Stored)>> {
+        for input in &inputs {
+            if let Input::Read(Stored { memory: Memory::Mapped { stamp, .. }, .. }) = input {
+                stamp.check_mapping()?;
+            }
+        }
         let updated = self.args.bindings.iter().zip(inputs).filter_map(|pair| match pair {
             (Binding { name, .. }, Input::Updated(array)) => Some((name.clone(), array)),
             _ => None,
         });
-        updated.chain(outputs.into_iter().map(|(name, array)| (name, array.into()))).collect()
+        Ok(updated.chain(outputs.into_iter().map(|(name, array)| (name, array.into()))).collect())
     }
 }
 
@@ -123,7 +141,7 @@ fn load(text: &str, is_updated: bool, purpose: Purpose, random: &mut SmallRng) -
             let placement = if stays { Placement::Mapped } else { Placement::Heap };
             let array = match place {
                 Place::Npy(path) => npy::read(&path, placement)?,
-                Place::Npz(path, key) => npy::read_member(&path, key.as_deref())?,
+                Place::Npz(path, key) => Archive::open(&path)?.read(key.as_deref())?,
             };
             Stored { geometry: array.geometry.slice(&slice)?, ..array }
         }

@@ -6,13 +6,16 @@ mod bench;
 mod build;
 mod cuda;
 mod eval;
+mod header;
 mod job;
 mod listing;
 mod npy;
 mod print;
 mod progress;
+mod save;
 #[cfg(unix)]
 mod signals;
+mod stamp;
 mod stored;
 mod tile;
 

@@ -25,7 +25,8 @@ pub fn show<T>(what: &str, bytes: Option<usize>, work: impl FnOnce(&ProgressBar)
     thread::scope(|scope| {
         let (_working, finished) = mpsc::channel::<()>();
         let bar = &bar;
-        scope.spawn(move || {
+        // If no thread can start, the work goes on without a bar.
+        let _ = thread::Builder::new().spawn_scoped(scope, move || {
             let still_working =
                 |wait| finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
             if still_working(PATIENCE) {

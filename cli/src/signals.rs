@@ -1,4 +1,4 @@
-//! Keeps signals from leaving half-written files behind.
+//! Keeps signals from leaving half-written files behind, or ending the command unexplained.
 
 use std::ffi::{CString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
@@ -13,6 +13,21 @@ static UNFINISHED: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 pub fn survive_file_size_limits() {
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+/// Makes it an error, and not a crash, to read past the end of a file that has shrunk.
+pub fn report_truncated_mappings() {
+    extern "C" fn report(_: c_int) {
+        const MESSAGE: &[u8] = b"error: another program changed an input while it was in use, or \
+            its disk failed; run again when that has finished\n";
+        // SAFETY: the message is that long, and both calls are allowed in a handler.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+            libc::_exit(1);
+        }
+    }
+    // SAFETY: the handler makes only calls that are allowed in one.
+    unsafe { libc::signal(libc::SIGBUS, report as *const () as usize) };
 }
 
 /// Has the file at `path` removed if the process is interrupted.

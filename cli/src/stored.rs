@@ -7,13 +7,15 @@ use lanefuse::{Array, Scalar, Type, View, ViewMut};
 use lanefuse_cli::slice::Geometry;
 use memmap2::Mmap;
 
+use crate::stamp::Stamp;
+
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
 
 /// Elements in native byte order.
 pub enum Memory {
     /// The bytes of a file from `start` on.
-    Mapped { file: Mmap, start: usize },
+    Mapped { file: Mmap, start: usize, stamp: Stamp },
     /// The bytes of a vector from `start` on, which is aligned.
     Heap { bytes: Vec<u8>, start: usize },
     /// What a kernel returned.
@@ -39,7 +41,7 @@ impl Memory {
 
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Memory::Mapped { file, start } => &file[*start..],
+            Memory::Mapped { file, start, .. } => &file[*start..],
             Memory::Heap { bytes, start } => &bytes[*start..],
             Memory::Computed(array) => array.as_bytes(),
         }

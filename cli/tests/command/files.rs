@@ -10,7 +10,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use crate::support::{Folder, LANEFUSE, counting, npy, text};
 
-fn npz(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn npz(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
         archive.start_file(name, SimpleFileOptions::DEFAULT.compression_method(method)).unwrap();
