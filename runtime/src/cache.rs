@@ -6,6 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::fork;
+
 pub(crate) struct Cache<K, V> {
     capacity: usize,
     state: Mutex<State<K, V>>,
@@ -45,6 +47,7 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
+        let _postponed = fork::postpone();
         if let Some(value) = self.lock().touch(key) {
             return Ok(value);
         }
@@ -63,14 +66,17 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
 
     /// How many values it holds.
     pub fn len(&self) -> usize {
+        let _postponed = fork::postpone();
         self.lock().entries.len()
     }
 
     /// How many values have been made.
     pub fn misses(&self) -> usize {
+        let _postponed = fork::postpone();
         self.lock().misses
     }
 
+    /// The caller postpones forks, which would leave the child a lock that nothing releases.
     fn lock(&self) -> MutexGuard<'_, State<K, V>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

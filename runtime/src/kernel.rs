@@ -1,15 +1,15 @@
 //! A parsed kernel, and the code that has been compiled for it.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use lanefuse_codegen::Target;
 use lanefuse_frontend::{Definition, Expr, Module};
 
-use crate::Error;
 use crate::cache::Cache;
 use crate::call::{Call, Specialized, Variants, recent};
+use crate::{Error, fork};
 
 /// How many short texts [`Kernel::cached`] keeps.
 const TEXTS: usize = 256;
@@ -170,6 +170,30 @@ impl fmt::Debug for Kernel {
     }
 }
 
+/// What [`kernel!`](crate::kernel) keeps.
+#[doc(hidden)]
+pub struct Literal {
+    source: &'static str,
+    parsed: OnceLock<Result<Kernel, Error>>,
+}
+
+impl Literal {
+    pub const fn new(source: &'static str) -> Literal {
+        Literal { source, parsed: OnceLock::new() }
+    }
+
+    #[inline]
+    pub fn get(&self) -> Result<&Kernel, Error> {
+        self.parsed.get().unwrap_or_else(|| self.parse()).as_ref().map_err(Error::clone)
+    }
+
+    #[cold]
+    fn parse(&self) -> &Result<Kernel, Error> {
+        let _postponed = fork::postpone();
+        self.parsed.get_or_init(|| Kernel::parse(self.source))
+    }
+}
+
 /// A `Result<&'static Kernel, Error>` for a literal text, which is parsed on first use only.
 ///
 /// ```
@@ -182,9 +206,8 @@ impl fmt::Debug for Kernel {
 #[macro_export]
 macro_rules! kernel {
     ($source:literal) => {{
-        static KERNEL: ::std::sync::LazyLock<::std::result::Result<$crate::Kernel, $crate::Error>> =
-            ::std::sync::LazyLock::new(|| $crate::Kernel::parse($source));
-        KERNEL.as_ref().map_err(::std::clone::Clone::clone)
+        static KERNEL: $crate::Literal = $crate::Literal::new($source);
+        KERNEL.get()
     }};
 }
 

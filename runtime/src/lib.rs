@@ -26,6 +26,7 @@ pub mod cuda;
 mod error;
 mod executable;
 mod float_mode;
+mod fork;
 mod interpreter;
 mod kernel;
 pub mod ops;
@@ -35,7 +36,7 @@ pub mod tile;
 pub use array::{Array, Element, View, ViewMut};
 pub use call::{Argument, Arguments, Call, Inferred, Outputs, Prepared, Specialized};
 pub use error::{Error, ErrorKind};
-pub use kernel::{CacheStatistics, Kernel};
+pub use kernel::{CacheStatistics, Kernel, Literal};
 pub use lanefuse_codegen::{Stage, Target};
 pub use lanefuse_frontend::{
     Accepts, Access, BinaryOpType, Declaration, Definition, Diagnostic, Expr, Extent, Function,

@@ -1,8 +1,9 @@
 //! The whole chip: steps of host transfer, exchange and compute, each after a sync.
 
 use std::collections::{HashMap, HashSet};
-
-use rayon::prelude::*;
+use std::num::NonZero;
+use std::sync::Mutex;
+use std::thread;
 
 use crate::isa::Opcode;
 use crate::memory::Memory;
@@ -90,7 +91,7 @@ pub struct Simulator<'a> {
     steps: Vec<Step>,
     /// How often each bundle has run.
     counts: Vec<u64>,
-    threads: usize,
+    threads: Option<usize>,
 }
 
 impl<'a> Simulator<'a> {
@@ -118,14 +119,14 @@ impl<'a> Simulator<'a> {
             tiles: Vec::new(),
             steps: Vec::new(),
             counts: vec![0; program.code.len()],
-            threads: usize::MAX,
+            threads: None,
         })
     }
 
-    /// Runs tiles on at most this many threads, and not on all of rayon's current pool.
+    /// Runs tiles on at most this many threads, and not on one for each core.
     #[must_use]
     pub fn threads(self, threads: usize) -> Simulator<'a> {
-        Simulator { threads: threads.max(1), ..self }
+        Simulator { threads: Some(threads.max(1)), ..self }
     }
 
     fn tile(&mut self, tile: usize) -> Result<&mut Tile, Fault> {
@@ -267,12 +268,10 @@ impl<'a> Simulator<'a> {
             });
             (slowest, counts)
         };
-        let per_share = jobs.len().div_ceil(self.threads).max(TILES_PER_SHARE);
-        let shares: Vec<_> = if jobs.len() <= per_share {
-            vec![share(&mut jobs)]
-        } else {
-            jobs.par_chunks_mut(per_share).map(share).collect()
-        };
+        let cores = || thread::available_parallelism().map_or(1, NonZero::get);
+        let chunks = jobs.chunks_mut(TILES_PER_SHARE);
+        let threads = self.threads.unwrap_or_else(cores).min(chunks.len());
+        let shares = map_on_threads(threads, chunks, share);
         let mut cycles = 0;
         for (slowest, counts) in shares {
             cycles = cycles.max(slowest?);
@@ -316,4 +315,27 @@ type Traffic = HashMap<usize, u64>;
 /// A fault outside any worker.
 fn outside(tile: usize) -> impl Fn(Cause) -> Fault {
     move |cause| Fault { tile, site: None, cause }
+}
+
+/// `work` of each item, in order. New threads start in this one's floating-point mode or the
+/// default, unlike a pool's, and can start after a fork. Those that cannot start are done without.
+fn map_on_threads<T, R: Send>(
+    threads: usize,
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let items = Mutex::new(items.enumerate());
+    let next = || items.lock().expect("taking an item cannot panic").next();
+    let drain = || Vec::from_iter(std::iter::from_fn(next).map(|(k, item)| (k, work(item))));
+    let mut results = thread::scope(|scope| {
+        let start = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
+        let helpers: Vec<_> = (1..threads).map_while(start).collect();
+        let mut results = drain();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause)));
+        }
+        results
+    });
+    results.sort_by_key(|&(k, _)| k);
+    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -7,6 +7,7 @@ use lanefuse_frontend::{self as frontend, Number};
 use lanefuse_ir::{Scalar, Type};
 
 use crate::array::{Geometry, Strided};
+use crate::float_mode::in_default_mode;
 use crate::{Error, View, ViewMut};
 
 /// A number or a borrowed array.
@@ -96,7 +97,16 @@ impl Argument<'_> {
 
     #[inline(always)]
     fn weak(value: Scalar) -> Self {
-        Argument::number(Kind::WeakNumber, Number::weak(value).value)
+        // Widening a number that is not normal heeds the caller's floating-point mode.
+        let is_delicate = match value.ty() {
+            Type::F32 => !(1..0xff).contains(&(value.bits() >> 23 & 0xff)) && value.bits() != 0,
+            ty => ty.is_half(),
+        };
+        let widen = move || Number::weak(value).value;
+        Argument::number(
+            Kind::WeakNumber,
+            if is_delicate { in_default_mode(widen) } else { widen() },
+        )
     }
 
     #[inline]

@@ -23,6 +23,7 @@ use lanefuse_codegen::Target;
 use lanefuse_frontend::Access;
 
 use crate::array::Alignment;
+use crate::float_mode::DefaultMode;
 use crate::{Error, Kernel, Settings, ViewMut};
 pub use argument::{Argument, Arguments};
 use argument::{Given, Kind};
@@ -147,6 +148,7 @@ impl<'a> Call<'a> {
     /// had no buffer. After an error no array has been written.
     #[inline]
     pub fn run(self) -> Result<Outputs, Error> {
+        let _mode = DefaultMode::enter();
         // SAFETY: the call is consumed, so its exclusive borrows are used here alone.
         unsafe { recent::run(&self.0) }
     }

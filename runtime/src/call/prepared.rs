@@ -5,6 +5,7 @@ use std::fmt;
 use super::launch::Launch;
 use super::{Argument, Arguments, Outputs};
 use crate::array::Alignment;
+use crate::float_mode::DefaultMode;
 use crate::{Error, Kernel};
 
 /// A compiled call that takes its arguments by position; see [`Call::prepare`](crate::Call::prepare).
@@ -38,6 +39,7 @@ impl Prepared {
     #[inline]
     pub fn run<'a>(&mut self, arguments: impl Arguments<'a>) -> Result<Outputs, Error> {
         let mut arguments = arguments.into_list();
+        let _mode = DefaultMode::enter();
         let arguments = &*arguments.as_mut();
         if !self.launch.adopt(arguments.iter()) {
             self.refit(arguments)?;

@@ -1,9 +1,11 @@
 //! Running machine code in this process.
 
 mod code;
+mod pool;
 mod schedule;
 mod threads;
 mod tiling;
 
 pub(crate) use code::MachineCode;
+pub(crate) use pool::Pool;
 pub(crate) use schedule::Schedule;

@@ -11,9 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use super::Pool;
 use super::code::Entry;
 use super::tiling::{Tiling, share};
 use crate::array::Buffer;
+use crate::float_mode::DefaultMode;
 
 /// The least work, in picoseconds, that repays waking a thread.
 const WORK_PER_THREAD: usize = 40_000_000;
@@ -37,6 +39,7 @@ const SPIN: Duration = Duration::from_micros(50);
 
 /// How a nest is shared.
 pub(super) struct Team {
+    pool: Pool,
     threads: usize,
     tiling: Tiling,
 }
@@ -69,14 +72,15 @@ impl Team {
         limit: usize,
         axes: impl Iterator<Item = (usize, usize)>,
     ) -> Option<Team> {
-        // Jobs that wait in this worker's queue mean that no other worker is idle.
-        if limit < 2 || rayon_core::current_thread_has_pending_tasks() == Some(true) {
+        let pool = (limit > 1).then(Pool::current)?;
+        // A worker's queue holds the rest of its own task, so the pool will stay busy.
+        if matches!(pool, Pool::Own) && pool.is_backlogged() {
             return None;
         }
-        let threads = rayon_core::current_num_threads().min(limit);
+        let threads = pool.threads().min(limit);
         let tiling = Tiling::new(axes, (work / WORK_PER_BOX).min(threads * MOST_BOXES_PER_THREAD));
         let threads = threads.min(tiling.boxes());
-        (threads > 1).then_some(Team { threads, tiling })
+        (threads > 1).then_some(Team { pool, threads, tiling })
     }
 
     /// Runs `entry` on every box, and returns once all are done.
@@ -92,7 +96,7 @@ impl Team {
         workspace: *mut u8,
         workspace_bytes: usize,
     ) {
-        let Team { threads, tiling } = self;
+        let Team { pool, threads, tiling } = self;
         let boxes = tiling.boxes();
         let run = |member| Run {
             next: AtomicUsize::new(share(boxes, threads, member)),
@@ -101,25 +105,24 @@ impl Team {
         let job = Arc::new(Job {
             entry,
             arguments,
+            workspace_bytes,
             tiling,
             runs: (0..threads).map(run).collect(),
             unfinished: AtomicUsize::new(boxes),
             caller: thread::current(),
         });
-        for member in 1..threads {
-            let job = Arc::clone(&job);
-            rayon_core::spawn(move || {
-                // A helper that gets no workspace leaves its boxes to the others.
-                if let Ok(workspace) = Buffer::new(workspace_bytes, 1) {
-                    // SAFETY: the workspace is this thread's own, and large enough.
-                    if unsafe { job.work(member, workspace.start()) } {
-                        job.caller.unpark();
-                    }
+        let mut helpers = 1..threads;
+        // A pool that is too far behind is asked again before each box.
+        let ask_for_help = || {
+            if !helpers.is_empty() && !pool.is_backlogged() {
+                for member in &mut helpers {
+                    let job = Arc::clone(&job);
+                    pool.spawn(move || job.help(member));
                 }
-            });
-        }
+            }
+        };
         // SAFETY: the caller vouches for its workspace.
-        unsafe { job.work(0, workspace) };
+        unsafe { job.work(0, workspace, ask_for_help) };
         let started = Instant::now();
         while job.unfinished.load(Ordering::Acquire) > 0 {
             if started.elapsed() < SPIN { std::hint::spin_loop() } else { thread::park() }
@@ -130,6 +133,7 @@ impl Team {
 struct Job {
     entry: Entry,
     arguments: *const u64,
+    workspace_bytes: usize,
     tiling: Tiling,
     runs: Vec<Run>,
     unfinished: AtomicUsize,
@@ -149,16 +153,28 @@ unsafe impl Send for Job {}
 unsafe impl Sync for Job {}
 
 impl Job {
+    /// Joins in from a thread of the pool, whose floating-point mode may be anything.
+    fn help(&self, member: usize) {
+        // A helper that gets no workspace leaves its boxes to the others.
+        let Ok(workspace) = Buffer::new(self.workspace_bytes, 1) else { return };
+        let _mode = DefaultMode::enter();
+        // SAFETY: the workspace is this thread's own, and large enough.
+        if unsafe { self.work(member, workspace.start(), || ()) } {
+            self.caller.unpark();
+        }
+    }
+
     /// Runs boxes until none is unclaimed, and says whether that finished the job.
     ///
     /// # Safety
     ///
     /// `workspace` is large enough, and no other thread uses it.
-    unsafe fn work(&self, member: usize, workspace: *mut u8) -> bool {
+    unsafe fn work(&self, member: usize, workspace: *mut u8, mut before_box: impl FnMut()) -> bool {
         let mut done = 0;
         for run in self.runs[member..].iter().chain(&self.runs[..member]) {
             let claim = || Some(run.next.fetch_add(1, Ordering::Relaxed)).filter(|&k| k < run.end);
             while let Some(number) = claim() {
+                before_box();
                 // SAFETY: each box is claimed once. It still counts as unfinished, so `Team::run`
                 // has not returned, and what its caller vouched for holds.
                 unsafe {

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Call, Element, Error, Kernel, Prepared, Scalar, Settings, View, ViewMut, kernel};
+use crate::{
+    Call, Element, Error, Kernel, Prepared, Scalar, Settings, View, ViewMut, float_mode, kernel,
+};
 
 /// The real number that a `u8` stands for is `scale * (q - zero_point)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,9 +110,19 @@ impl QuantizedAdd {
     /// An operator for the quantisations of `a`, `b` and `y`, with results in `range`.
     pub fn new(
         rows: RowStrides,
-        [a, b, y]: [Quantization; 3],
+        quantizations: [Quantization; 3],
         range: RangeInclusive<u8>,
         on: impl Into<Settings>,
+    ) -> Result<QuantizedAdd, Error> {
+        let on = on.into();
+        float_mode::in_default_mode(|| QuantizedAdd::derive(rows, quantizations, range, on))
+    }
+
+    fn derive(
+        rows: RowStrides,
+        [a, b, y]: [Quantization; 3],
+        range: RangeInclusive<u8>,
+        on: Settings,
     ) -> Result<QuantizedAdd, Error> {
         for (name, Quantization { scale, .. }) in [("a", a), ("b", b), ("y", y)] {
             if !(scale > 0.0 && scale.is_finite()) {
@@ -141,7 +153,7 @@ impl QuantizedAdd {
         let [step_a, step_b, bias] = terms;
         let range @ [qmin, qmax] = [qmin, qmax].map(Scalar::from);
         let kernel = kernel!("y = u8(clamp((bias + a*step_a + b*step_b) >> 16, qmin, qmax));")?;
-        let call = rows.example::<u8>(kernel, on.into())?;
+        let call = rows.example::<u8>(kernel, on)?;
         let call = call.input("step_a", step_a).input("step_b", step_b).input("bias", bias);
         let call = call.input("qmin", qmin).input("qmax", qmax).prepare()?;
         Ok(QuantizedAdd { rows, terms, range, call })

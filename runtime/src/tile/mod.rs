@@ -19,6 +19,8 @@ use lanefuse_ir::plan::Rows;
 pub use lanefuse_tile::*;
 
 use crate::call::Resolved;
+use crate::cpu::Pool;
+use crate::float_mode::DefaultMode;
 use crate::{Error, ErrorKind, Settings, float_mode};
 use mapper::Mapping;
 
@@ -79,7 +81,10 @@ impl Simulation {
             }
             host.push(bytes);
         }
-        let profile = float_mode::isolated(|| launcher::run(&mapping, &mut host, self.threads))?;
+        let _mode = DefaultMode::enter();
+        let threads =
+            if self.threads > 1 { self.threads.min(Pool::current().threads()) } else { 1 };
+        let profile = launcher::run(&mapping, &mut host, threads)?;
         for (place, operand) in operands.iter().enumerate().filter(|(_, x)| x.value.is_some()) {
             let elements = host[place].chunks_exact(operand.ty.bytes()).map(|bytes| {
                 let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));

@@ -5,6 +5,8 @@ mod caching;
 mod conformance;
 mod cuda;
 mod differential;
+mod float_mode;
+mod fma;
 mod fuzz;
 mod language;
 mod manual;
