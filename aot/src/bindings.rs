@@ -4,14 +4,16 @@ use std::fmt::{self, Write};
 
 use lanefuse_ir::Type;
 use lanefuse_ir::graph::Role;
+use lanefuse_ir::size::{Atom, Requirement, Size, SizeOp, Statement, Term};
+use rustc_hash::FxHashMap;
 
 use crate::names::in_rust;
-use crate::prototype::{Count, Operand, Prototype};
+use crate::prototype::{self, Operand, Prototype};
 
 /// The error type, and the checks that the functions call.
 const SUPPORT: &str = include_str!("bindings_support.rs.in");
 
-const ALLOWANCES: &str = "#[allow(dead_code, non_snake_case, clippy::all, clippy::pedantic)]";
+const ALLOWANCES: &str = "#[allow(dead_code, non_snake_case, unused_assignments, unused_parens, unused_variables, clippy::all, clippy::pedantic)]";
 
 /// One parameter: its type in the safe function and in the C one, and how it is passed on.
 struct Parameter {
@@ -53,16 +55,16 @@ struct Function {
 impl Function {
     fn kernel(kernel: &Prototype) -> Function {
         let parameters = (kernel.operands.iter().map(Parameter::of))
-            .chain(kernel.sizes.iter().map(|name| Parameter::value(name, "usize")))
+            .chain(kernel.sizes.iter().map(|(name, _)| Parameter::value(name, "usize")))
             .chain(kernel.scratch.iter().map(|name| Parameter::array(name, "u8", true, true)));
         Function { name: in_rust(&kernel.name), parameters: parameters.collect() }
     }
 
     fn scratch_size(kernel: &Prototype) -> Option<Function> {
         kernel.scratch.as_ref()?;
-        let parameters = kernel.scratch_size_parameters().into_iter().map(|count| match count {
-            Count::Scalar(place) => Parameter::of(&kernel.operands[place]),
-            _ => Parameter::value(&kernel.spell(count), "usize"),
+        let parameters = kernel.scratch_size_parameters().into_iter().map(|given| match given {
+            prototype::Parameter::Operand(place) => Parameter::of(&kernel.operands[place]),
+            prototype::Parameter::Size(place) => Parameter::value(&kernel.sizes[place].0, "usize"),
         });
         Some(Function { name: kernel.scratch_size_name(), parameters: parameters.collect() })
     }
@@ -85,24 +87,82 @@ impl Function {
     }
 }
 
-fn check_arguments(out: &mut String, kernel: &Prototype) -> fmt::Result {
-    let spell = |count| in_rust(&kernel.spell(count));
-    for &condition in &kernel.conditions {
-        let text = Prototype::state(condition, |count| kernel.spell(count));
-        // The type holds both a `usize` and any scalar.
-        let test = Prototype::state(condition, |count| format!("({} as i128)", spell(count)));
-        writeln!(out, "    check::holds({text:?}, {test})?;")?;
+/// Writes sizes as Rust expressions of type `i128`, which holds both a `usize` and any scalar.
+struct Expressions<'k> {
+    kernel: &'k Prototype,
+    /// Where each derived atom is kept, in an array.
+    places: FxHashMap<Atom, usize>,
+}
+
+impl Expressions<'_> {
+    fn size(&self, size: &Size) -> String {
+        let term = |Term { factors, coefficient }: &Term| {
+            let number =
+                (*coefficient != 1 || factors.is_empty()).then(|| format!("{coefficient}i128"));
+            let factors = factors.iter().map(|atom| self.atom(atom)).chain(number);
+            factors.reduce(|a, b| format!("i128::saturating_mul({a}, {b})")).unwrap_or_default()
+        };
+        let sum =
+            size.terms().iter().map(term).reduce(|a, b| format!("i128::saturating_add({a}, {b})"));
+        sum.unwrap_or_else(|| "0i128".into())
     }
-    let list = |counts: &[Count]| counts.iter().map(|&n| spell(n)).collect::<Vec<_>>().join(", ");
-    for Operand { name, shape, row_stride, .. } in &kernel.operands {
-        let slice = format!("{name:?}, {}.len()", in_rust(name));
-        match (shape.split_last(), row_stride) {
-            (None, _) => {}
-            (_, None) => writeln!(out, "    check::dense({slice}, &[{}])?;", list(shape))?,
-            (Some((&row, rows)), Some(stride)) => {
-                let (rows, lengths) = (list(rows), list(&[row, *stride]));
-                writeln!(out, "    check::rows({slice}, &[{rows}], {lengths})?;")?;
+
+    fn atom(&self, atom: &Atom) -> String {
+        let Atom::Apply(op, args) = atom else {
+            return match self.kernel.given(atom) {
+                Some(name) => format!("({} as i128)", in_rust(&name)),
+                None => format!("{}[{}]", self.kernel.spare_name, self.places[atom]),
+            };
+        };
+        let function = match op {
+            SizeOp::Div => "check::quotient",
+            SizeOp::Mod => "check::remainder",
+            SizeOp::Min => "::core::cmp::min",
+            SizeOp::Max => "::core::cmp::max",
+            SizeOp::Less => "check::less",
+            SizeOp::And => "::core::ops::BitAnd::bitand",
+            SizeOp::Pow => "check::power",
+        };
+        format!("{function}({}, {})", self.size(&args[0]), self.size(&args[1]))
+    }
+
+    fn test(&self, requirement: &Requirement) -> String {
+        match requirement {
+            Requirement::AtLeast(a, b) => format!("{} >= {}", self.size(a), self.size(b)),
+            Requirement::Equal(a, b) => format!("{} == {}", self.size(a), self.size(b)),
+            Requirement::Fits(a, ty) => {
+                format!("({}..={}i128).contains(&{})", ty.limits().0, ty.limits().1, self.size(a))
             }
+        }
+    }
+}
+
+fn check_arguments(out: &mut String, kernel: &Prototype) -> fmt::Result {
+    let places = kernel.derived().map(|(atom, _)| atom).zip(0..).collect();
+    let rust = Expressions { kernel, places };
+    if !rust.places.is_empty() {
+        writeln!(out, "    let mut {} = [0i128; {}];", kernel.spare_name, rust.places.len())?;
+    }
+    let (mut texts, mut places) = (kernel.state_requirements().0.into_iter(), 0..);
+    for statement in &kernel.statements {
+        let value = match statement {
+            Statement::Name(size) => rust.size(size),
+            Statement::Define(_, size) => format!("check::extent({})?", rust.size(size)),
+            Statement::Require(requirement) => {
+                let text = texts.next().unwrap_or_default();
+                writeln!(out, "    check::holds({text:?}, {})?;", rust.test(requirement))?;
+                continue;
+            }
+        };
+        writeln!(out, "    {}[{}] = {value};", kernel.spare_name, places.next().unwrap_or(0))?;
+    }
+    let list = |sizes: &[Size]| Vec::from_iter(sizes.iter().map(|size| rust.size(size))).join(", ");
+    for operand @ Operand { name, shape, declared_strides, .. } in &kernel.operands {
+        let slice = format!("{name:?}, {}.len(), &[{}]", in_rust(name), list(shape));
+        if declared_strides.iter().any(Option::is_some) {
+            writeln!(out, "    check::strided({slice}, &[{}])?;", list(&operand.strides()))?;
+        } else if !shape.is_empty() {
+            writeln!(out, "    check::dense({slice})?;")?;
         }
     }
     if let (Some(name), Some(size)) = (&kernel.scratch, Function::scratch_size(kernel)) {

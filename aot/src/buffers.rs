@@ -5,7 +5,8 @@
 //! of constant size.
 
 use lanefuse_ir::graph::{Dim, Graph, NodeKind};
-use lanefuse_ir::program::{Interface, SCRATCH_ALIGNMENT, Size};
+use lanefuse_ir::program::{Interface, SCRATCH_ALIGNMENT};
+use lanefuse_ir::size::{Atom, Size, Statement};
 
 use crate::strategy::{Kind, Strategy};
 
@@ -105,6 +106,12 @@ fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
         };
         leads(&node.shape) && !looks_across
     });
+    let is_batch = &mut |atom: &Atom| matches!(atom, Atom::Extent(dim) if batch.contains(dim));
+    let decides_extents = graph.statements.iter().any(|statement| match statement {
+        Statement::Name(size) | Statement::Define(_, size) => size.any_atom(is_batch),
+        Statement::Require(_) => false,
+    });
     // Code may have a fixed extent built in.
-    operands_split && nodes_split && batch.iter().all(|d| graph.dims[d.0 as usize].fixed.is_none())
+    let is_free = batch.iter().all(|dim| graph.dims[dim.0 as usize].fixed.is_none());
+    operands_split && nodes_split && is_free && !decides_extents
 }

@@ -13,13 +13,13 @@ use crate::buffers::Buffers;
 use crate::dispatch::Dispatch;
 use crate::error::Failure;
 use crate::frame::Frame;
-use crate::prototype::{Count, Prototype};
+use crate::prototype::{Parameter, Prototype};
 use crate::strategy::{Kind, Strategy, footprint};
 use crate::{function, runner};
 
-/// How the C convention passes the parameter that `count` names.
-fn abi(kernel: &Prototype, count: Count) -> AbiParam {
-    let Count::Scalar(place) = count else { return AbiParam::new(I64) };
+/// How the C convention passes a parameter.
+fn abi(kernel: &Prototype, parameter: Parameter) -> AbiParam {
+    let Parameter::Operand(place) = parameter else { return AbiParam::new(I64) };
     AbiParam::new(match (kernel.operands[place].role, kernel.operands[place].ty) {
         (Role::Scalar, Type::F32) => F32,
         (Role::Scalar, Type::F64) => F64,
@@ -46,7 +46,7 @@ pub(crate) fn define(
     }
     let kernel = &*kernel;
     let mut signature = module.make_signature();
-    signature.params.extend(kernel.counts().map(|count| abi(kernel, count)));
+    signature.params.extend(kernel.parameters().map(|parameter| abi(kernel, parameter)));
     signature.params.extend(kernel.scratch.iter().map(|_| AbiParam::new(I64)));
 
     // Each is a function of its own, so that a call takes only the stack of the one that it runs.
@@ -60,7 +60,7 @@ pub(crate) fn define(
             Linkage::Local,
             signature,
             |module, b, all| {
-                let frame = Frame::new(b, kernel, kernel.counts(), all);
+                let frame = Frame::new(b, kernel, kernel.parameters(), all);
                 runner::build(module, frame, strategy, buffers, all);
             },
         )?);
@@ -71,7 +71,7 @@ pub(crate) fn define(
             Some(dispatch) => dispatch.chosen(module, b),
             None => b.ins().iconst(I32, 0),
         };
-        let mut frame = Frame::new(b, kernel, kernel.counts(), parameters);
+        let mut frame = Frame::new(b, kernel, kernel.parameters(), parameters);
         for ((strategy, buffers), runner) in strategies.iter().zip(&buffers).zip(runners) {
             let otherwise = frame.b.create_block();
             for condition in conditions(&mut frame, graph, strategy, buffers, variant) {
@@ -119,12 +119,12 @@ fn define_scratch_size(
     kernel: &Prototype,
     buffers: &Buffers,
 ) -> Result<(), Failure> {
-    let (name, counts) = (kernel.scratch_size_name(), kernel.scratch_size_parameters());
+    let (name, given) = (kernel.scratch_size_name(), kernel.scratch_size_parameters());
     let mut signature = module.make_signature();
-    signature.params.extend(counts.iter().map(|&count| abi(kernel, count)));
+    signature.params.extend(given.iter().map(|&parameter| abi(kernel, parameter)));
     signature.returns.push(AbiParam::new(I64));
     function::define(module, &name, Linkage::Export, signature, |_, b, parameters| {
-        let bytes = Frame::new(b, kernel, counts, parameters).scratch_bytes(buffers);
+        let bytes = Frame::new(b, kernel, given, parameters).scratch_bytes(buffers);
         b.ins().return_(&[bytes]);
     })?;
     Ok(())

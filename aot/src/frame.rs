@@ -1,34 +1,70 @@
 //! The arithmetic and the stack memory of an exported function.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Value};
 use cranelift_frontend::FunctionBuilder;
-use lanefuse_ir::graph::Dim;
-use lanefuse_ir::program::{SCRATCH_ALIGNMENT, Size};
+use lanefuse_ir::graph::{Dim, Role};
+use lanefuse_ir::program::SCRATCH_ALIGNMENT;
+use lanefuse_ir::size::{Atom, Size, SizeOp, Term};
+use rustc_hash::FxHashMap;
 
 use crate::buffers::Buffers;
-use crate::prototype::{Count, Prototype};
+use crate::prototype::{Parameter, Prototype};
 
-/// A function that is being built. Sizes saturate, as [`Size::evaluate`] does.
+/// A function that is being built.
 pub(crate) struct Frame<'a, 'f> {
     pub b: &'a mut FunctionBuilder<'f>,
     pub kernel: &'a Prototype,
-    /// The parameters that counts name.
-    given: Vec<(Count, Value)>,
+    /// The parameters that sizes can name, and what is derived from them.
+    atoms: FxHashMap<Atom, Value>,
     /// The current extent of each dim that is taken a part at a time.
     pub window: Vec<(Dim, Value)>,
 }
 
+/// What becomes of a product or a sum that overflows.
+#[derive(Clone, Copy, PartialEq)]
+enum Overflow {
+    /// A formula whose value fits is then exact, whatever happens on the way.
+    Wraps,
+    /// An amount of memory is then more than there can be.
+    Saturates,
+}
+
 impl<'a, 'f> Frame<'a, 'f> {
-    /// `parameters` starts with the value of each of `counts`.
+    /// `values` starts with the value of each of `parameters`.
     pub fn new(
         b: &'a mut FunctionBuilder<'f>,
         kernel: &'a Prototype,
-        counts: impl IntoIterator<Item = Count>,
-        parameters: &[Value],
+        parameters: impl IntoIterator<Item = Parameter>,
+        values: &[Value],
     ) -> Self {
-        let given = counts.into_iter().zip(parameters.iter().copied()).collect();
-        Frame { b, kernel, given, window: Vec::new() }
+        let mut frame = Frame { b, kernel, atoms: FxHashMap::default(), window: Vec::new() };
+        for (parameter, &value) in parameters.into_iter().zip(values) {
+            let (atom, value) = match parameter {
+                Parameter::Size(place) => (Atom::Extent(kernel.sizes[place].1), value),
+                Parameter::Operand(place) if kernel.operands[place].role == Role::Scalar => {
+                    let ty = kernel.operands[place].ty;
+                    let value = match ty.is_signed() && ty.bytes() < 8 {
+                        true => frame.b.ins().sextend(I64, value),
+                        false => frame.bits(value),
+                    };
+                    (Atom::Argument(place as u32), value)
+                }
+                Parameter::Operand(_) => continue,
+            };
+            frame.atoms.insert(atom, value);
+        }
+        for (atom, size) in kernel.derived() {
+            let mut value = frame.evaluate(size, Overflow::Wraps);
+            if let Atom::Extent(_) = atom {
+                // A negative extent breaks a requirement; as 0 it does no harm.
+                let zero = frame.constant(0);
+                value = frame.b.ins().smax(value, zero);
+            }
+            frame.atoms.insert(atom, value);
+        }
+        frame
     }
 
     pub fn constant(&mut self, value: usize) -> Value {
@@ -44,65 +80,137 @@ impl<'a, 'f> Frame<'a, 'f> {
         if ty.bits() < 64 { self.b.ins().uextend(I64, value) } else { value }
     }
 
-    fn count(&mut self, count: Count) -> Value {
-        let given = self.given.iter().find(|(known, _)| *known == count).map(|&(_, value)| value);
-        match (count, given) {
-            (Count::Fixed(extent), _) => self.constant(extent),
-            (Count::Scalar(place), Some(value)) if self.kernel.operands[place].ty.is_signed() => {
-                // A negative extent breaks a requirement; as 0 it does no harm.
-                let ty = self.b.func.dfg.value_type(value);
-                let zero = self.b.ins().iconst(ty, 0);
-                let extent = self.b.ins().smax(value, zero);
-                self.bits(extent)
-            }
-            (_, given) => self.bits(given.expect("each count is a parameter")),
-        }
-    }
-
     fn saturate(&mut self, (value, overflowed): (Value, Value)) -> Value {
         let greatest = self.constant(usize::MAX);
         self.b.ins().select(overflowed, greatest, value)
     }
 
-    fn product(&mut self, constant: usize, mut factors: Vec<Value>) -> Value {
-        if constant != 1 || factors.is_empty() {
-            factors.push(self.constant(constant));
-        }
-        factors[1..].iter().fold(factors[0], |product, &factor| {
-            let product = self.b.ins().umul_overflow(product, factor);
-            self.saturate(product)
-        })
+    fn sum(&mut self, a: Value, b: Value) -> Value {
+        let sum = self.b.ins().uadd_overflow(a, b);
+        self.saturate(sum)
     }
 
     /// The stride of an operand's axis, in units of which an element has `scale`.
     pub fn stride(&mut self, operand: usize, axis: usize, scale: usize) -> Value {
-        let factors = self.kernel.operands[operand].stride_factors(axis);
-        let factors = factors.into_iter().map(|count| self.count(count)).collect();
-        self.product(scale, factors)
+        let window = std::mem::take(&mut self.window);
+        let stride = &self.kernel.operands[operand].strides()[axis] * scale;
+        let stride = self.evaluate(&stride, Overflow::Wraps);
+        self.window = window;
+        stride
     }
 
     pub fn extent(&mut self, dim: Dim) -> Value {
-        match self.window.iter().find(|(known, _)| *known == dim) {
-            Some(&(_, extent)) => extent,
-            None => self.count(self.kernel.extents[dim.0 as usize]),
+        let part = self.window.iter().find(|(known, _)| *known == dim).map(|&(_, extent)| extent);
+        match (part, self.kernel.fixed[dim.0 as usize]) {
+            (Some(extent), _) => extent,
+            (_, Some(extent)) => self.constant(extent),
+            _ => self.given(&Atom::Extent(dim)),
         }
     }
 
-    pub fn size(&mut self, Size { factor, dims, blocked }: &Size) -> Value {
-        let mut factors: Vec<_> = dims.iter().map(|&dim| self.extent(dim)).collect();
-        if let Some((dims, length)) = blocked {
-            let extents = dims.iter().map(|&dim| self.extent(dim)).collect();
-            let elements = self.product(1, extents);
-            let padding = self.constant(length - 1);
-            let padded = self.sum(elements, padding);
-            factors.push(self.b.ins().udiv_imm_u(padded, *length as i64));
-        }
-        self.product(*factor, factors)
+    /// Nothing that a function computes depends on a parameter that it lacks.
+    fn given(&mut self, atom: &Atom) -> Value {
+        self.atoms.get(atom).copied().unwrap_or_else(|| self.constant(0))
     }
 
-    fn sum(&mut self, a: Value, b: Value) -> Value {
-        let sum = self.b.ins().uadd_overflow(a, b);
-        self.saturate(sum)
+    /// An amount of memory or of iterations. It saturates, as [`Size::evaluate`] does.
+    pub fn size(&mut self, size: &Size) -> Value {
+        self.evaluate(size, Overflow::Saturates)
+    }
+
+    fn evaluate(&mut self, size: &Size, mut overflow: Overflow) -> Value {
+        // Only sums of products of extents grow without bound; the rest are offsets within those.
+        if size.terms().iter().any(|term| term.coefficient < 0) {
+            overflow = Overflow::Wraps;
+        }
+        let mut total = None;
+        for Term { factors, coefficient } in size.terms() {
+            let mut values: Vec<_> = factors.iter().map(|atom| self.atom(atom, overflow)).collect();
+            if *coefficient != 1 || values.is_empty() {
+                let greatest =
+                    if overflow == Overflow::Wraps { i128::MAX } else { u64::MAX.into() };
+                values.push(self.constant(*coefficient.min(&greatest) as usize));
+            }
+            let product = values[1..].iter().fold(values[0], |product, &factor| match overflow {
+                Overflow::Wraps => self.b.ins().imul(product, factor),
+                Overflow::Saturates => {
+                    let product = self.b.ins().umul_overflow(product, factor);
+                    self.saturate(product)
+                }
+            });
+            total = Some(match (total, overflow) {
+                (None, _) => product,
+                (Some(total), Overflow::Wraps) => self.b.ins().iadd(total, product),
+                (Some(total), Overflow::Saturates) => self.sum(total, product),
+            });
+        }
+        total.unwrap_or_else(|| self.constant(0))
+    }
+
+    fn atom(&mut self, atom: &Atom, overflow: Overflow) -> Value {
+        let (op, args) = match atom {
+            Atom::Extent(dim) => return self.extent(*dim),
+            Atom::Argument(_) | Atom::Named(_) => return self.given(atom),
+            Atom::Apply(op, args) => (*op, args),
+            Atom::Index(_) | Atom::Stride(..) | Atom::Foreign(_) => {
+                unreachable!("a built function does not compute {atom:?}")
+            }
+        };
+        let [a, b] = args.each_ref().map(|arg| {
+            let value = self.evaluate(arg, overflow);
+            let is_signed = arg.terms().iter().any(|term| term.coefficient < 0);
+            if overflow == Overflow::Wraps || is_signed {
+                return value;
+            }
+            let greatest = self.constant(isize::MAX as usize);
+            self.b.ins().umin(value, greatest)
+        });
+        match op {
+            SizeOp::Min => self.b.ins().smin(a, b),
+            SizeOp::Max => self.b.ins().smax(a, b),
+            SizeOp::And => self.b.ins().band(a, b),
+            SizeOp::Less => {
+                let is_less = self.b.ins().icmp(IntCC::SignedLessThan, a, b);
+                self.b.ins().uextend(I64, is_less)
+            }
+            SizeOp::Div => self.divide(a, b).0,
+            SizeOp::Mod => self.divide(a, b).1,
+            SizeOp::Pow => self.power(a, b),
+        }
+    }
+
+    /// The quotient rounded down, and its remainder. No divisor traps.
+    fn divide(&mut self, a: Value, b: Value) -> (Value, Value) {
+        let (zero, one) = (self.constant(0), self.constant(1));
+        let f = &mut *self.b;
+        // Dividing by 0 or -1 is multiplying by it.
+        let above = f.ins().iadd(b, one);
+        let is_special = f.ins().icmp(IntCC::UnsignedLessThanOrEqual, above, one);
+        let divisor = f.ins().select(is_special, one, b);
+        let (quotient, rest) = (f.ins().sdiv(a, divisor), f.ins().srem(a, divisor));
+        let signs = f.ins().bxor(rest, divisor);
+        let signs = f.ins().select(rest, signs, zero);
+        let excess = f.ins().sshr_imm_u(signs, 63);
+        let (quotient, owed) = (f.ins().iadd(quotient, excess), f.ins().band(divisor, excess));
+        let product = f.ins().imul(a, b);
+        (f.ins().select(is_special, product, quotient), f.ins().iadd(rest, owed))
+    }
+
+    fn power(&mut self, mut base: Value, exponent: Value) -> Value {
+        let (zero, mut power) = (self.constant(0), self.constant(1));
+        let f = &mut *self.b;
+        // Only 0, 1 and -1 have greater powers that fit, and those repeat.
+        let parity = f.ins().band_imm_u(exponent, 1);
+        let greatest = f.ins().iadd_imm_u(parity, 64);
+        let exponent = f.ins().smin(exponent, greatest);
+        let exponent = f.ins().smax(exponent, zero);
+        for bit in 0..7 {
+            let (is_set, more) =
+                (f.ins().band_imm_u(exponent, 1 << bit), f.ins().imul(power, base));
+            power = f.ins().select(is_set, more, power);
+            base = f.ins().imul(base, base);
+        }
+        power
     }
 
     /// Rounds an address up. It moves by less than the alignment.

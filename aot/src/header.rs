@@ -6,11 +6,11 @@ use lanefuse_codegen::Target;
 use lanefuse_ir::graph::Role;
 use lanefuse_ir::{Class, Type};
 
-use crate::prototype::{Count, Operand, Prototype};
+use crate::prototype::{Operand, Parameter, Prototype};
 
 const CONTRACT: &str = " *
  * Arrays are row-major and aligned to their elements, with no gaps unless they declare a `stride`:
- * the distance between rows, in elements. An array that is written overlaps no other argument.
+ * the distance along an axis, in elements. An array that is written overlaps no other argument.
  * Any dimension may be 0 unless a kernel says otherwise. f16 and bf16 are passed as their bits.
  * Kernels allocate nothing, start no threads, and may be called from many threads at once.
  */";
@@ -39,7 +39,7 @@ fn list(parameters: impl Iterator<Item = String>) -> String {
 }
 
 fn declare(out: &mut String, kernel: &Prototype) -> fmt::Result {
-    let size = |name: &String| format!("size_t {name}");
+    let size = |(name, _): &(String, _)| format!("size_t {name}");
     writeln!(out, "/*")?;
     for line in kernel.describe() {
         writeln!(out, "{}", format!(" * {line}").trim_end())?;
@@ -50,9 +50,9 @@ fn declare(out: &mut String, kernel: &Prototype) -> fmt::Result {
         .chain(kernel.scratch.iter().map(|name| format!("void *{name}")));
     writeln!(out, "void {}({});\n", kernel.name, list(parameters))?;
     if kernel.scratch.is_some() {
-        let parameters = kernel.scratch_size_parameters().into_iter().map(|count| match count {
-            Count::Scalar(place) => parameter(&kernel.operands[place]),
-            _ => size(&kernel.spell(count)),
+        let parameters = kernel.scratch_size_parameters().into_iter().map(|given| match given {
+            Parameter::Operand(place) => parameter(&kernel.operands[place]),
+            Parameter::Size(place) => size(&kernel.sizes[place]),
         });
         let name = &kernel.name;
         writeln!(out, "/* The bytes of scratch memory, at any alignment, for `{name}`. */")?;

@@ -27,7 +27,7 @@ pub(crate) fn compile(
         ObjectModule::new(ObjectBuilder::new(platform.isa(), file_name(kernel), libcalls)?);
     let layouts: Vec<_> = (graph.operands.iter().zip(&kernel.operands))
         .map(|(typed, declared)| {
-            graph.row_major_layout(&typed.shape, declared.row_stride.is_some())
+            graph.row_major_layout(&typed.shape, |axis| declared.declared_strides[axis].is_some())
         })
         .collect();
     let strategies = strategy::compile(graph, &layouts, &platform.variants, &mut module)?;

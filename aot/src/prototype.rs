@@ -5,20 +5,15 @@
 use lanefuse_frontend::{Checked, Definition, Extent};
 use lanefuse_ir::Type;
 use lanefuse_ir::graph::{Dim, Role};
+use lanefuse_ir::size::{Atom, Requirement, Size, Spelled, Statement};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::names;
 
 pub(crate) const SCRATCH_SIZE_SUFFIX: &str = "_scratch_size";
 
-/// Where an extent or a row stride comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Count {
-    Fixed(usize),
-    /// This one of [`Prototype::sizes`].
-    Size(usize),
-    /// The integer at this place of [`Prototype::operands`], as `paths` is in `shape=[paths]`.
-    Scalar(usize),
-}
+/// A longer formula is given a name in the documentation, rather than written where it is used.
+const LONGEST_INLINED: usize = 40;
 
 pub(crate) struct Operand {
     /// The name in C and Rust.
@@ -27,29 +22,35 @@ pub(crate) struct Operand {
     pub declared: String,
     pub ty: Type,
     pub role: Role,
-    pub shape: Vec<Count>,
-    /// The distance between rows, if the declaration gives one.
-    pub row_stride: Option<Count>,
+    pub shape: Vec<Size>,
+    /// For each axis, the elements from one index to the next, if the declaration says.
+    pub declared_strides: Vec<Option<Size>>,
 }
 
-/// Something that the caller must see to, beyond the arrays' lengths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Condition {
-    AtLeast(Count, Count),
-    Equal(Count, Count),
+/// One parameter, other than the scratch memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Parameter {
+    /// This one of [`Prototype::operands`].
+    Operand(usize),
+    /// This one of [`Prototype::sizes`].
+    Size(usize),
 }
 
 pub(crate) struct Prototype {
     pub name: String,
     /// The first parameters: the kernel's own, then its outputs.
     pub operands: Vec<Operand>,
-    /// The next parameters: the named dimensions, then the named row strides.
-    pub sizes: Vec<String>,
+    /// The next parameters: the named dimensions, then the named strides, which have dims that
+    /// the graph lacks.
+    pub sizes: Vec<(String, Dim)>,
     /// The name of the last parameter, if the kernel needs scratch memory.
     pub scratch: Option<String>,
-    /// The extent of each of the graph's dims.
-    pub extents: Vec<Count>,
-    pub conditions: Vec<Condition>,
+    /// A name that no parameter has.
+    pub spare_name: String,
+    /// The extent of each dim that the source fixes.
+    pub fixed: Vec<Option<usize>>,
+    /// The graph's statements, and what keeps the elements of a written array apart.
+    pub statements: Vec<Statement>,
 }
 
 impl Prototype {
@@ -57,39 +58,28 @@ impl Prototype {
     pub fn new(definition: &Definition, checked: &Checked) -> Prototype {
         let (graph, parameters) = (checked.graph(), definition.operands());
         let declarations = || parameters.iter().flat_map(|parameter| &parameter.declaration);
-        let mut sizes: Vec<&str> = definition.dimensions().collect();
-        for declaration in declarations() {
-            match &declaration.row_stride {
-                Some(Extent::Named(name)) if !sizes.contains(&name.as_str()) => sizes.push(name),
-                _ => {}
+        let mut fixed: Vec<_> = graph.dims.iter().map(|dim| dim.fixed).collect();
+        let dim_named = |name| {
+            let place = graph.dims.iter().position(|dim| dim.name.as_deref() == Some(name));
+            (name, Dim(place.expect("each dimension is a dim") as u32))
+        };
+        let mut sizes: Vec<(&str, Dim)> = definition.dimensions().map(dim_named).collect();
+        for stride in declarations().flat_map(|declaration| declaration.strides.iter().flatten()) {
+            if let Extent::Named(name) = stride
+                && sizes.iter().all(|(known, _)| known != name)
+            {
+                sizes.push((name, Dim(fixed.len() as u32)));
+                fixed.push(None);
             }
         }
-        let named = |name: &str| sizes.iter().position(|&size| size == name).map(Count::Size);
-        let count = |extent: &Extent| match extent {
-            Extent::Named(name) => named(name),
-            Extent::Fixed(extent) => Some(Count::Fixed(*extent)),
+        let extent = |&dim: &Dim| fixed[dim.0 as usize].map_or(dim.into(), Size::from);
+        let stride = |stride: &Extent| match stride {
+            Extent::Fixed(stride) => Some(Size::from(*stride)),
+            _ => sizes.iter().find(|size| size.0 == stride.to_string()).map(|size| size.1.into()),
         };
 
-        let mut conditions = Vec::new();
-        let mut extents = Vec::new();
-        for (dim, info) in (0..).map(Dim).zip(&graph.dims) {
-            let declared = info.fixed.map(Count::Fixed).or_else(|| named(info.name.as_ref()?));
-            let scalar = checked.scalar_giving(dim).map(Count::Scalar);
-            let extent = declared.or(scalar).expect("a declared kernel's extents have a source");
-            let least = usize::from(checked.nonempty().contains(&dim));
-            conditions.extend(match extent {
-                Count::Scalar(place) if graph.operands[place].ty.is_signed() || least > 0 => {
-                    Some(Condition::AtLeast(extent, Count::Fixed(least)))
-                }
-                Count::Size(_) if least > 0 => Some(Condition::AtLeast(extent, Count::Fixed(1))),
-                _ => None,
-            });
-            conditions.extend(scalar.zip(declared).map(|(a, b)| Condition::Equal(a, b)));
-            extents.push(extent);
-        }
-
         let mut all: Vec<&str> = parameters.iter().map(|p| p.name.as_str()).collect();
-        all.extend(sizes.iter().chain(&["scratch"]));
+        all.extend(sizes.iter().map(|size| size.0).chain(["scratch", "sizes"]));
         let mut spelled = names::spell_parameters(&all).into_iter();
         let operands: Vec<Operand> = (graph.operands.iter().zip(declarations()).zip(&mut spelled))
             .map(|((operand, declaration), name)| Operand {
@@ -97,29 +87,33 @@ impl Prototype {
                 declared: declaration.to_string(),
                 ty: operand.ty,
                 role: operand.role,
-                shape: operand.shape.iter().map(|dim| extents[dim.0 as usize]).collect(),
-                row_stride: declaration.row_stride.as_ref().and_then(count),
+                shape: operand.shape.iter().map(extent).collect(),
+                declared_strides: declaration.strides.iter().map(|x| stride(x.as_ref()?)).collect(),
             })
             .collect();
+        let mut statements = graph.statements.clone();
         for operand in operands.iter().filter(|operand| operand.role != Role::Input) {
-            // Rows that are written must not overlap.
-            let condition = match (operand.row_stride, operand.shape.last()) {
-                (Some(Count::Fixed(_)), Some(Count::Fixed(_))) => continue,
-                (Some(stride), Some(&row)) if stride != row => Condition::AtLeast(stride, row),
-                _ => continue,
-            };
-            if !conditions.contains(&condition) {
-                conditions.push(condition);
+            for statement in operand.separations().map(Statement::Require) {
+                if !statements.contains(&statement) {
+                    statements.push(statement);
+                }
             }
         }
         Prototype {
             name: definition.name().unwrap_or_default().to_owned(),
             operands,
+            spare_name: spelled.next_back().unwrap_or_default(),
             scratch: spelled.next_back(),
-            sizes: spelled.collect(),
-            extents,
-            conditions,
+            sizes: spelled.zip(sizes).map(|(name, (_, dim))| (name, dim)).collect(),
+            fixed,
+            statements,
         }
+    }
+
+    /// The parameters in order.
+    pub fn parameters(&self) -> impl Iterator<Item = Parameter> + use<> {
+        let sizes = (0..self.sizes.len()).map(Parameter::Size);
+        (0..self.operands.len()).map(Parameter::Operand).chain(sizes)
     }
 
     /// The name of the function that gives the scratch memory's size.
@@ -127,31 +121,84 @@ impl Prototype {
         format!("{}{SCRATCH_SIZE_SUFFIX}", self.name)
     }
 
-    /// That function's parameters: the scalars that give extents, then the sizes.
-    pub fn scratch_size_parameters(&self) -> Vec<Count> {
-        self.counts().filter(|count| self.extents.contains(count)).collect()
+    /// That function's parameters: the scalars that extents depend on, then the dimensions.
+    pub fn scratch_size_parameters(&self) -> Vec<Parameter> {
+        let extents = self.operands.iter().flat_map(|operand| &operand.shape);
+        let derived = self.derived().filter(|(atom, _)| matches!(atom, Atom::Extent(_)));
+        let used = self.atoms_behind(extents.chain(derived.map(|(_, size)| size)));
+        let is_used = |parameter: &Parameter| {
+            used.contains(&match *parameter {
+                Parameter::Operand(place) => Atom::Argument(place as u32),
+                Parameter::Size(place) => Atom::Extent(self.sizes[place].1),
+            })
+        };
+        self.parameters().filter(is_used).collect()
     }
 
-    /// The count that would name each parameter.
-    pub fn counts(&self) -> impl Iterator<Item = Count> + use<> {
-        (0..self.operands.len()).map(Count::Scalar).chain((0..self.sizes.len()).map(Count::Size))
+    /// Each atom that a statement gives its value, in order, with that value.
+    pub fn derived(&self) -> impl Iterator<Item = (Atom, &Size)> {
+        let mut names = (0..).map(Atom::Named);
+        self.statements.iter().filter_map(move |statement| match statement {
+            Statement::Name(size) => Some((names.next()?, size)),
+            Statement::Define(dim, size) => Some((Atom::Extent(*dim), size)),
+            Statement::Require(_) => None,
+        })
     }
 
-    /// A number, or a parameter's name.
-    pub fn spell(&self, count: Count) -> String {
-        match count {
-            Count::Fixed(extent) => extent.to_string(),
-            Count::Size(place) => self.sizes[place].clone(),
-            Count::Scalar(place) => self.operands[place].name.clone(),
+    fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.statements.iter().filter_map(|statement| match statement {
+            Statement::Require(requirement) => Some(requirement),
+            Statement::Name(_) | Statement::Define(..) => None,
+        })
+    }
+
+    /// The atoms of some sizes, and those that they are derived from.
+    fn atoms_behind<'s>(&self, sizes: impl Iterator<Item = &'s Size>) -> FxHashSet<Atom> {
+        let add = |size: &Size, atoms: &mut FxHashSet<Atom>| {
+            size.any_atom(&mut |atom| {
+                atoms.insert(atom.clone());
+                false
+            });
+        };
+        let mut atoms = FxHashSet::default();
+        sizes.for_each(|size| add(size, &mut atoms));
+        for (atom, size) in self.derived().collect::<Vec<_>>().into_iter().rev() {
+            if atoms.contains(&atom) {
+                add(size, &mut atoms);
+            }
+        }
+        atoms
+    }
+
+    /// The parameter's name or the number that an atom is, unless it is derived.
+    pub fn given(&self, atom: &Atom) -> Option<String> {
+        match *atom {
+            Atom::Argument(place) => Some(self.operands[place as usize].name.clone()),
+            Atom::Extent(dim) => (self.fixed[dim.0 as usize].map(|extent| extent.to_string()))
+                .or_else(|| Some(self.sizes.iter().find(|size| size.1 == dim)?.0.clone())),
+            _ => None,
         }
     }
 
-    /// A condition as an expression, with each count written by `spell`.
-    pub fn state(condition: Condition, spell: impl Fn(Count) -> String) -> String {
-        match condition {
-            Condition::AtLeast(a, b) => format!("{} >= {}", spell(a), spell(b)),
-            Condition::Equal(a, b) => format!("{} == {}", spell(a), spell(b)),
+    /// The text of each requirement, and of the formulas that are too long to stand in those.
+    pub fn state_requirements(&self) -> (Vec<String>, Vec<String>) {
+        let required = self.statements.iter().filter(|it| matches!(it, Statement::Require(_)));
+        let used = self.atoms_behind(required.flat_map(Statement::sizes));
+        let name = |atom: &Atom, texts: &FxHashMap<Atom, String>| {
+            self.given(atom).unwrap_or_else(|| texts[atom].clone())
+        };
+        let (mut texts, mut formulas) = (FxHashMap::default(), Vec::new());
+        for (atom, size) in self.derived().filter(|(atom, _)| used.contains(atom)) {
+            let spelled = Spelled(size, &|atom| name(atom, &texts));
+            let mut text = spelled.operand();
+            if text.len() > LONGEST_INLINED {
+                text = format!("{}[{}]", self.spare_name, formulas.len());
+                formulas.push(format!("{text} = {spelled}"));
+            }
+            texts.insert(atom, text);
         }
+        let state = |requirement| Spelled(requirement, &|atom| name(atom, &texts)).to_string();
+        (self.requirements().map(state).collect(), formulas)
     }
 
     /// The lines of the function's documentation.
@@ -170,22 +217,35 @@ impl Prototype {
             let size = self.scratch_size_name();
             format!("- `{scratch}`: as many bytes as `{size}` gives, for this call alone")
         }));
-        if !self.conditions.is_empty() {
-            let state = |&c| format!("`{}`", Prototype::state(c, |count| self.spell(count)));
-            let conditions: Vec<_> = self.conditions.iter().map(state).collect();
-            lines.extend([String::new(), format!("Requires {}.", conditions.join(", "))]);
+        let (requirements, formulas) = self.state_requirements();
+        if !requirements.is_empty() {
+            lines.extend([String::new(), format!("Requires `{}`.", requirements.join("`, `"))]);
         }
+        lines.extend(formulas.iter().map(|formula| format!("Here `{formula}`.")));
         lines
     }
 }
 
 impl Operand {
-    /// The counts whose product is the stride of `axis`.
-    pub fn stride_factors(&self, axis: usize) -> Vec<Count> {
-        let mut factors = self.shape[axis + 1..].to_vec();
-        if let (Some(row), Some(stride)) = (factors.last_mut(), self.row_stride) {
-            *row = stride;
+    /// The elements from one index to the next along each axis.
+    pub fn strides(&self) -> Vec<Size> {
+        let (mut strides, mut packed) = (Vec::new(), Size::from(1));
+        for (extent, declared) in self.shape.iter().zip(&self.declared_strides).rev() {
+            let stride = declared.clone().unwrap_or(packed);
+            packed = &stride * extent;
+            strides.push(stride);
         }
-        factors
+        strides.reverse();
+        strides
+    }
+
+    /// What keeps the elements from overlapping, where the declaration does not show it.
+    fn separations(&self) -> impl Iterator<Item = Requirement> {
+        let strides = self.strides();
+        let apart = (1..strides.len()).filter_map(move |inner| {
+            let (stride, packed) = (&strides[inner - 1], &strides[inner] * &self.shape[inner]);
+            (*stride != packed).then(|| Requirement::AtLeast(stride.clone(), packed))
+        });
+        apart.filter(|requirement| requirement.holds(Size::as_constant) != Some(true))
     }
 }

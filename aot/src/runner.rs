@@ -42,9 +42,8 @@ pub(crate) fn build(
         frame.window.push((dim, taken));
         loops.push((head, frame.b.ins().iadd(start, taken), exit));
 
-        let count = kernel.extents[dim.0 as usize];
         for (place, operand) in kernel.operands.iter().enumerate() {
-            if let Some(axis) = operand.shape.iter().position(|&extent| extent == count) {
+            if let Some(axis) = operand.shape.iter().position(|extent| *extent == dim.into()) {
                 let stride = frame.stride(place, axis, operand.ty.bytes());
                 let offset = frame.b.ins().imul(start, stride);
                 operands[place] = frame.b.ins().iadd(operands[place], offset);

@@ -10,7 +10,8 @@ use lanefuse_ir::graph::{self, Dim, Graph, Role};
 use lanefuse_ir::layout::{Layout, STREAMING_FOOTPRINT};
 use lanefuse_ir::lower::lower;
 use lanefuse_ir::plan::{Options, plan};
-use lanefuse_ir::program::{Interface, Size};
+use lanefuse_ir::program::Interface;
+use lanefuse_ir::size::{Atom, Size, SizeOp};
 
 use crate::buffers::greatest_extents;
 
@@ -79,7 +80,8 @@ pub(crate) fn compile(
     let streaming = &backends[..backends.partition_point(Backend::streams)];
     if let Some(layouts) = streamed(graph, layouts).filter(|_| !streaming.is_empty()) {
         // A partial result for each block of a large array would outgrow the stack.
-        let has_blocks = roomy.scratch.iter().any(|size| size.blocked.is_some());
+        let is_count = &mut |atom: &Atom| matches!(atom, Atom::Apply(SizeOp::Div, _));
+        let has_blocks = roomy.scratch.iter().any(|size| size.any_atom(is_count));
         let options = if has_blocks { FRUGAL } else { JIT_OPTIONS };
         strategies.push(compile(Kind::Streamed, &layouts, options, streaming)?);
     }

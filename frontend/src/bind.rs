@@ -1,7 +1,8 @@
 //! A typed kernel, and the test of whether one more call suits it.
 
 use lanefuse_ir::graph::{Dim, Graph, Shape};
-use lanefuse_ir::{Op, Scalar, Type};
+use lanefuse_ir::size::{Values, whole_number};
+use lanefuse_ir::{Scalar, Type};
 use smallvec::SmallVec;
 
 use crate::number::Number;
@@ -56,9 +57,10 @@ pub struct Checked {
     /// Each [`Dim`]'s extent where the source fixes it.
     pub(crate) initial: Vec<usize>,
     pub(crate) measures: Vec<Measure>,
-    pub(crate) steps: Vec<Step>,
-    /// The extents that something without an identity reduces.
-    pub(crate) nonempty: Vec<Dim>,
+    /// The plain numbers that must convert to a type without wrapping or overflowing.
+    pub(crate) conversions: Vec<(usize, Type)>,
+    /// How many of the graph's statements it takes to reach all that depend on a scalar.
+    pub(crate) scalar_statements: usize,
     /// The shapes that no argument has, with their elements' sizes.
     pub(crate) sizes: Vec<(Shape, usize)>,
 }
@@ -88,20 +90,6 @@ pub(crate) struct Measure {
     pub axes: SmallVec<[Claim; 4]>,
 }
 
-/// Scalar work that must be done before the kernel runs. The first four each add a value, which
-/// later steps name by its place.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Step {
-    Argument(usize, Type),
-    Constant(Scalar),
-    Extent(Dim),
-    Apply(Op, Type, [u32; 3]),
-    ArgumentFits(usize, Type),
-    Fits(u32, Type),
-    /// The value is an extent, as in `shape=[paths]`.
-    Gives(u32, Claim),
-}
-
 /// Whether an array of these extents can be addressed. Empty ones need strides too.
 #[inline]
 pub(crate) fn is_addressable(mut extents: impl Iterator<Item = usize>, bytes: usize) -> bool {
@@ -116,16 +104,11 @@ impl Checked {
         &self.graph
     }
 
-    /// The dims that must not be 0, since something without an identity reduces them.
-    pub fn nonempty(&self) -> &[Dim] {
-        &self.nonempty
-    }
-
     /// Writes the extent of each of the graph's dims into `extents`, for a call of the kind that
     /// was checked. `argument` gives the argument at each place.
     ///
     /// Returns false if the call is faulty; [`Definition::check`](crate::Definition::check) then
-    /// says how. It allocates only if over 32 scalar operations precede the kernel.
+    /// says how.
     #[inline]
     #[must_use]
     pub fn bind<'a>(
@@ -145,8 +128,7 @@ impl Checked {
                 return false;
             }
         }
-        (self.steps.is_empty() || self.run_steps(|k| argument(k).scalar(), extents, true).is_some())
-            && self.nonempty.iter().all(|dim| extents[dim.0 as usize] != 0)
+        self.admits(|place| argument(place).scalar(), extents, false)
             && self.sizes.iter().all(|(shape, bytes)| {
                 is_addressable(shape.iter().map(|dim| extents[dim.0 as usize]), *bytes)
             })
@@ -157,55 +139,23 @@ impl Checked {
     #[inline]
     #[must_use]
     pub fn rebind(&self, scalar: impl Fn(usize) -> Option<Scalar>, extents: &mut [usize]) -> bool {
-        self.steps.is_empty() || self.run_steps(scalar, extents, false).is_some()
+        self.admits(scalar, extents, true)
     }
 
     #[inline]
-    fn run_steps(
+    fn admits(
         &self,
         scalar: impl Fn(usize) -> Option<Scalar>,
         extents: &mut [usize],
-        may_set_extents: bool,
-    ) -> Option<()> {
-        let mut values = SmallVec::<[Scalar; 32]>::new();
-        for &step in &self.steps {
-            match step {
-                Step::Argument(operand, ty) => values.push(scalar(operand)?.cast(ty)),
-                Step::Constant(value) => values.push(value),
-                Step::Extent(dim) => values.push((extents[dim.0 as usize] as i64).into()),
-                Step::Apply(op, ty, places) => {
-                    let operands = places.map(|place| values[place as usize]);
-                    values.push(op.evaluate(ty, &operands[..op.arity()]));
-                }
-                Step::ArgumentFits(operand, ty) => fits(scalar(operand)?, ty).then_some(())?,
-                Step::Fits(place, ty) => fits(values[place as usize], ty).then_some(())?,
-                Step::Gives(place, claim) => {
-                    let extent = values[place as usize].to_integer().try_into().ok()?;
-                    let is_first = claim.is_first && may_set_extents;
-                    Claim { is_first, ..claim }.make(extent, extents).then_some(())?;
-                }
-            }
-        }
-        Some(())
-    }
-
-    /// The place of the integer scalar operand whose value is the extent `dim`, as `paths` is in
-    /// `shape=[paths]`.
-    pub fn scalar_giving(&self, dim: Dim) -> Option<usize> {
-        let is_value = |step: &&Step| {
-            matches!(
-                step,
-                Step::Argument(..) | Step::Constant(_) | Step::Extent(_) | Step::Apply(..)
-            )
+        is_bound: bool,
+    ) -> bool {
+        let Graph { statements, operands, .. } = &self.graph;
+        let statements = if is_bound { &statements[..self.scalar_statements] } else { statements };
+        let argument = |place: u32| {
+            Some(whole_number(scalar(place as usize)?.cast(operands[place as usize].ty)))
         };
-        self.steps.iter().find_map(|step| match *step {
-            Step::Gives(place, claim) if claim.dim == dim => {
-                match self.steps.iter().filter(is_value).nth(place as usize)? {
-                    Step::Argument(operand, _) => Some(*operand),
-                    _ => None,
-                }
-            }
-            _ => None,
-        })
+        self.conversions.iter().all(|&(place, ty)| scalar(place).is_some_and(|x| fits(x, ty)))
+            && (statements.is_empty()
+                || Values { extents, argument }.run(statements, is_bound).is_some())
     }
 }

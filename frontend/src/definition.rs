@@ -46,9 +46,9 @@ pub struct Declaration {
     pub ty: Type,
     /// The extents, if there are brackets. An input without them is passed by value.
     pub shape: Option<Vec<Extent>>,
-    /// The elements from one row to the next, as in `f32[rows, 3] stride 4`. It describes the
-    /// arguments of an ahead-of-time function; a JIT call takes each array's own strides.
-    pub row_stride: Option<Extent>,
+    /// For each axis, the elements from one index to the next, as in `f32[rows stride 4, 3]`. They
+    /// describe the arguments of an ahead-of-time function; a JIT call takes each array's own.
+    pub strides: Vec<Option<Extent>>,
 }
 
 /// A declared dimension.
@@ -72,9 +72,12 @@ impl fmt::Display for Extent {
 impl fmt::Display for Declaration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(shape) = &self.shape else { return self.ty.fmt(f) };
-        let extents: Vec<_> = shape.iter().map(Extent::to_string).collect();
-        write!(f, "{}[{}]", self.ty, extents.join(", "))?;
-        self.row_stride.iter().try_for_each(|stride| write!(f, " stride {stride}"))
+        let axis = |(extent, stride): (&Extent, &Option<Extent>)| match stride {
+            Some(stride) => format!("{extent} stride {stride}"),
+            None => extent.to_string(),
+        };
+        let axes: Vec<_> = shape.iter().zip(&self.strides).map(axis).collect();
+        write!(f, "{}[{}]", self.ty, axes.join(", "))
     }
 }
 
@@ -236,7 +239,7 @@ impl Definition {
     }
 
     /// Types a declared kernel with no call at hand. Each of the graph's extents is then named,
-    /// fixed, or [given by a scalar](Checked::scalar_giving).
+    /// fixed, or derived.
     pub fn check_declared(&self) -> Result<Checked> {
         if self.kernel.is_none() {
             return Err(Diagnostic::new("a script has no types until it is called").with_help(

@@ -170,8 +170,8 @@ impl Scope<'_> {
             }
             self.names[symbol.index()].binding = Binding::Dimension;
         }
-        for parameter in &kernel.operands {
-            let stride = parameter.declaration.as_ref().and_then(|it| it.row_stride.as_ref());
+        let declarations = kernel.operands.iter().flat_map(|parameter| &parameter.declaration);
+        for stride in declarations.flat_map(|declaration| &declaration.strides) {
             if let Some(Extent::Named(name)) = stride
                 && let Some(other) = kernel.operands.iter().find(|other| other.name == *name)
             {

@@ -19,6 +19,7 @@ pub mod plan;
 pub mod program;
 pub mod range;
 mod scalar;
+pub mod size;
 mod types;
 pub mod vectorise;
 

@@ -10,9 +10,8 @@
 //! `ranges` holds a start and an end for each [`Axis`]. Disjoint boxes may run at the same time,
 //! each with a workspace of its own. An empty box is never run.
 
-use smallvec::SmallVec;
-
 use crate::graph::Dim;
+use crate::size::Size;
 
 /// The alignment of scratch buffers and workspaces.
 pub const SCRATCH_ALIGNMENT: usize = 64;
@@ -35,36 +34,6 @@ pub enum Argument {
     },
     /// The address of this buffer of [`Interface::scratch`].
     Scratch(u32),
-}
-
-/// A number that depends on the call's extents: `factor * product(dims)`, with the product of
-/// `blocked` counted in whole or partial blocks as one more factor.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Size {
-    /// The constant factor.
-    pub factor: usize,
-    /// The extents that multiply it.
-    pub dims: SmallVec<[Dim; 4]>,
-    /// More extents, and the length of a block.
-    pub blocked: Option<(SmallVec<[Dim; 4]>, usize)>,
-}
-
-impl Size {
-    /// `factor` times the extents of `dims`.
-    pub fn product(factor: usize, dims: impl IntoIterator<Item = Dim>) -> Size {
-        Size { factor, dims: dims.into_iter().collect(), blocked: None }
-    }
-
-    /// The number, given each [`Dim`]'s extent. It saturates.
-    #[inline]
-    pub fn evaluate(&self, extents: &[usize]) -> usize {
-        let product = |dims: &[Dim], first: usize| {
-            dims.iter().fold(first, |size, dim| size.saturating_mul(extents[dim.0 as usize]))
-        };
-        let blocks =
-            self.blocked.as_ref().map_or(1, |(dims, length)| product(dims, 1).div_ceil(*length));
-        product(&self.dims, self.factor).saturating_mul(blocks)
-    }
 }
 
 /// One axis of a nest's iteration space.

@@ -149,7 +149,9 @@ fn a_failed_build_says_why_and_writes_nothing() {
     }
     refuses(&format!("{good}kernel bad(x: mut f32[n]) {{ x = y; }}"), &[], "kernels.fuse:2:33");
     refuses("2 * x", &[], "declares no kernel");
-    refuses("kernel k(x: mut f32[n] stride s) { x = -x; }", &[], "two axes");
+    refuses("kernel k(x: mut f32[n] stride s) { x = -x; }", &[], "last axis");
+    refuses("kernel k(x: mut u8[h, w, 3] stride p) { x = ~x; }", &[], "`[h stride p, w, 3]`");
+    refuses("kernel k(x: mut u8[h stride 11, 4, 3]) { x = ~x; }", &[], "overlap");
     refuses("kernel k(x: mut f32[n, 4] stride 3) { x = -x; }", &[], "overlap");
     refuses(
         "kernel k(x: mut f32[n, 4] stride s, s: i64) { x = -x; }",

@@ -101,7 +101,8 @@ impl Harness {
 
         let (mut operands, mut texts) = (Vec::new(), Vec::new());
         for parameter in definition.operands() {
-            let Declaration { ty, shape, row_stride } = parameter.declaration.as_ref().unwrap();
+            let Declaration { ty, shape, strides: declared } =
+                parameter.declaration.as_ref().unwrap();
             if shape.is_none() && parameter.access == Access::Read {
                 let given = named(&parameter.name).map(|n| Scalar::from_integer(*ty, n as i128));
                 let value = given.unwrap_or_else(|| sample(*ty, true, &mut self.random));
@@ -112,9 +113,9 @@ impl Harness {
             let shape: Vec<usize> = shape.iter().flatten().map(count).collect();
             let (mut strides, mut length) = (vec![0; shape.len()], 1);
             for (axis, &extent) in shape.iter().enumerate().rev() {
+                length = declared[axis].as_ref().map_or(length, count);
                 strides[axis] = length as isize;
-                length *=
-                    row_stride.as_ref().filter(|_| axis + 1 == shape.len()).map_or(extent, count);
+                length *= extent;
             }
             let start = self.before.len().next_multiple_of(ty.bytes());
             self.before.resize(start, 0);
@@ -195,8 +196,9 @@ impl Harness {
 /// The named dimensions, then the named strides.
 fn size_names(definition: &Definition) -> Vec<&str> {
     let mut names: Vec<_> = definition.dimensions().collect();
-    for declaration in definition.operands().iter().flat_map(|operand| &operand.declaration) {
-        match &declaration.row_stride {
+    let declarations = definition.operands().iter().flat_map(|operand| &operand.declaration);
+    for stride in declarations.flat_map(|declaration| &declaration.strides) {
+        match stride {
             Some(Extent::Named(name)) if !names.contains(&name.as_str()) => names.push(name),
             _ => {}
         }

@@ -1,7 +1,8 @@
 //! The comments that tell someone with only the PTX how to launch it.
 
 use lanefuse_ir::graph::{Dim, Graph};
-use lanefuse_ir::program::{Argument, Interface, Size};
+use lanefuse_ir::program::{Argument, Interface};
+use lanefuse_ir::size::{Atom, Size, Spelled};
 
 /// What each argument is. Names are escaped, since PTX is ASCII.
 pub(super) fn arguments(graph: &Graph, interface: &Interface) -> String {
@@ -41,16 +42,9 @@ fn extent(graph: &Graph, dim: Dim) -> String {
 
 /// A size as a formula.
 pub(super) fn size(graph: &Graph, size: &Size) -> String {
-    let product = |dims: &[Dim]| dims.iter().map(|&dim| extent(graph, dim)).collect::<Vec<_>>();
-    let mut factors = product(&size.dims);
-    if let Some((dims, length)) = &size.blocked {
-        factors.push(format!("ceil({} / {length})", product(dims).join(" * ")));
-    }
-    if size.factor == 0 {
-        factors.clear();
-    }
-    if size.factor != 1 || factors.is_empty() {
-        factors.insert(0, size.factor.to_string());
-    }
-    factors.join(" * ")
+    let name = |atom: &Atom| match *atom {
+        Atom::Extent(dim) => extent(graph, dim),
+        _ => atom.placeholder(),
+    };
+    Spelled(size, &name).to_string()
 }

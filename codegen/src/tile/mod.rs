@@ -21,7 +21,8 @@ use lanefuse_ir::graph::{Dim, Graph, simplify};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{self, Function};
 use lanefuse_ir::plan::Rows;
-use lanefuse_ir::program::{Argument, Size};
+use lanefuse_ir::program::Argument;
+use lanefuse_ir::size::Size;
 use lanefuse_ir::{legalise, lower};
 use lanefuse_tile::{Base, Field, LoadError, Machine, Program, Vertex};
 
@@ -228,7 +229,7 @@ pub fn compile(
             nest.state.push((offset, source));
             vertex.fields.push(Field { base: Base::State, offset, name });
         }
-        let workspace = (nest.workspace.factor > 0).then(|| (WORKSPACE_OFFSET, "workspace".into()));
+        let workspace = (!nest.workspace.is_zero()).then(|| (WORKSPACE_OFFSET, "workspace".into()));
         let bounds = (0..2 * nest.axes.len() as u32)
             .map(|k| (bound_offset(k), format!("{}{}", ["start", "end"][k as usize % 2], k / 2)));
         let fields = workspace.into_iter().chain(bounds);

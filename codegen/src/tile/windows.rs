@@ -5,7 +5,8 @@ use lanefuse_ir::layout::{Layout, SHORT_EXTENT, Stride};
 use lanefuse_ir::lower;
 use lanefuse_ir::maths::reduce::BLOCK;
 use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Plan, Rows, Step, View};
-use lanefuse_ir::program::{Argument, Size};
+use lanefuse_ir::program::Argument;
+use lanefuse_ir::size::Size;
 
 use super::{Array, Axis, Covers, Nest, Source, Span, Window};
 
@@ -37,7 +38,7 @@ fn product(loops: &[Loop]) -> Size {
 }
 
 fn blocks(reduced: &[Loop]) -> Size {
-    Size { blocked: Some((product(reduced).dims, BLOCK)), ..Size::product(1, []) }
+    product(reduced).div_ceil(BLOCK)
 }
 
 /// A name as one word of the text form.
@@ -63,7 +64,8 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         let stores = steps.any(|step| matches!(step, Step::Store(..)));
         let is_stuck = splits_several_loops(nest) && stores && !gathers_rows(&plan, nest);
         // With no cache, a strided row costs little more than another, and its loop pipelines.
-        let row = plan.fixed_extent(&product(&nest.loops[nest.kept..]).dims);
+        let row: Vec<_> = nest.loops[nest.kept..].iter().flat_map(|x| x.dims.clone()).collect();
+        let row = plan.fixed_extent(&row);
         let has_long_rows = nest.form == Form::Across && row.is_none_or(|row| row > SHORT_EXTENT);
         if is_stuck || has_long_rows {
             plan.nests[k].form = Form::Along;
@@ -142,7 +144,7 @@ impl<'g> Windowed<'g> {
             let (kept, reduced) = nest.loops.split_at_mut(nest.kept);
             let summaries = &mut arrays[operands + scratch as usize];
             summaries.element_bytes = lower::summary_bytes(&dense, &dense.nests[k]);
-            summaries.elements = Size { dims: product(kept).dims, ..blocks(reduced) };
+            summaries.elements = product(kept) * blocks(reduced);
             // These extents serve only to find summaries, so new dims let a launch give a tile's own.
             for (axis, kept) in kept.iter_mut().enumerate() {
                 kept.dims = [Dim((graph.dims.len() + axis) as u32)].into_iter().collect();

@@ -1,27 +1,39 @@
 //! Scalars that are needed before the kernel runs: weak numbers that must fit a type, and extents.
 //!
-//! Each is recorded as [`Step`]s for later calls, and worked out here for this one.
+//! Each is recorded among the graph's statements for later calls, and worked out here for this one.
+
+use std::sync::Arc;
 
 use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Operand, Role};
-use lanefuse_ir::{Scalar, Type};
+use lanefuse_ir::size::{
+    Atom, Foreign, Prover, Requirement, Size, SizeOp, Statement, Term, whole_number,
+};
+use lanefuse_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::shapes::DimClass;
 use super::{Checker, Value};
-use crate::bind::{Claim, Step};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::promote::{does_not_fit, fits};
 
+/// A size with more atoms than this gets a name.
+const MOST_ATOMS: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Early {
-    pub steps: Vec<Step>,
+    /// Here a dim may be defined more than once, or be an argument's too.
+    pub statements: Vec<Statement>,
+    pub conversions: Vec<(usize, Type)>,
     /// For each node, whether it depends only on constants, scalar arguments and extents.
     is_early: Vec<bool>,
-    /// What the steps give in this call, where it is known.
-    values: Vec<Option<Scalar>>,
-    places: FxHashMap<NodeId, u32>,
+    /// What each name stands for in this call, where it is known.
+    named: Vec<Option<i128>>,
+    sizes: FxHashMap<NodeId, Size>,
     fitted: FxHashSet<(NodeId, Type)>,
-    extents: FxHashMap<NodeId, Dim>,
+    required: FxHashSet<Requirement>,
+    extents: FxHashMap<Size, Dim>,
+    definitions: FxHashMap<Dim, Size>,
 }
 
 impl Early {
@@ -45,53 +57,136 @@ impl Early {
 }
 
 impl Checker<'_> {
-    /// Records the steps that compute an early node. Gives its place, and its value in this call.
-    fn evaluate(&mut self, root: NodeId) -> Result<(u32, Option<Scalar>)> {
+    /// The value of an early node, as a size.
+    pub(super) fn size_of(&mut self, root: NodeId) -> Result<Size> {
         let mut pending = vec![root];
         while let Some(&id) = pending.last() {
             let node = &self.nodes[id.index()];
-            if let Some(&arg) = node.args.iter().find(|arg| !self.early.places.contains_key(arg)) {
+            if let Some(&arg) = node.args.iter().find(|arg| !self.early.sizes.contains_key(arg)) {
                 pending.push(arg);
                 continue;
             }
             pending.pop();
-            if self.early.places.contains_key(&id) {
+            if self.early.sizes.contains_key(&id) {
                 continue;
             }
-            let (step, value) = match node.kind {
-                NodeKind::Constant(value) => (Step::Constant(value), Some(value)),
-                NodeKind::Operand(place) => {
-                    let value = self.argument(place as usize).scalar();
-                    (Step::Argument(place as usize, node.ty), value.map(|v| v.cast(node.ty)))
-                }
-                NodeKind::Extent(dim) => {
-                    let class = self.dims.class(dim);
-                    if class.extent.is_none()
-                        && class.info.name.is_some()
-                        && self.arguments.is_some()
-                    {
-                        return Err(unknown_extent(class, self.term.at));
-                    }
-                    (Step::Extent(dim), class.extent.map(|extent| (extent as i64).into()))
-                }
-                NodeKind::Apply(op) => {
-                    let places = [0, 1, 2].map(|k| self.early.places[&node.args[k % op.arity()]]);
-                    let value = match places.map(|place| self.early.values[place as usize]) {
-                        [Some(a), Some(b), Some(c)] => {
-                            Some(op.evaluate(node.ty, &[a, b, c][..op.arity()]))
-                        }
-                        _ => None,
-                    };
-                    (Step::Apply(op, node.ty, places), value)
-                }
+            let size = match node.kind {
+                NodeKind::Constant(value) => whole_number(value).into(),
+                NodeKind::Operand(place) => Atom::Argument(place).into(),
+                NodeKind::Extent(dim) => self.extent(dim)?,
+                NodeKind::Apply(op) => self.size_of_operation(id, op)?,
                 _ => unreachable!("only early nodes are evaluated"),
             };
-            self.early.places.insert(id, self.early.values.len() as u32);
-            self.early.values.push(value);
-            self.early.steps.push(step);
+            let size = self.kept_small(size);
+            self.early.sizes.insert(id, size);
         }
-        let place = self.early.places[&root];
-        Ok((place, self.early.values[place as usize]))
+        Ok(self.early.sizes[&root].clone())
+    }
+
+    /// A dim's extent, as a size.
+    pub(super) fn extent(&mut self, dim: Dim) -> Result<Size> {
+        let class = self.dims.class(dim);
+        if class.extent.is_none() && class.info.name.is_some() && self.arguments.is_some() {
+            return Err(unknown_extent(class, self.term.at));
+        }
+        Ok(class.info.fixed.map_or_else(|| self.dims.root(dim).into(), Size::from))
+    }
+
+    fn size_of_operation(&mut self, id: NodeId, op: Op) -> Result<Size> {
+        let (ty, args) = (self.node(id).ty, &self.node(id).args);
+        let args: Vec<_> =
+            args.iter().map(|arg| (self.node(*arg).ty, self.early.sizes[arg].clone())).collect();
+        let is_whole = !ty.is_float() && args.iter().all(|(ty, _)| !ty.is_float());
+        let sizes: SmallVec<[Size; 3]> = args.iter().map(|(_, size)| size.clone()).collect();
+        let Some(exact) = is_whole.then(|| exact(op, ty, &sizes)).flatten() else {
+            if self.arguments.is_none() {
+                let message =
+                    format!("an ahead-of-time build cannot compute a size with `{op}` on {ty}");
+                return Err(self.term.span.error(message).with_help(
+                    "use arithmetic on integers, or have the caller pass the result as a parameter",
+                ));
+            }
+            return Ok(Atom::Foreign(Arc::new(Foreign { op, ty, args })).into());
+        };
+        let (least, greatest) = ty.limits();
+        let holds =
+            |(from, _): &(Type, Size)| least <= from.limits().0 && from.limits().1 <= greatest;
+        let cannot_wrap = ty == Type::Bool
+            || args.iter().all(holds)
+                && !matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Abs | Op::Square)
+                && !matches!(op, Op::Fma | Op::Pow | Op::Shl | Op::FloorDiv | Op::Div | Op::Not);
+        if cannot_wrap {
+            return Ok(exact);
+        }
+        if ty.bytes() < 8 {
+            return Ok((exact - least) % (greatest - least + 1) + least);
+        }
+        // A size that has wrapped at 64 bits is never what was meant.
+        if !self.proves_within(&exact, ty) && !self.require(Requirement::Fits(exact.clone(), ty)) {
+            let error = does_not_fit(self.known(&exact).unwrap_or_default(), ty).at(self.term.span);
+            return Err(error.with_help("compute it as a float, as with `f64(...)`"));
+        }
+        Ok(exact)
+    }
+
+    /// Whether a type holds a size because that lies within some extent of 0.
+    fn proves_within(&self, size: &Size, ty: Type) -> bool {
+        self.proves(|prover| {
+            size.any_atom(&mut |atom| {
+                let Atom::Extent(dim) = *atom else { return false };
+                let least = if ty.is_signed() { -Size::from(dim) - i32::MAX } else { 0.into() };
+                prover.at_most(size, dim) && prover.at_most(least, size)
+            })
+        })
+    }
+
+    /// Asks a prover that knows the derived extents.
+    pub(super) fn proves<T>(&self, question: impl FnOnce(Prover<'_>) -> T) -> T {
+        question(Prover {
+            definition: &|dim| self.early.definitions.get(&dim).cloned(),
+            domain: &[],
+        })
+    }
+
+    /// A name for a size, if using it twice might otherwise double a formula or overflow it.
+    pub(super) fn kept_small(&mut self, size: Size) -> Size {
+        let mut atoms = 0;
+        let is_long = size.any_atom(&mut |_| {
+            atoms += 1;
+            atoms > MOST_ATOMS
+        });
+        let is_steep = |term: &Term| {
+            term.factors.len() > 1 || term.factors.len() == 1 && term.coefficient.abs() > 1 << 32
+        };
+        if !(is_long || size.terms().len() > 1 && size.terms().iter().any(is_steep)) {
+            return size;
+        }
+        self.early.named.push(self.known(&size));
+        self.early.statements.push(Statement::Name(size));
+        Atom::Named(self.early.named.len() as u32 - 1).into()
+    }
+
+    /// A size's value in this call, if there is a call and it has one.
+    pub(super) fn known(&self, size: &Size) -> Option<i128> {
+        size.value(&|atom| match *atom {
+            Atom::Extent(dim) => self.dims.extent(dim).map(|extent| extent as i128),
+            Atom::Argument(place) => {
+                let ty = self.operands[place as usize].ty;
+                Some(whole_number(self.argument(place as usize).scalar()?.cast(ty)))
+            }
+            Atom::Named(place) => self.early.named[place as usize],
+            _ => None,
+        })
+    }
+
+    /// Has every call see to something. Gives false if this one does not.
+    #[must_use]
+    pub(super) fn require(&mut self, requirement: Requirement) -> bool {
+        let holds = requirement.holds(|size| self.known(size)).unwrap_or(true);
+        if self.early.required.insert(requirement.clone()) {
+            self.early.statements.push(Statement::Require(requirement));
+        }
+        holds
     }
 
     /// Refuses a weak number that `ty` cannot hold, now and in later calls. A computed float just
@@ -110,9 +205,12 @@ impl Checker<'_> {
             }
             _ if ty.is_float() => None,
             _ => {
-                let (place, known) = self.evaluate(node)?;
-                self.early.steps.push(Step::Fits(place, ty));
-                known
+                let size = self.size_of(node)?;
+                if self.require(Requirement::Fits(size.clone(), ty)) {
+                    return Ok(());
+                }
+                let known = self.known(&size).unwrap_or_default();
+                return Err(misfit(known.to_string(), ty, value.span));
             }
         };
         match known {
@@ -122,7 +220,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn require_argument_fits(&mut self, place: usize, ty: Type, at: Span) -> Result<()> {
-        self.early.steps.push(Step::ArgumentFits(place, ty));
+        self.early.conversions.push((place, ty));
         let parameter = &self.definition.operands()[place];
         match self.argument(place).scalar() {
             Some(value) if !fits(value, ty) => {
@@ -136,39 +234,105 @@ impl Checker<'_> {
         }
     }
 
+    /// An integer that must be known before the kernel runs, such as an extent.
+    pub(super) fn early_integer(&mut self, value: Value, what: &str) -> Result<Size> {
+        if !value.ty.is_integer() || !self.early.has(value.node) {
+            let message = format!("{what} must be an integer that is known before the kernel runs");
+            return Err((value.span.error(message))
+                .with_help("use whole numbers, scalar arguments, dimensions and `size`"));
+        }
+        // A fault within it is reported here, rather than at what takes it.
+        let whole = std::mem::replace(&mut self.term.span, value.span);
+        let size = self.size_of(value.node);
+        self.term.span = whole;
+        size
+    }
+
     /// The dim that an entry of `shape=[...]` stands for.
     pub(super) fn dim_from(&mut self, value: Value) -> Result<Dim> {
-        if !value.ty.is_integer() || !self.early.has(value.node) {
-            return Err((value
-                .span
-                .error("an extent must be an integer that is known before the kernel runs"))
-            .with_help("use whole numbers, scalar arguments, dimensions and `size`"));
-        }
-        let to_extent = |scalar: Scalar| {
-            usize::try_from(scalar.to_integer())
-                .map_err(|_| value.span.error(format!("an extent cannot be {scalar}")))
-        };
-        match self.node(value.node).kind {
-            NodeKind::Constant(extent) => return Ok(self.dims.fixed(to_extent(extent)?)),
-            NodeKind::Extent(dim) => return Ok(dim),
-            NodeKind::Apply(_) if self.arguments.is_none() => {
-                let error = value.span.error("an ahead-of-time build cannot compute an extent");
-                return Err(error.with_help(
-                    "have the caller compute it: add a parameter `count: i64`, and write `count` here",
-                ));
-            }
-            _ => {}
-        }
-        if let Some(&dim) = self.early.extents.get(&value.node) {
+        if let NodeKind::Extent(dim) = self.node(value.node).kind {
             return Ok(dim);
         }
-        let (place, known) = self.evaluate(value.node)?;
-        let extent = known.map(to_extent).transpose()?;
+        let size = self.early_integer(value, "an extent")?;
+        self.dim_of(size, value.span)
+    }
+
+    /// The dim whose extent is a size, which every call must keep from being negative.
+    pub(super) fn dim_of(&mut self, size: Size, at: Span) -> Result<Dim> {
+        let to_extent = |known: i128| {
+            (isize::try_from(known).ok().and_then(|known| usize::try_from(known).ok()))
+                .ok_or_else(|| at.error(format!("an extent cannot be {known}")))
+        };
+        let extent = self.known(&size).map(to_extent).transpose()?;
+        match (size.as_constant().and(extent), size.as_atom(), self.early.extents.get(&size)) {
+            (Some(extent), ..) => return Ok(self.dims.fixed(extent)),
+            (_, Some(&Atom::Extent(dim)), _) | (.., Some(&dim)) => return Ok(dim),
+            _ => {}
+        }
+        let is_unsigned = |atom: &Atom| match *atom {
+            Atom::Argument(place) => !self.operands[place as usize].ty.is_signed(),
+            _ => false,
+        };
+        if !size.as_atom().is_some_and(is_unsigned) && !self.proves(|it| it.at_most(0, &size)) {
+            let _ = self.require(Requirement::AtLeast(size.clone(), 0.into()));
+        }
         let dim = self.dims.add(DimClass { extent, ..DimClass::default() });
-        self.early.steps.push(Step::Gives(place, Claim { dim, is_first: false }));
-        self.early.extents.insert(value.node, dim);
+        self.early.statements.push(Statement::Define(dim, size.clone()));
+        self.early.definitions.insert(dim, size.clone());
+        self.early.extents.insert(size, dim);
         Ok(dim)
     }
+}
+
+/// An operation on integers or bools before it wraps, if sizes can say it.
+fn exact(op: Op, ty: Type, args: &[Size]) -> Option<Size> {
+    let less = |a: &Size, b: &Size| a.clone().apply(SizeOp::Less, b);
+    let differs = |a: &Size, b: &Size| less(a, b) + less(b, a);
+    let both = |a: &Size, b: &Size| a.clone().apply(SizeOp::And, b);
+    let (zero, one) = (&Size::from(0), Size::from(1));
+    // A count is read as unsigned, and one past the width shifts everything out.
+    let scale = |count: &Size| {
+        let width = Size::from(ty.bits() as usize);
+        let count = count.clone().greater(0).lesser(&width) + less(count, zero) * width;
+        Size::from(2).apply(SizeOp::Pow, count)
+    };
+    Some(match (op, args) {
+        (Op::Cast, [x]) if ty == Type::Bool => differs(x, zero),
+        (Op::Cast, [x]) => x.clone(),
+        (Op::Not, [x]) if ty.is_signed() => -x.clone() - 1,
+        (Op::Not, [x]) => Size::from(ty.limits().1) - x,
+        (Op::Neg, [x]) => -x.clone(),
+        (Op::Abs, [x]) => x.clone().greater(-x.clone()),
+        (Op::Relu, [x]) => x.clone().greater(0),
+        (Op::Sign, [x]) => x.clone().greater(-1).lesser(1),
+        (Op::Square, [x]) => x * x,
+        (Op::Add, [a, b]) => a + b,
+        (Op::Sub, [a, b]) => a - b,
+        (Op::Mul, [a, b]) => a * b,
+        (Op::FloorDiv, [a, b]) => a / b,
+        (Op::Mod, [a, b]) => a % b,
+        (Op::Min, [a, b]) => a.clone().lesser(b),
+        (Op::Max, [a, b]) => a.clone().greater(b),
+        (Op::Lt, [a, b]) | (Op::Gt, [b, a]) => less(a, b),
+        (Op::Ge, [a, b]) | (Op::Le, [b, a]) => one - less(a, b),
+        (Op::Ne, [a, b]) => differs(a, b),
+        (Op::Eq, [a, b]) => one - differs(a, b),
+        (Op::And, [a, b]) => both(a, b),
+        (Op::Or, [a, b]) => a + b - both(a, b),
+        (Op::Xor, [a, b]) => a + b - both(a, b) * 2,
+        (Op::Shl, [a, count]) => a * scale(count),
+        (Op::Sar, [a, count]) => a / scale(count),
+        (Op::Shr, [a, count]) if !ty.is_signed() => a / scale(count),
+        // Of a negative power only those of 1 and -1 are left, and they are their own reciprocals.
+        (Op::Pow, [a, b]) if ty.bytes() == 8 => {
+            let vanishes = less(b, zero) * differs(&a.clone().greater(-a.clone()), &one);
+            a.clone().apply(SizeOp::Pow, b.clone().greater(-b.clone())) * (one - vanishes)
+        }
+        (Op::Fma, [a, b, c]) => a * b + c,
+        (Op::Clamp, [x, low, high]) => x.clone().greater(low).lesser(high),
+        (Op::Select, [condition, a, b]) => condition * (a - b) + b,
+        _ => return None,
+    })
 }
 
 fn misfit(what: String, ty: Type, at: Span) -> Diagnostic {

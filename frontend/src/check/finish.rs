@@ -1,11 +1,12 @@
 //! The end of checking: each class of extents becomes one dim, and the demands on them are tested.
 
 use lanefuse_ir::graph::{Dim, DimInfo, Graph, NodeKind, Role, Shape};
+use lanefuse_ir::size::{Atom, Requirement, Size, Statement};
 use rustc_hash::FxHashSet;
 
 use super::Checker;
 use super::early::unknown_extent;
-use crate::bind::{Argument, Checked, Claim, Step, is_addressable};
+use crate::bind::{Argument, Checked, Claim, is_addressable};
 use crate::diagnostic::Result;
 
 impl Checker<'_> {
@@ -24,24 +25,54 @@ impl Checker<'_> {
         }
         self.operands.iter_mut().flat_map(|operand| &mut operand.shape).for_each(rename);
 
-        let mut is_set: Vec<bool> = dims.iter().map(|dim| dim.fixed.is_some()).collect();
-        let mut settle = |claim: &mut Claim| {
-            rename(&mut claim.dim);
-            claim.is_first = !std::mem::replace(&mut is_set[claim.dim.0 as usize], true);
-        };
-        self.measures.iter_mut().flat_map(|measure| &mut measure.axes).for_each(&mut settle);
-        for step in &mut self.early.steps {
-            match step {
-                Step::Extent(dim) => rename(dim),
-                Step::Gives(_, claim) => settle(claim),
-                _ => {}
-            }
+        // Without a call, a named dimension is a parameter of the built function.
+        let is_given = |dim: &DimInfo| dim.name.is_some() && self.arguments.is_none();
+        let mut is_set: Vec<_> = dims.iter().map(|x| x.fixed.is_some() || is_given(x)).collect();
+        for Claim { dim, is_first } in self.measures.iter_mut().flat_map(|it| &mut it.axes) {
+            rename(dim);
+            *is_first = !std::mem::replace(&mut is_set[dim.0 as usize], true);
         }
+        let extent = |dim: Dim| {
+            let dim = renamed[dim.0 as usize];
+            dims[dim.0 as usize].fixed.map_or(dim.into(), Size::from)
+        };
+        let nonempty =
+            self.nonempty.iter().map(|&(dim, _)| Requirement::AtLeast(dim.into(), 1.into()));
+        self.early.statements.extend(nonempty.map(Statement::Require));
+        let (mut statements, mut required) = (Vec::new(), FxHashSet::default());
+        for statement in &self.early.statements {
+            let statement = statement.map(|size| {
+                size.substitute(&|atom| {
+                    if let Atom::Extent(dim) = *atom { Some(extent(dim)) } else { None }
+                })
+            });
+            // The first to speak of a dim sets it, and the rest must agree.
+            let statement = match statement {
+                Statement::Define(dim, size) => {
+                    let new = renamed[dim.0 as usize];
+                    match std::mem::replace(&mut is_set[new.0 as usize], true) {
+                        false => Statement::Define(new, size),
+                        true => Statement::Require(Requirement::Equal(size, extent(dim))),
+                    }
+                }
+                other => other,
+            };
+            if let Statement::Require(requirement) = &statement
+                && (requirement.holds(Size::as_constant) == Some(true)
+                    || matches!(requirement, Requirement::Equal(a, b) if a == b)
+                    || !required.insert(requirement.clone()))
+            {
+                continue;
+            }
+            statements.push(statement);
+        }
+        // While no extent changes, only these can come to fail.
+        let varies = |statement: &Statement| {
+            let is_scalar = &mut |atom: &Atom| matches!(atom, Atom::Argument(_) | Atom::Named(_));
+            statement.sizes().any(|size| size.any_atom(is_scalar))
+        };
+        let scalar_statements = statements.iter().rposition(varies).map_or(0, |last| last + 1);
 
-        let mut nonempty: Vec<_> =
-            self.nonempty.iter().map(|(dim, _)| renamed[dim.0 as usize]).collect();
-        nonempty.sort_unstable();
-        nonempty.dedup();
         let mut sizes: Vec<(Shape, usize)> = (self.sizes.drain(..))
             .map(|(shape, bytes, _)| {
                 (shape.iter().map(|dim| renamed[dim.0 as usize]).collect(), bytes)
@@ -53,14 +84,14 @@ impl Checker<'_> {
         }
 
         let initial = dims.iter().map(|dim| dim.fixed.unwrap_or(0)).collect();
-        let mut graph = Graph { dims, operands: self.operands, nodes: self.nodes };
+        let mut graph = Graph { dims, statements, operands: self.operands, nodes: self.nodes };
         graph.remove_dead_nodes();
         Ok(Checked {
             graph,
             initial,
             measures: self.measures,
-            steps: self.early.steps,
-            nonempty,
+            conversions: self.early.conversions,
+            scalar_statements,
             sizes,
         })
     }

@@ -72,6 +72,14 @@ impl Dims {
         dim
     }
 
+    /// The extent in this call.
+    pub fn extent(&self, mut dim: Dim) -> Option<usize> {
+        while self.parents[dim.0 as usize] != dim {
+            dim = self.parents[dim.0 as usize];
+        }
+        self.classes[dim.0 as usize].extent
+    }
+
     pub fn class(&mut self, dim: Dim) -> &mut DimClass {
         let root = self.root(dim);
         &mut self.classes[root.0 as usize]

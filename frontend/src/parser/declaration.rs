@@ -83,13 +83,13 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// `name: mut type[extents] stride extent`.
+    /// `name: mut type[extent stride extent, ...]`.
     fn parameter(&mut self, access: Access, named: &mut Vec<(Symbol, Span)>) -> Result<Parameter> {
         let at = self.expect(Token::Name, "a name")?;
         self.expect(Token::Colon, "`:` and a type, as in `x: f32[n]`")?;
         let is_mut = access == Access::Read && self.eat_keyword("mut");
         let ty = self.ty()?;
-        let mut extents = Vec::new();
+        let (mut extents, mut strides) = (Vec::new(), Vec::new());
         let is_array = self.eat(Token::OpenBracket);
         if is_array {
             self.list(Token::CloseBracket, |parser| {
@@ -97,39 +97,77 @@ impl Parser<'_> {
                     return Err(too_many_axes(parser.span()));
                 }
                 extents.push(parser.extent(named)?);
+                strides.push(parser.stride()?);
                 Ok(())
             })?;
         }
-        let row_stride = self.row_stride(&extents)?;
+        let strides = self.settle_strides(&extents, strides)?;
         Ok(Parameter {
             name: self.text(at).to_owned(),
             access: if is_mut { Access::Update } else { access },
-            declaration: Some(Declaration { ty, shape: is_array.then_some(extents), row_stride }),
+            declaration: Some(Declaration { ty, shape: is_array.then_some(extents), strides }),
             symbol: self.symbol(at),
             at,
         })
     }
 
-    fn row_stride(&mut self, shape: &[Extent]) -> Result<Option<Extent>> {
+    /// Any `stride extent`, with where it stands.
+    fn stride(&mut self) -> Result<Option<(Extent, Span)>> {
         if self.text(self.span()) != "stride" {
             return Ok(None);
         }
         let keyword = self.advance();
-        let [_, .., row] = shape else {
-            let error =
-                keyword.error("a stride is the distance between rows, so it needs two axes");
-            return Err(error.with_help("declare spaced elements as `f32[n, 1] stride step`"));
-        };
-        let at = self.span();
+        let at = keyword.to(self.span());
         // The body cannot read a stride, so it is not among the dimensions.
-        match (self.extent(&mut Vec::new())?, row) {
-            (Extent::Fixed(stride), &Extent::Fixed(row)) if stride < row => {
-                let error =
-                    at.error(format!("rows of {row} elements overlap at a stride of {stride}"));
-                Err(error.with_help("a stride counts elements from one row's start to the next's"))
+        Ok(Some((self.extent(&mut Vec::new())?, at)))
+    }
+
+    /// Reads any stride after a shape, which is that of its rows, and checks them all.
+    fn settle_strides(
+        &mut self,
+        shape: &[Extent],
+        mut strides: Vec<Option<(Extent, Span)>>,
+    ) -> Result<Vec<Option<Extent>>> {
+        let on_last_axis = |at: Span| {
+            (at.error("the last axis has no stride: its elements lie together"))
+                .with_help("declare spaced elements as `f32[n stride step, 1]`")
+        };
+        match (self.stride()?, &mut strides[..]) {
+            (_, [.., Some((_, at))]) => return Err(on_last_axis(*at)),
+            (None, _) => {}
+            (Some((_, at)), [] | [_]) => return Err(on_last_axis(at)),
+            (trailing, [rows @ None, _]) => *rows = trailing,
+            (Some((stride, at)), _) => {
+                let with = |axis: usize| {
+                    let mut axes: Vec<_> = shape.iter().map(Extent::to_string).collect();
+                    axes[axis] += &format!(" stride {stride}");
+                    format!("`[{}]`", axes.join(", "))
+                };
+                let (outer, inner) = (with(0), with(shape.len() - 2));
+                let choices = if outer == inner { outer } else { format!("{outer} or {inner}") };
+                return Err((at.error("this stride could be that of more than one axis"))
+                    .with_help(format!("write it after its axis, as in {choices}")));
             }
-            (stride, _) => Ok(Some(stride)),
         }
+        let mut packed = Some(1usize);
+        for (extent, stride) in shape.iter().zip(&strides).rev() {
+            let step = match (stride, packed) {
+                (Some((Extent::Fixed(stride), at)), Some(row)) if *stride < row => {
+                    let error =
+                        at.error(format!("rows of {row} elements overlap at a stride of {stride}"));
+                    return Err(error
+                        .with_help("a stride counts elements from one row's start to the next's"));
+                }
+                (Some((Extent::Fixed(stride), _)), _) => Some(*stride),
+                (Some(_), _) => None,
+                (None, _) => packed,
+            };
+            packed = match extent {
+                Extent::Fixed(extent) => step.and_then(|step| step.checked_mul(*extent)),
+                _ => None,
+            };
+        }
+        Ok(strides.into_iter().map(|stride| Some(stride?.0)).collect())
     }
 
     fn extent(&mut self, named: &mut Vec<(Symbol, Span)>) -> Result<Extent> {

@@ -89,19 +89,18 @@ fn a_kernel_without_a_call_names_what_gives_each_extent() {
     let checked = definition.check_declared().unwrap();
     let dims = &checked.graph().dims;
     assert_eq!((dims.len(), dims[1].name.as_deref()), (3, Some("steps")));
-    assert_eq!(checked.scalar_giving(lanefuse_ir::graph::Dim(2)), Some(1));
+    assert!(checked.graph().to_string().contains("require paths >= 0\nlet #2 = paths\n"));
 }
 
 #[test]
-fn only_a_call_can_compute_an_extent() {
-    let source = "kernel k(x: f32[n]) -> (s: i64) { s = sum(index(shape=[2*n, 2*3])); }";
+fn only_a_call_can_compute_an_extent_with_floats() {
+    let source =
+        "kernel k(x: f32[n]) -> (s: i64) { s = sum(index(shape=[i64(n*0.5), 2*n, 2*3])); }";
     assert_reuse(source, &["x=f32[2]", "x=f32[5]"], &[]);
     let error = Definition::parse(source).unwrap().check_declared().unwrap_err();
-    assert_eq!(&source[error.span().unwrap()], "2*n");
-    assert!(error.help().unwrap().contains("add a parameter `count: i64`"), "{error}");
-
-    let mended = source.replace("2*n", "count").replace("[n]", "[n], count: i64");
-    Definition::parse(&mended).unwrap().check_declared().unwrap();
+    assert!(error.message().contains("ahead-of-time"), "{error}");
+    Definition::parse(&source.replace("0.5", "5")).unwrap().check_declared().unwrap();
+    assert_eq!(&source[error.span().unwrap()], "i64(n*0.5)");
 }
 
 #[test]

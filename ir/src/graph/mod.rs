@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::layout::{Layout, Stride};
+use crate::size::{Atom, Size, Statement};
 use crate::{Op, Scalar, Type};
 pub use simplify::simplify;
 
@@ -165,6 +166,8 @@ pub struct Node {
 pub struct Graph {
     /// The extents; the first is [`Dim::ONE`].
     pub dims: Vec<DimInfo>,
+    /// What a call computes and checks first.
+    pub statements: Vec<Statement>,
     /// The parameters and results.
     pub operands: Vec<Operand>,
     /// The values, each after those that it uses.
@@ -212,16 +215,34 @@ impl Graph {
                 extents[operand.shape[usize::from(axis)].0 as usize] = Some(extent.into());
             }
         }
+        for (dim, size) in self.definitions() {
+            let known = |atom: &Atom| match atom {
+                Atom::Extent(dim) => extents[dim.0 as usize].map(|extent| extent as i128),
+                _ => None,
+            };
+            let derived = size.value(&known).and_then(|extent| extent.try_into().ok());
+            extents[dim.0 as usize] = extents[dim.0 as usize].or(derived);
+        }
         extents
     }
 
-    /// The layout of a row-major array of `shape`, whose rows may lie any distance apart.
-    pub fn row_major_layout(&self, shape: &[Dim], has_row_stride: bool) -> Layout {
-        let fixed = |dim: Dim| self.dims[dim.0 as usize].fixed;
-        let mut layout = Layout::row_major(shape.iter().map(|&dim| fixed(dim) != Some(1)));
-        let mut axes = layout.order.iter().map(|&axis| usize::from(axis));
-        if let Some(rows) = axes.find(|axis| has_row_stride && axis + 1 < shape.len()) {
-            layout.strides[rows] = Stride::Dynamic;
+    /// The derived extents, in the order that they are computed.
+    pub fn definitions(&self) -> impl Iterator<Item = (Dim, &Size)> {
+        self.statements.iter().filter_map(|statement| match statement {
+            Statement::Define(dim, size) => Some((*dim, size)),
+            Statement::Name(_) | Statement::Require(_) => None,
+        })
+    }
+
+    /// The layout of a row-major array of `shape`, some of whose axes may have any stride.
+    pub fn row_major_layout(&self, shape: &[Dim], has_stride: impl Fn(usize) -> bool) -> Layout {
+        let moves = |axis: usize| self.dims[shape[axis].0 as usize].fixed != Some(1);
+        let mut layout = Layout::row_major((0..shape.len()).map(moves));
+        for declared in (0..shape.len()).filter(|&axis| has_stride(axis)) {
+            // The stride of an axis of extent 1 shows in the next that moves.
+            if let Some(axis) = (0..=declared).rev().find(|&axis| moves(axis)) {
+                layout.strides[axis] = Stride::Dynamic;
+            }
         }
         layout
     }

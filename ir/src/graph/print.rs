@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Dim, DimInfo, Distribution, Graph, Node, NodeId, NodeKind, Operand, Reduction, Role};
 use crate::Type;
+use crate::size::{Atom, Spelled, Statement};
 
 impl Display for NodeId {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -47,6 +48,15 @@ impl Graph {
         }
     }
 
+    /// An atom of a size, by its name if it has one.
+    pub fn atom_text(&self, atom: &Atom) -> String {
+        match *atom {
+            Atom::Extent(dim) => self.dim_text(dim),
+            Atom::Argument(operand) => self.operands[operand as usize].name.clone(),
+            _ => atom.placeholder(),
+        }
+    }
+
     /// As in `f32[rows, 3]`; a scalar has no brackets.
     pub(super) fn type_text(&self, ty: Type, shape: &[Dim]) -> String {
         let dims: Vec<_> = shape.iter().map(|&dim| self.dim_text(dim)).collect();
@@ -82,6 +92,18 @@ impl Display for Graph {
                 Role::Update => "update",
             };
             writeln!(f, "{role} {name}: {}", self.type_text(*ty, shape))?;
+        }
+        let (name, mut names) = (&|atom: &Atom| self.atom_text(atom), (0..).map(Atom::Named));
+        for statement in &self.statements {
+            let (named, size) = match statement {
+                Statement::Name(size) => (names.next().expect("there is no last"), size),
+                Statement::Define(dim, size) => (Atom::Extent(*dim), size),
+                Statement::Require(requirement) => {
+                    writeln!(f, "require {}", Spelled(requirement, name))?;
+                    continue;
+                }
+            };
+            writeln!(f, "let {} = {}", name(&named), Spelled(size, name))?;
         }
         for (id, node) in self.iter() {
             let ty = self.type_text(node.ty, &node.shape);

@@ -29,7 +29,8 @@ pub fn simplify(graph: &Graph) -> Graph {
     for value in operands.iter_mut().flat_map(|operand| &mut operand.value) {
         *value = renamed[value.index()];
     }
-    let mut simplified = Graph { dims: graph.dims.clone(), operands, nodes: nodes.finish() };
+    let (dims, statements) = (graph.dims.clone(), graph.statements.clone());
+    let mut simplified = Graph { dims, statements, operands, nodes: nodes.finish() };
     simplified.remove_dead_nodes();
     simplified
 }

@@ -3,7 +3,6 @@
 use std::fmt::{self, Write};
 
 use super::{Control, Function, Kind, Opcode, Program, Value, VectorOp};
-use crate::program::Size;
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -16,30 +15,12 @@ impl fmt::Display for Program {
         for (k, (nest, function)) in self.interface.nests.iter().zip(&self.functions).enumerate() {
             let extents: Vec<_> = nest.axes.iter().map(|axis| axis.extent.to_string()).collect();
             write!(f, "\nnest {k} over [{}]", extents.join(", "))?;
-            if nest.workspace.factor != 0 {
+            if !nest.workspace.is_zero() {
                 write!(f, " with {} bytes of workspace", nest.workspace)?;
             }
             write!(f, " {function}")?;
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = |dims: &[crate::graph::Dim]| {
-            dims.iter().map(|dim| format!("dim{}", dim.0)).collect::<Vec<_>>()
-        };
-        let mut factors = names(&self.dims);
-        factors.extend(
-            self.blocked
-                .iter()
-                .map(|(dims, length)| format!("ceil({}/{length})", names(dims).join("*"))),
-        );
-        if self.factor != 1 || factors.is_empty() {
-            factors.insert(0, self.factor.to_string());
-        }
-        f.write_str(&factors.join("*"))
     }
 }
 

@@ -5,7 +5,7 @@ use super::reduce::reducer;
 use crate::graph::{NodeKind, Shape};
 use crate::layout::SHORT_EXTENT;
 use crate::plan::{Form, Nest, Pass, Plan, Step};
-use crate::program::Size;
+use crate::size::Size;
 
 /// Rough picoseconds for each byte of a lane: an instruction, and a load or store from the cache.
 const INSTRUCTION_PS: usize = 1;

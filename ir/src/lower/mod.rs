@@ -20,7 +20,8 @@ use rustc_hash::FxHashMap;
 use crate::graph::Dim;
 use crate::loops::{Builder, Function, Program, VIRTUAL_LANES, Value};
 use crate::plan::{Form, Loop, Memory, Nest, Plan};
-use crate::program::{self, Argument, Axis, Interface, Size};
+use crate::program::{self, Argument, Axis, Interface};
+use crate::size::Size;
 pub use cost::copies;
 use point::Lowering;
 

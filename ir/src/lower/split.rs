@@ -10,7 +10,8 @@ use crate::Type;
 use crate::loops::{Control, Index};
 use crate::maths::reduce::{BLOCK, Reducer};
 use crate::plan::{Form, Nest, Plan};
-use crate::program::{self, Argument, Axis, Size};
+use crate::program::{self, Argument, Axis};
+use crate::size::Size;
 
 /// The bytes of one value, and of all values, in the summary of a block of one row.
 pub(super) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
@@ -22,15 +23,12 @@ pub(super) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
 
 /// How many blocks a row has.
 fn blocks(nest: &Nest) -> Size {
-    Size {
-        blocked: Some((dims(&nest.loops[nest.kept..]).collect(), BLOCK)),
-        ..Size::product(1, [])
-    }
+    Size::product(1, dims(&nest.loops[nest.kept..])).div_ceil(BLOCK)
 }
 
 /// `factor` for each block of each row.
 pub(super) fn for_each_block(nest: &Nest, factor: usize) -> Size {
-    Size { factor, dims: dims(&nest.loops[..nest.kept]).collect(), ..blocks(nest) }
+    Size::product(factor, dims(&nest.loops[..nest.kept])) * blocks(nest)
 }
 
 /// How to call the two functions, given how the nest would be called as a `whole`.

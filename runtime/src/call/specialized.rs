@@ -39,13 +39,14 @@ impl Specialized {
         Specialized { layouts: call.layouts().collect(), typed: call.typed, outputs, settings }
     }
 
-    /// A declared kernel on row-major arrays, with any gaps between rows that it declares.
+    /// A declared kernel on row-major arrays, with any strides that it declares.
     pub(super) fn declared(definition: &Definition, settings: Settings) -> Result<Self, Error> {
         let typed = Typed::new(Vec::new(), float_mode::isolated(|| definition.check_declared())?);
         let graph = typed.checked.graph();
         let layout = |(operand, parameter): (&Operand, &Parameter)| {
-            let has_row_stride = parameter.declaration.iter().any(|it| it.row_stride.is_some());
-            graph.row_major_layout(&operand.shape, has_row_stride)
+            let declaration = parameter.declaration.as_ref();
+            let has_stride = |axis: usize| declaration.is_some_and(|it| it.strides[axis].is_some());
+            graph.row_major_layout(&operand.shape, has_stride)
         };
         let layouts = graph.operands.iter().zip(definition.operands()).map(layout).collect();
         let outputs = infer(graph, |dim| graph.dims[dim.0 as usize].fixed);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lanefuse_codegen::tile::{Covers, Nest, Window};
 use lanefuse_ir::maths::reduce::BLOCK;
-use lanefuse_ir::program::Size;
+use lanefuse_ir::size::Size;
 use smallvec::SmallVec;
 
 /// A range of each axis of a nest.
