@@ -10,10 +10,13 @@ use crate::promote::{float_for, promote};
 impl Checker<'_> {
     /// The type that `values` meet in under `typing`, and whether it is still weak.
     pub(super) fn meet(&self, values: &[Value], typing: Typing) -> Result<(Type, bool)> {
-        let typed = || values.iter().filter(|value| !value.weak).map(|value| value.ty);
         // Integers meet a float one by one, so that `i8` and `u8` together do not widen `f16`.
-        let mut common = typed().find(|ty| ty.is_float());
-        for ty in typed() {
+        let float = values.iter().find(|value| !value.weak && value.ty.is_float());
+        let mut common = float.map(|value| value.ty);
+        for &Value { ty, weak, marks, .. } in values {
+            if weak || marks.is_count && float.is_some() {
+                continue;
+            }
             let other = common.unwrap_or(ty);
             common = Some(promote(other, ty).ok_or_else(|| {
                 let signed = if ty.is_signed() { ty } else { other };
@@ -34,6 +37,9 @@ impl Checker<'_> {
         Ok(match (ty, typing, common) {
             (Type::Bool, Typing::Arithmetic, None) => (Type::I64, true),
             (Type::Bool, Typing::Arithmetic, _) => (Type::I32, false),
+            (_, Typing::Comparison | Typing::FloatTest, _) => (ty, common.is_none()),
+            // Half a count must not widen a float either.
+            (Type::F64, _, Some(Type::I32)) => (ty, values.iter().all(Value::only_counts)),
             _ => (ty, common.is_none()),
         })
     }

@@ -35,7 +35,10 @@ impl Checker<'_> {
     pub(super) fn infix(&mut self, operator: Infix, a: Value, b: Value) -> Result<Value> {
         let at = self.term.at;
         match operator {
-            Infix::Power => return self.power(a, b),
+            Infix::Power => {
+                let power = self.power(a, b)?;
+                return self.inherit(Op::Pow.into(), &[a, b], power);
+            }
             Infix::LogicalAnd => self.require_bools(&[a, b], "&")?,
             Infix::LogicalOr => self.require_bools(&[a, b], "|")?,
             Infix::Xor if a.ty.is_float() || b.ty.is_float() => {
@@ -69,6 +72,14 @@ impl Checker<'_> {
     }
 
     pub(super) fn lanewise(&mut self, function: Lanewise, values: &[Value]) -> Result<Value> {
+        let is_conjunction =
+            function == Op::Mul.into() && values.iter().all(|value| value.ty == Type::Bool);
+        let function = if is_conjunction { Op::And.into() } else { function };
+        let result = self.compute(function, values)?;
+        self.inherit(function, values, result)
+    }
+
+    fn compute(&mut self, function: Lanewise, values: &[Value]) -> Result<Value> {
         let typing = function.signature().1;
         let accepts = Accepts::from(typing);
         if let Some(value) = values.iter().find(|value| !accepts.includes(value.ty)) {
@@ -221,10 +232,14 @@ impl Checker<'_> {
             // Bools need not be widened to 64 bits to meet a plain number.
             ty = Type::U8;
         }
-        let ty = computed_in(ty);
+        // A weak float is rounded as the stored half was, so that the two can be equal.
+        let rounds = |half: Value, other: Value| half.marks.is_rounded && other.ty == Type::F64;
+        if !rounds(a, b) && !rounds(b, a) {
+            ty = computed_in(ty);
+        }
         let may_not_fit = |value: Value| {
             let is_narrowed = match value.ty {
-                Type::F64 => ty == Type::F32,
+                Type::F64 => ty != Type::F64,
                 from => from.is_integer() && ty.is_integer() && from != ty,
             };
             value.weak && is_narrowed && !self.as_constant(value.node).is_some_and(|c| fits(c, ty))
@@ -232,7 +247,8 @@ impl Checker<'_> {
         let node = match [a, b].into_iter().position(may_not_fit) {
             Some(side) => self.compare_by_value(op, [a, b], side, ty)?,
             None => {
-                let args = self.convert_all(&[a, b], ty)?;
+                let args = [self.convert(a, ty)?, self.convert(b, ty)?];
+                let args = args.map(|arg| self.cast_node(arg, computed_in(ty)));
                 self.apply(op, &args)?
             }
         };
@@ -249,8 +265,8 @@ impl Checker<'_> {
         ty: Type,
     ) -> Result<NodeId> {
         let wide = values[side];
-        let mut args =
-            [self.convert_unchecked(values[0], ty)?, self.convert_unchecked(values[1], ty)?];
+        let args = [self.convert_unchecked(values[0], ty)?, self.convert_unchecked(values[1], ty)?];
+        let mut args = args.map(|arg| self.cast_node(arg, computed_in(ty)));
         if ty.is_float() {
             // A number that overflowed acts as the infinity or the largest float next to it.
             let is_bound_above = matches!(op, Op::Le | Op::Gt) == (side == 1);

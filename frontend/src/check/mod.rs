@@ -5,6 +5,7 @@ mod early;
 mod finish;
 mod generate;
 mod lanewise;
+mod marks;
 mod operands;
 mod reduce;
 mod shapes;
@@ -24,6 +25,7 @@ use crate::resolve::too_many_operations;
 use crate::syntax::{Call, Symbol, Syntax, Term, TermKind};
 use early::Early;
 use generate::Streams;
+use marks::Marks;
 use shapes::Dims;
 
 /// A few operations expand to many nodes; this bounds the memory of a kernel made of them.
@@ -39,6 +41,7 @@ struct Value {
     weak: bool,
     /// Whether it is a number as written, perhaps passed on by name.
     literal: bool,
+    marks: Marks,
     span: Span,
 }
 
@@ -215,7 +218,9 @@ impl<'a> Checker<'a> {
     }
 
     fn value(&self, node: NodeId, ty: Type, weak: bool) -> Value {
-        Value { node, ty, weak, literal: false, span: self.term.span }
+        let is_rounded = ty.is_half() && self.node(node).ty == ty;
+        let marks = Marks { is_rounded, ..Marks::default() };
+        Value { node, ty, weak, literal: false, marks, span: self.term.span }
     }
 
     fn node(&self, id: NodeId) -> &Node {

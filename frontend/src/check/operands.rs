@@ -184,7 +184,7 @@ impl<'a> Checker<'a> {
             self.operands[place].shape = self.node(value.node).shape.clone();
         }
         let Operand { ty, ref name, .. } = self.operands[place];
-        if !holds(ty, value.ty, value.weak) {
+        if !(holds(ty, value.ty, value.weak) || value.marks.is_count && ty.is_float()) {
             let message = format!("`{name}` is {ty}, which cannot hold this {} value", value.ty);
             return Err(value.span.error(message).with_help(format!("cast it with `{ty}(...)`")));
         }
@@ -199,7 +199,9 @@ impl<'a> Checker<'a> {
         let shape = self.operands[place].shape.clone();
         let stored = self.broadcast_to(node, &shape);
         let symbol = self.definition.operands()[place].symbol;
-        self.names[symbol.index()] = Some(self.value(stored, ty, false));
+        let mut stored = self.value(stored, ty, false);
+        stored.marks.is_count = value.marks.is_count && !self.is_shaped(place);
+        self.names[symbol.index()] = Some(stored);
         Ok(())
     }
 }

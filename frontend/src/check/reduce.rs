@@ -75,7 +75,11 @@ impl Checker<'_> {
         if named_axes.is_some() {
             node = self.broadcast_to(node, &kept);
         }
-        Ok(self.value(node, ty, false))
+        let mut result = self.value(node, ty, false);
+        if matches!(reducer, Reducer::Min | Reducer::Max) {
+            result.marks = x.marks;
+        }
+        Ok(result)
     }
 
     /// The axis of `shape` that `value` names, counted from the first.

@@ -78,17 +78,17 @@ fn run(source: &str, arguments: &str) -> Result<String, Error> {
 }
 
 #[track_caller]
-fn gives(source: &str, arguments: &str, expected: &str) {
+pub fn gives(source: &str, arguments: &str, expected: &str) {
     assert_eq!(run(source, arguments).unwrap(), expected, "{source} given {arguments}");
 }
 
 #[track_caller]
-fn same(source: &str, other: &str, arguments: &str) {
+pub fn same(source: &str, other: &str, arguments: &str) {
     gives(source, arguments, &run(other, arguments).unwrap());
 }
 
 #[track_caller]
-fn refused(source: &str, arguments: &str, reason: &str) {
+pub fn refused(source: &str, arguments: &str, reason: &str) {
     let report = run(source, arguments).unwrap_err().to_string();
     assert!(report.contains(reason), "{report}");
 }

@@ -17,6 +17,7 @@ mod ops_random;
 mod pitfalls;
 mod rust_api;
 mod scale;
+mod slips;
 mod snapshots;
 mod tile;
 mod views;

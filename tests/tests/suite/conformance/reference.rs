@@ -152,7 +152,7 @@ operations! {
     a b c bits;
     "a + b" "ADD(a, b)" => Number, [a + b], [a + b];
     "a - b" "SUBTRACT(a, b)" => Number, [a - b], [a - b];
-    "a * b" "MULTIPLY(a, b)" => Number, [a.wrapping_mul(b)], [a * b];
+    "a * b" "MULTIPLY(a, b)" => Same, [a.wrapping_mul(b)], [a * b];
     "a / b" => Float, _, [a / b];
     "DIVIDE(a, b)" => Number, [a.checked_div(b).unwrap_or(0)], [a / b];
     "fmod(a, b)" "REMAINDER(a, b)" => Number, [a.checked_rem(b).unwrap_or(0)], [a % b];
