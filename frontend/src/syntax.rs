@@ -8,7 +8,11 @@ use smallvec::SmallVec;
 use crate::builtin::{Builtin, Keyword, Lanewise};
 use crate::definition::Parameter;
 use crate::diagnostic::Span;
+use crate::lexer::{Token, tokenize};
 use crate::number::Number;
+
+/// How many characters a message quotes from each end of an expression.
+const QUOTED: usize = 30;
 
 /// A name, by its place in [`Syntax::names`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +43,35 @@ pub(crate) struct Syntax {
 impl Syntax {
     pub fn text(&self, span: Span) -> &str {
         &self.source[span.range()]
+    }
+
+    /// An expression without the brackets around it.
+    pub fn unbracketed(&self, span: Span) -> Span {
+        let Ok(tokens) = tokenize(self.text(span)) else { return span };
+        let mut tokens = &tokens[..tokens.len() - 1];
+        let leading = tokens.iter().take_while(|(token, _)| *token == Token::Open).count();
+        let trailing = tokens.iter().rev().take_while(|(token, _)| *token == Token::Close).count();
+        let depths = tokens[leading..tokens.len() - trailing].iter().scan(leading, |depth, it| {
+            *depth = *depth + usize::from(it.0 == Token::Open) - usize::from(it.0 == Token::Close);
+            Some(*depth)
+        });
+        let outer = depths.min().unwrap_or(0).min(leading);
+        tokens = &tokens[outer..tokens.len() - outer];
+        let inner = tokens[0].1.to(tokens[tokens.len() - 1].1);
+        Span { start: span.start + inner.start, end: span.start + inner.end }
+    }
+
+    /// Source text for a message: on one line, and with the middle of a long one left out.
+    pub fn quote(&self, span: Span) -> String {
+        let text = self.text(span);
+        let head = text.char_indices().take(QUOTED).take_while(|(_, c)| !"#\r\n".contains(*c));
+        let end = head.last().map_or(0, |(at, c)| at + c.len_utf8());
+        let line = text[end..].rsplit(['\r', '\n']).next().unwrap_or_default();
+        let tail = &line[line.char_indices().nth_back(QUOTED).map_or(0, |(at, _)| at)..];
+        match end + tail.len() == text.len() {
+            true => text.to_owned(),
+            false => format!("{} ... {}", text[..end].trim_end(), tail.trim_start()),
+        }
     }
 
     pub fn name(&self, symbol: Symbol) -> &str {

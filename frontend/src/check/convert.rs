@@ -58,7 +58,8 @@ impl Checker<'_> {
     /// them, and keeps 64-bit lanes out of a narrow kernel.
     fn convert_weak(&mut self, value: Value, ty: Type, checked: bool) -> Result<NodeId> {
         if !value.weak || value.ty == ty {
-            return Ok(self.cast_node(value.node, ty));
+            let node = self.widening(value, ty)?;
+            return Ok(self.cast_node(node, ty));
         }
         let is_choice = |checker: &Self, id| {
             checker.node(id).kind == NodeKind::Apply(Op::Select) && !checker.early.has(id)

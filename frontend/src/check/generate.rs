@@ -116,6 +116,10 @@ impl Checker<'_> {
                 return Err(too_many_axes(extents[limits::RANK].span));
             }
             (Some(extents), _) => {
+                // A wide extent that wrapped is too large for memory, and is refused as that.
+                for &narrow in extents.iter().filter(|extent| extent.ty.bytes() <= 2) {
+                    self.widening(narrow, Type::I64)?;
+                }
                 extents.iter().map(|&e| self.dim_from(e)).collect::<Result<_>>()?
             }
             (None, Some(shape)) => shape.clone(),

@@ -245,6 +245,14 @@ impl Checker<'_> {
             value.weak && is_narrowed && !self.as_constant(value.node).is_some_and(|c| fits(c, ty))
         };
         let node = match [a, b].into_iter().position(may_not_fit) {
+            Some(side) if [b, a][side].is_doubtful() && ty.is_integer() => {
+                let (number, doubtful) = ([a, b][side], [b, a][side]);
+                let mut args = [self.convert(doubtful, ty)?; 2];
+                args[side] = self.convert(number, ty).map_err(|_| {
+                    self.doubtful(doubtful, "it is compared with a number outside that type", ty)
+                })?;
+                self.apply(op, &args)?
+            }
             Some(side) => self.compare_by_value(op, [a, b], side, ty)?,
             None => {
                 let args = [self.convert(a, ty)?, self.convert(b, ty)?];

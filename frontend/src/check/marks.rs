@@ -2,6 +2,7 @@
 
 use lanefuse_ir::{Op, Type};
 
+use super::doubt::Doubt;
 use super::{Checker, Value};
 use crate::builtin::Lanewise;
 use crate::diagnostic::Result;
@@ -13,6 +14,7 @@ pub(super) struct Marks {
     pub is_count: bool,
     /// Whether it is an `f16` or `bf16` with no more digits than that type stores.
     pub is_rounded: bool,
+    pub doubt: Doubt,
 }
 
 impl Value {
@@ -38,7 +40,11 @@ impl Checker<'_> {
         if result.ty.is_half() {
             result.marks.is_rounded = adds_no_digits(function)
                 && sources.iter().all(|source| self.is_rounded_to(source, result.ty));
-        } else if result.ty.is_integer() {
+        } else if result.ty.is_integer() && !result.weak {
+            if function == Op::Abs.into() {
+                self.require_undoubted(sources[0], result.ty)?;
+            }
+            result.marks.doubt = self.doubt(function, sources, result.ty);
             result.marks.is_count =
                 result.ty == Type::I32 && sources.iter().all(Value::only_counts);
         }

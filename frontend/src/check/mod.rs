@@ -1,12 +1,14 @@
 //! The type checker: a stack machine that runs a body's terms and leaves a graph.
 
 mod convert;
+mod doubt;
 mod early;
 mod finish;
 mod generate;
 mod lanewise;
 mod marks;
 mod operands;
+mod range;
 mod reduce;
 mod shapes;
 
@@ -23,9 +25,11 @@ use crate::limits;
 use crate::number::Number;
 use crate::resolve::too_many_operations;
 use crate::syntax::{Call, Symbol, Syntax, Term, TermKind};
+use doubt::Doubts;
 use early::Early;
 use generate::Streams;
 use marks::Marks;
+use range::Range;
 use shapes::Dims;
 
 /// A few operations expand to many nodes; this bounds the memory of a kernel made of them.
@@ -62,6 +66,9 @@ struct Checker<'a> {
     kernel_shape: Option<Shape>,
     early: Early,
     streams: Streams,
+    /// The range of each node, up to the last one that was asked for.
+    ranges: Vec<Range>,
+    doubts: Doubts,
     /// Each weak `where` in the types that it has met, checked to fit or not.
     converted: FxHashMap<(NodeId, Type, bool), NodeId>,
     /// The extents that must not be 0, and the reductions that say so.
@@ -89,6 +96,8 @@ pub(crate) fn check(
         kernel_shape: None,
         early: Early::with_capacity(2 * body.len()),
         streams: Streams::default(),
+        ranges: Vec::new(),
+        doubts: Doubts::default(),
         converted: FxHashMap::default(),
         nonempty: Vec::new(),
         sizes: Vec::new(),

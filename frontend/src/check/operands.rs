@@ -201,6 +201,9 @@ impl<'a> Checker<'a> {
         let symbol = self.definition.operands()[place].symbol;
         let mut stored = self.value(stored, ty, false);
         stored.marks.is_count = value.marks.is_count && !self.is_shaped(place);
+        if ty == value.ty {
+            stored.marks.doubt = value.marks.doubt;
+        }
         self.names[symbol.index()] = Some(stored);
         Ok(())
     }

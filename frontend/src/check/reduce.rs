@@ -3,6 +3,7 @@
 use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Reduction, Shape};
 use lanefuse_ir::{Class, Op, Type};
 
+use super::doubt::Extreme;
 use super::{Arguments, Checker, Value};
 use crate::builtin::{Keyword, Reducer};
 use crate::diagnostic::Result;
@@ -57,7 +58,12 @@ impl Checker<'_> {
         }
         self.sizes.push((shape.clone(), 1, self.term.at));
 
-        let elements = self.cast_node(x.node, computed_in(element));
+        if matches!(reduction, Reduction::Sum | Reduction::Prod | Reduction::Mean | Reduction::Var)
+        {
+            self.require_undoubted(x, element)?;
+        }
+        let elements = self.widening(x, computed_in(element))?;
+        let elements = self.cast_node(elements, computed_in(element));
         let mut args = vec![self.broadcast_to(elements, &shape)];
         if reduction == Reduction::Var {
             args.push(self.ddof(arguments)?);
@@ -78,6 +84,10 @@ impl Checker<'_> {
         let mut result = self.value(node, ty, false);
         if matches!(reducer, Reducer::Min | Reducer::Max) {
             result.marks = x.marks;
+            if ty.is_integer() {
+                let op = if reducer == Reducer::Min { Op::Min } else { Op::Max };
+                self.doubts.extremes.insert(node, Extreme { op, of: x.node, dropped: 0 });
+            }
         }
         Ok(result)
     }
@@ -116,7 +126,7 @@ impl Checker<'_> {
     fn ddof(&mut self, arguments: &Arguments<'_>) -> Result<NodeId> {
         match arguments.keyword(Keyword::Ddof) {
             Some(&[ddof]) if self.node(ddof.node).shape.is_empty() => {
-                Ok(self.cast_node(ddof.node, Type::F64))
+                self.convert_unchecked(ddof, Type::F64)
             }
             Some(&[ddof]) => Err(ddof.span.error("`ddof` must be a scalar, but this is an array")),
             _ => Ok(self.integer(Type::F64, 0)),

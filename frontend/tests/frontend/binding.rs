@@ -54,6 +54,7 @@ fn weak_numbers_must_fit_in_every_call() {
     assert_reuse("x * where(x > 0, a, 1)", &["x=u8[2] a=1"], &["x=u8[2] a=256"]);
     assert_reuse("x + size(x)", &["x=u8[2]", "x=u8[255]"], &["x=u8[256]"]);
     assert_reuse("x < a", &["x=u8[2] a=1", "x=u8[2] a=-1000"], &[]);
+    assert_reuse("x + x < a", &["x=u8[2] a=1", "x=u8[2] a=255"], &["x=u8[2] a=256"]);
     assert_reuse("x << a", &["x=u8[2] a=1", "x=u8[2] a=-1000"], &[]);
 }
 
@@ -76,7 +77,7 @@ fn scalars_give_extents() {
 #[test]
 fn sizes_must_not_overflow() {
     assert_reuse("a + b", &["a=u8[2,1] b=u8[2]"], &["a=u8[4294967296,1] b=u8[4294967296]"]);
-    assert_reuse("sum(a + b)", &["a=u8[2,1] b=u8[2]"], &["a=u8[4294967296,1] b=u8[4294967296]"]);
+    assert_reuse("sum(a | b)", &["a=u8[2,1] b=u8[2]"], &["a=u8[4294967296,1] b=u8[4294967296]"]);
 }
 
 #[test]

@@ -90,6 +90,17 @@ fn types_and_shapes() {
 }
 
 #[test]
+fn integers_that_may_wrap() {
+    assert_snapshot!(reports(&[
+        ("(N - R) / (N + R)", "N=u16[2] R=u16[2]"),
+        ("sum(a**2)", "a=u8[2]"),
+        ("(1 - mask) * x", "mask=u8[2] x=f32[2]"),
+        ("let d = ((a) - (b)) // 2; abs(d)", "a=u32[2] b=u32[2]"),
+        ("square( # of each\n  a) > 300", "a=i8[2]"),
+    ]));
+}
+
+#[test]
 fn declarations() {
     let scale = "kernel k(x: f32[r, c], w: f32[c]) -> (y: f32[r, c]) { y = x * w }";
     assert_snapshot!(reports(&[

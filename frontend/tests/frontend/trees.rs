@@ -33,7 +33,7 @@ fn trees_and_text_agree() {
         (Expr::call_with("uniform", [a + b], keywords), "uniform(a + b, shape=[2, 3], stream=7)"),
         (Expr::call_with("index", [], [("shape", vec![])]) + a + b, "index(shape=[]) + a + b"),
     ] {
-        let call = "a=i16[2,3] b=i16[3]";
+        let call = "a=i32[2,3] b=i32[3]";
         let checked = Call::new(call).check(&Definition::from_expr(&tree).unwrap()).unwrap();
         assert_eq!(simplify(checked.graph()).to_string(), graph(text, call), "{tree}");
     }

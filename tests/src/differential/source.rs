@@ -80,10 +80,23 @@ impl Grower {
             let distinct = values.iter().filter(|x| !x.is_nan()).collect::<HashSet<_>>().len();
             let is_varied = distinct >= if values.ty() == Type::Bool { 2 } else { 5 };
             if is_varied || dice.one_in(if is_hoisted { 4 } else { 25 }) {
-                self.terms.push((self.probe.source.clone(), values.ty()));
+                let ty = values.ty();
+                let text = self.wrapped_on_purpose(ty);
+                self.terms.push((text, ty));
             }
         }
         self.terms[wanted - 1].0.clone()
+    }
+
+    /// The probe's expression, in a cast that changes nothing if only that lets it be widened.
+    fn wrapped_on_purpose(&mut self, ty: Type) -> String {
+        let text = std::mem::take(&mut self.probe.source);
+        self.probe.source = format!("f64({text})");
+        if ty.is_integer() && self.probe.interpret().is_err() {
+            format!("{ty}({text})")
+        } else {
+            text
+        }
     }
 
     /// Every expression so far, in the order that they grew.

@@ -37,7 +37,7 @@ fn new_numbers_and_sizes_do_not_compile() {
 /// A kept call is fitted to each new one in place, and many of those are faulty.
 #[test]
 fn no_call_depends_on_those_before_it() {
-    const SOURCE: &str = "y = x * k + w; s = sum(x, axis=0) + sum(index(shape=[n]));";
+    const SOURCE: &str = "y = (x ^ k) + w; s = sum(x, axis=0) + sum(index(shape=[n]));";
     let (kernel, reference) = (Kernel::parse(SOURCE).unwrap(), Kernel::parse(SOURCE).unwrap());
     let data: Vec<u8> = (0..40_000).map(|k| (k % 61) as u8).collect();
     fn call<'a>(kernel: &'a Kernel, [x, w, k, n]: [Argument<'a>; 4]) -> Call<'a> {

@@ -62,3 +62,109 @@ fn a_weak_float_finds_the_half_that_stores_it() {
         gives(&source, "x = f16[65504, inf]; t = 1e6", expected);
     }
 }
+
+#[test]
+fn narrow_integers_do_not_wrap_and_then_widen() {
+    let bands = "N = u16[1000]; R = u16[2000]";
+    refused("(N - R) / (N + R)", bands, "`f32(N) - R`, or write `u16(N - R)`");
+    gives("(f32(N) - R) / (f32(N) + R)", bands, "f32[-0.33333334]");
+    gives("u16(N - R) / 2", bands, "f32[32268.0]");
+    refused("sum(a**2)", "a = u8[200, 100]", "`a**2` may wrap in u8");
+    gives("sum(i64(a)**2)", "a = u8[200, 100]", "i64(50000)");
+    refused("(1 - mask) * x", "mask = u8[1]; x = f32[2]", "`1 - f32(mask)`");
+    gives("(1.0 - mask) * x", "mask = u8[0]; x = f32[2]", "f32[2.0]");
+}
+
+#[test]
+fn where_doubt_starts_passes_and_ends() {
+    let with = |ty: &str| format!("a = {ty}[100, 3]; b = {ty}[1, 120]");
+    let sources =
+        ["a + b", "a - b", "a * b", "a ** b", "-a + 0*b", "square(a) // b", "fma(a, b, a)"];
+    for (source, ty) in sources.iter().flat_map(|s| ["i8", "u8", "i16", "u16"].map(|ty| (s, ty))) {
+        refused(&format!("f32({source})"), &with(ty), "may wrap");
+    }
+    for ty in ["u32", "u64"] {
+        refused("f64(a - b)", &with(ty), "may wrap");
+        refused("sum((a - b) ** 2)", &with(ty), "may wrap");
+        gives("f64(a * b + a)", &with(ty), "f64[200.0, 363.0]");
+    }
+    gives("f64(a - b)", &with("i32"), "f64[99.0, -117.0]");
+
+    let bytes = with("u8");
+    for passed in
+        ["where(a > b, d, 0)", "min(d, a)", "max(d)", "clamp(d, 0, 9)", "d // 2", "d % 10", "+d"]
+    {
+        refused(&format!("let d = a - b; i32({passed})"), &bytes, "`a - b` may wrap");
+    }
+    refused("d = a - b; y = d / 2", &bytes, "`a - b` may wrap");
+    refused("fn less(p, q) = p - q; less(a, b) / 2", &bytes, "`p - q` may wrap");
+    for (ended, expected) in [
+        ("d & 0xff", "i32[99, 139]"),
+        ("d >> 1", "i32[49, 69]"),
+        ("d % 16", "i32[3, 11]"),
+        ("u8(d)", "i32[99, 139]"),
+        ("i8(d)", "i32[99, -117]"),
+        ("bitcast(d, i8)", "i32[99, -117]"),
+        ("d > 100", "i32[0, 1]"),
+        ("where(d, 1, a)", "i32[1, 1]"),
+    ] {
+        gives(&format!("let d = a - b; i32({ended})"), &bytes, expected);
+    }
+}
+
+#[test]
+fn what_a_doubtful_value_may_not_do() {
+    let bytes = "a = u8[200]; b = u8[100]";
+    for usage in [
+        "u16(d)",
+        "d + 1u16",
+        "d + 1i8",
+        "d * 0.5",
+        "sqrt(d)",
+        "d & 1u16",
+        "abs(d)",
+        "sum(d)",
+        "prod(d)",
+        "mean(d)",
+        "var(d)",
+        "std(d)",
+        "d > 256",
+        "-1 < d",
+        "d < 0.5",
+        "d == 1u16",
+    ] {
+        refused(&format!("let d = a + b; {usage}"), bytes, "may wrap");
+    }
+    refused("a + b", &format!("{bytes}; out = u16[0]"), "may wrap");
+    refused("a + b > t", &format!("{bytes}; t = 256"), "outside that type");
+    gives("a + b > t", &format!("{bytes}; t = 43"), "bool[true]");
+    gives("(a + b) // 2", bytes, "u8[22]");
+}
+
+#[test]
+fn what_cannot_wrap_is_not_doubtful() {
+    let x = "x = u8[10, 250]";
+    for (source, expected) in [
+        ("255 - x", "245.0, 5.0"),
+        ("u16(x) * x + 255", "355.0, 62755.0"),
+        ("i16(x) - 128", "-118.0, 122.0"),
+        ("(x >> 1) + x // 2", "10.0, 250.0"),
+        ("(x & 15) ** 2", "100.0, 100.0"),
+        ("(x > 10) * x", "0.0, 250.0"),
+        ("max(x, 20) - 20", "0.0, 230.0"),
+        ("x % 100 + where(x > 10, 156, 0)", "10.0, 206.0"),
+        ("x - min(x)", "0.0, 240.0"),
+        ("max(x, axis=0) - x", "240.0, 0.0"),
+        ("x // 2 - min(x // 2)", "0.0, 120.0"),
+        ("max(x, ~x) - min(x, ~x)", "235.0, 245.0"),
+    ] {
+        gives(&format!("f32({source})"), x, &format!("f32[{expected}]"));
+    }
+    for source in ["254 - x", "u16(x) * x + 511", "x % 100 + 157", "min(x) - x", "x - min(~x)"] {
+        refused(&format!("f32({source})"), x, "may wrap");
+    }
+    // A signed distance need not fit its type.
+    let normalised = "(x - min(x)) / (max(x) - min(x))";
+    gives(normalised, "x = i16[-30000, 0, 30000]", "f32[0.0, 0.5, 1.0]");
+    gives(normalised, "x = u32[1, 2, 5]", "f64[0.0, 0.25, 1.0]");
+}

@@ -150,7 +150,7 @@ fn any_machine_gives_the_same_bits() {
         "y = a > b; z = i16(a);",
         "s = sum(a, axis=0); k = argmax(a + b, axis=-1); any = any(a > b, axis=-1);",
         "let e = exp(f32(a) - f32(max(a, axis=-1))); out = e / sum(e, axis=-1);",
-        "y = a * b; v = var(a * b);",
+        "y = a * b; v = var(f32(a) * b);",
         "max(a, axis=0) + index()",
     ];
     for (ty, shape) in [(Type::F32, [2, 20_011]), (Type::F16, [9001, 3]), (Type::U8, [131, 257])] {

@@ -46,7 +46,7 @@ fn extreme_extents_and_strides_are_errors() {
         assert!(View::strided(&data, 4, &[2, 2], &[stride, stride.wrapping_neg()]).is_err());
         // A stride that is never taken does not matter.
         let view = View::strided(&data, 0, &[1, 8], &[stride, 1]).unwrap();
-        assert_eq!(u64::try_from(eval!("sum(x + 1)", x = view).unwrap()).unwrap(), 8);
+        assert_eq!(u64::try_from(eval!("sum(u16(x + 1))", x = view).unwrap()).unwrap(), 8);
     }
     assert!(View::strided(&data, usize::MAX, &[], &[]).is_err());
     assert!(View::strided(&data, 0, &[usize::MAX, 2], &[0, 0]).is_err());

@@ -159,7 +159,8 @@ fn narrow_rows_joined_into_runs() {
             let layout = Layout::dense(shape, place);
             Data::mixed(dice, ty, layout, 100)
         });
-        let source = dice.pick(&["x * w + b", "x * w + b * uniform(7) + index()"]);
+        let product = if [x.ty, w.ty] == [Type::U8; 2] { "u8(x * w)" } else { "x * w" };
+        let source = format!("{product} + {}", dice.pick(&["b", "b * uniform(7) + index()"]));
         Case { threads: 2, ..Case::new(source) }.with("x", x).with("w", w).with("b", b).check(dice)
     });
 }

@@ -166,7 +166,8 @@ fn a_few_channels_that_do_not_merge_with_their_rows() {
         let ty = dice.pick(&[Type::F32, Type::F64, Type::U8]);
         let layouts = [Layout::any_input(dice, &shape), Layout::dense(&shape[1..], Place::AtEnd)];
         let [x, w] = layouts.map(|layout| Data::mixed(dice, ty, layout, usize::MAX));
-        let source = "s = sum(x * w); v = var(x - w); k = argmax(x); p = all(x >= w);";
+        let source =
+            format!("s = sum({ty}(x * w)); v = var({ty}(x - w)); k = argmax(x); p = all(x >= w);");
         Case { threads: 2, ..Case::new(source) }.with("x", x).with("w", w).check(dice)
     });
 }
