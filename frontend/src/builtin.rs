@@ -87,6 +87,7 @@ pub(crate) enum Builtin {
 pub(crate) enum Keyword {
     Axis,
     Ddof,
+    Keepdims,
     Shape,
     Stream,
     Offset,
@@ -97,6 +98,7 @@ impl Keyword {
         match self {
             Keyword::Axis => "axis",
             Keyword::Ddof => "ddof",
+            Keyword::Keepdims => "keepdims",
             Keyword::Shape => "shape",
             Keyword::Stream => "stream",
             Keyword::Offset => "offset",
@@ -216,14 +218,17 @@ impl Builtin {
     pub fn keywords(self) -> &'static [Keyword] {
         match self {
             Builtin::Lanewise(_) | Builtin::Cast(_) | Builtin::Bitcast => &[],
-            Builtin::Reduce(Reducer::Var | Reducer::Std) => &[Keyword::Axis, Keyword::Ddof],
-            Builtin::Reduce(_) => &[Keyword::Axis],
+            Builtin::Reduce(Reducer::Var | Reducer::Std) => {
+                &[Keyword::Axis, Keyword::Ddof, Keyword::Keepdims]
+            }
+            Builtin::Reduce(Reducer::Size) => &[Keyword::Axis],
+            Builtin::Reduce(_) => &[Keyword::Axis, Keyword::Keepdims],
             Builtin::Index => &[Keyword::Axis, Keyword::Shape, Keyword::Offset],
             Builtin::Random(_) => &[Keyword::Shape, Keyword::Stream, Keyword::Offset],
         }
     }
 
-    /// A call with every argument, as in `var(x, axis=, ddof=)`.
+    /// A call with every argument, as in `sum(x, axis=, keepdims=)`.
     pub fn usage(self, name: &str) -> String {
         let operands = self.operands().iter().map(|&operand| operand.to_owned());
         let keywords = self.keywords().iter().map(|keyword| format!("{}=", keyword.name()));

@@ -158,7 +158,7 @@ impl Function {
         self.builtin.operands()
     }
 
-    /// A call with every argument, as in `var(x, axis=, ddof=)`.
+    /// A call with every argument, as in `sum(x, axis=, keepdims=)`.
     pub fn usage(&self) -> String {
         self.builtin.usage(self.name)
     }

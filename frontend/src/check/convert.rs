@@ -106,7 +106,7 @@ impl Checker<'_> {
 
     pub(super) fn cast(&mut self, value: Value, ty: Type) -> Result<Value> {
         let node = self.convert_unchecked(value, ty)?;
-        Ok(self.value(node, ty, false))
+        Ok(self.value(node, ty, false).shaped_as(value))
     }
 
     pub(super) fn bitcast(&mut self, value: Value, ty: Type) -> Result<Value> {
@@ -125,6 +125,6 @@ impl Checker<'_> {
         }
         let stored = self.cast_node(value.node, from);
         let node = self.conversion(Op::Bitcast, stored, ty);
-        Ok(self.value(node, ty, false))
+        Ok(self.value(node, ty, false).shaped_as(value))
     }
 }

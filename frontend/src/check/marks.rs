@@ -3,6 +3,7 @@
 use lanefuse_ir::{Op, Type};
 
 use super::doubt::Doubt;
+use super::kept::Kept;
 use super::{Checker, Value};
 use crate::builtin::Lanewise;
 use crate::diagnostic::Result;
@@ -15,9 +16,17 @@ pub(super) struct Marks {
     /// Whether it is an `f16` or `bf16` with no more digits than that type stores.
     pub is_rounded: bool,
     pub doubt: Doubt,
+    /// These follow their axes.
+    pub kept: Kept,
 }
 
 impl Value {
+    /// The same value, with the kept axes of `source`, whose shape it has.
+    pub(super) fn shaped_as(mut self, source: Value) -> Value {
+        self.marks.kept = source.marks.kept;
+        self
+    }
+
     /// Whether arithmetic on it and others like it gives a count.
     pub(super) fn only_counts(&self) -> bool {
         self.weak || self.marks.is_count || self.ty == Type::Bool
@@ -32,6 +41,7 @@ impl Checker<'_> {
         operands: &[Value],
         mut result: Value,
     ) -> Result<Value> {
+        result.marks.kept = self.broadcast_kept(operands);
         let (function, sources) = match function {
             Lanewise::Op(Op::Select) => (function, &operands[1..]),
             Lanewise::Select => (Op::Select.into(), &operands[..2]),

@@ -5,6 +5,7 @@ mod doubt;
 mod early;
 mod finish;
 mod generate;
+mod kept;
 mod lanewise;
 mod marks;
 mod operands;
@@ -28,6 +29,7 @@ use crate::syntax::{Call, Symbol, Syntax, Term, TermKind};
 use doubt::Doubts;
 use early::Early;
 use generate::Streams;
+use kept::KeptAxes;
 use marks::Marks;
 use range::Range;
 use shapes::Dims;
@@ -69,6 +71,7 @@ struct Checker<'a> {
     /// The range of each node, up to the last one that was asked for.
     ranges: Vec<Range>,
     doubts: Doubts,
+    kept: KeptAxes,
     /// Each weak `where` in the types that it has met, checked to fit or not.
     converted: FxHashMap<(NodeId, Type, bool), NodeId>,
     /// The extents that must not be 0, and the reductions that say so.
@@ -98,12 +101,14 @@ pub(crate) fn check(
         streams: Streams::default(),
         ranges: Vec::new(),
         doubts: Doubts::default(),
+        kept: KeptAxes::default(),
         converted: FxHashMap::default(),
         nonempty: Vec::new(),
         sizes: Vec::new(),
     };
     checker.receive(shape)?;
     checker.run(body)?;
+    checker.test_stretches()?;
     checker.finish()
 }
 

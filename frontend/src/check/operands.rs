@@ -194,13 +194,17 @@ impl<'a> Checker<'a> {
         } else {
             self.convert(value, ty)?
         };
-        let node = self.fit_shape(node, place)?;
+        // A kept axis that stretched is the likelier fault.
+        let node = self.fit_shape(node, place).or_else(|e| self.test_stretches().and(Err(e)))?;
         self.operands[place].value = Some(node);
         let shape = self.operands[place].shape.clone();
         let stored = self.broadcast_to(node, &shape);
         let symbol = self.definition.operands()[place].symbol;
         let mut stored = self.value(stored, ty, false);
-        stored.marks.is_count = value.marks.is_count && !self.is_shaped(place);
+        if !self.is_shaped(place) {
+            stored = stored.shaped_as(value);
+            stored.marks.is_count = value.marks.is_count;
+        }
         if ty == value.ty {
             stored.marks.doubt = value.marks.doubt;
         }

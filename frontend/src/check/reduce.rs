@@ -2,8 +2,10 @@
 
 use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Reduction, Shape};
 use lanefuse_ir::{Class, Op, Type};
+use smallvec::SmallVec;
 
 use super::doubt::Extreme;
+use super::kept::{Kept, KeptAxis};
 use super::{Arguments, Checker, Value};
 use crate::builtin::{Keyword, Reducer};
 use crate::diagnostic::Result;
@@ -14,17 +16,23 @@ impl Checker<'_> {
         let named_axes = arguments.keyword(Keyword::Axis);
         let x = match (arguments.positional(), named_axes) {
             (&[x], _) => x,
-            (pair, None) => {
+            (pair, None) if arguments.call.keywords.is_empty() => {
                 let op = if reducer == Reducer::Min { Op::Min } else { Op::Max };
                 return self.lanewise(op.into(), pair);
             }
-            (_, Some(_)) => {
+            _ => {
                 let message =
                     format!("`{}` of two operands is elementwise, and has no axis", self.what());
-                return Err(self.term.at.error(message).with_help("drop an operand, or `axis=`"));
+                return Err(self
+                    .term
+                    .at
+                    .error(message)
+                    .with_help("drop an operand, or the keywords"));
             }
         };
+        let keepdims = self.keepdims(arguments)?;
         let mut shape = self.node(x.node).shape.clone();
+        let rank = shape.len();
         if shape.is_empty() && named_axes.is_none() {
             shape.push(Dim::ONE);
         }
@@ -78,18 +86,49 @@ impl Checker<'_> {
         if reducer == Reducer::Std {
             node = self.apply(Op::Sqrt, &[node])?;
         }
-        if named_axes.is_some() {
-            node = self.broadcast_to(node, &kept);
+        let keeps = keepdims.unwrap_or(named_axes.is_some());
+        if keeps {
+            node = self.broadcast_to(node, &kept[..rank]);
+        } else if axes != every_axis {
+            let rest = (0..rank).filter(|&axis| !is_reduced(axis)).map(|axis| shape[axis]);
+            node = self.push(NodeKind::Squeeze, &[node], computed_in(ty), rest.collect());
         }
         let mut result = self.value(node, ty, false);
         if matches!(reducer, Reducer::Min | Reducer::Max) {
             result.marks = x.marks;
             if ty.is_integer() {
                 let op = if reducer == Reducer::Min { Op::Min } else { Op::Max };
-                self.doubts.extremes.insert(node, Extreme { op, of: x.node, dropped: 0 });
+                let are_leading = (every_axis & !axes).wrapping_add(1).is_power_of_two();
+                let dropped = if keeps || are_leading { 0 } else { axes };
+                self.doubts.extremes.insert(node, Extreme { op, of: x.node, dropped });
             }
         }
+        result.marks.kept = match (keepdims, keeps) {
+            (None, true) => self.keep(x, axes, &shape),
+            _ => self.kept.rearrange(x.marks.kept, |axis| {
+                let lost = if keeps { 0 } else { (axes & ((1 << axis) - 1)).count_ones() };
+                (axes >> axis & 1 == 0).then_some(axis - lost as usize)
+            }),
+        };
         Ok(result)
+    }
+
+    fn keepdims(&self, arguments: &Arguments<'_>) -> Result<Option<bool>> {
+        let Some(&[value]) = arguments.keyword(Keyword::Keepdims) else { return Ok(None) };
+        match self.as_constant(value.node).filter(|_| value.ty == Type::Bool) {
+            Some(constant) => Ok(Some(constant.bits() != 0)),
+            None => Err((value.span.error("`keepdims` must be a constant bool"))
+                .with_help("write `true` or `false`")),
+        }
+    }
+
+    /// The kept axes of `x`, and those that reducing `axes` of its `shape` adds.
+    fn keep(&mut self, x: Value, axes: u32, shape: &[Dim]) -> Kept {
+        let call = self.term.span;
+        let new = shape.iter().rev().enumerate().filter(|(axis, _)| axes >> axis & 1 == 1);
+        let mut all = SmallVec::<[_; 4]>::from_slice(self.kept.of(x.marks.kept));
+        all.extend(new.map(|(axis, &reduced)| KeptAxis { axis, reduced, call }));
+        self.kept.add(all)
     }
 
     /// The axis of `shape` that `value` names, counted from the first.

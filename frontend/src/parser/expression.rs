@@ -306,10 +306,7 @@ impl Parser<'_> {
         let Some(&keyword) = known.iter().find(|keyword| keyword.name() == name) else {
             let error = at.error(format!("`{function}` has no keyword `{name}`"));
             let usage = format!("the form is `{}`", call.builtin.usage(function));
-            return Err(match name {
-                "keepdims" => error.with_help("axes named by `axis=` are always kept"),
-                _ => error.suggesting(name, known.iter().map(|keyword| keyword.name()), usage),
-            });
+            return Err(error.suggesting(name, known.iter().map(|keyword| keyword.name()), usage));
         };
         if call.keywords.iter().any(|&(earlier, _)| earlier == keyword) {
             return Err(at.error(format!("`{name}` is given twice")).with_help("remove one"));

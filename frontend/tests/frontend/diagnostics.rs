@@ -60,7 +60,8 @@ fn calls() {
         ("clamp(x, 0)", ""),
         ("sum(x, 1)", ""),
         ("sum(x, axes=1)", ""),
-        ("sum(x, axis=0, keepdims=true)", ""),
+        ("sum(x, axis=0, keepdims=k)", "x=f32[2] k=true"),
+        ("max(x, 0, keepdims=true)", "x=f32[2]"),
         ("sum(x, axis=2)", "x=f32[2,3]"),
         ("sum(x, axis=[1, -1])", "x=f32[2,3]"),
         ("sum(x, axis=k)", "x=f32[2,3] k=0"),
@@ -97,6 +98,17 @@ fn integers_that_may_wrap() {
         ("(1 - mask) * x", "mask=u8[2] x=f32[2]"),
         ("let d = ((a) - (b)) // 2; abs(d)", "a=u32[2] b=u32[2]"),
         ("square( # of each\n  a) > 300", "a=i8[2]"),
+    ]));
+}
+
+#[test]
+fn kept_axes() {
+    let declared =
+        "kernel k(x: f32[n, c], y: i64[n]) -> (ok: bool[n]) { ok = argmax(x, axis=1) == y }";
+    assert_snapshot!(reports(&[
+        ("mean(argmax(x,axis=1)==y)", "x=f32[3,3] y=i64[3]"),
+        ("let m = (std(x, axis=-1,)); f64(m) * 2 - (y + 1)", "x=f32[2,3] y=f32[2]"),
+        (declared, "x=f32[2,3] y=i64[2]"),
     ]));
 }
 

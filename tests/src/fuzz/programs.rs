@@ -58,7 +58,8 @@ fn value(dice: &mut Dice, grower: &mut Grower, earlier: &[String], shape: &[usiz
         }
         2 => any_generator(dice, shape),
         3 | 4 => {
-            let axes = any_axes(dice, shape.len());
+            let keepdims = ["", ", keepdims=true", ", keepdims=true", ", keepdims=false"];
+            let axes = any_axes(dice, shape.len()) + dice.pick(&keepdims);
             any_reduction(dice, shape, last, &axes)
         }
         _ => {

@@ -39,7 +39,7 @@ fn expression(dice: &mut Dice, depth: usize) -> String {
         let depth = dice.between(0, depth - 1);
         expression(dice, depth)
     });
-    let axis = dice.word("0 -1 1 [0,-1]");
+    let axis = dice.word("0 -1 1 [0,-1] 0,keepdims=false -1,keepdims=false -1,keepdims=true");
     match dice.between(0, 9) {
         0..4 => format!("({x} {} {y})", dice.word(OPERATORS)),
         4 => format!("where({x}, {y}, {z})"),

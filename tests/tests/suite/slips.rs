@@ -168,3 +168,61 @@ fn what_cannot_wrap_is_not_doubtful() {
     gives(normalised, "x = i16[-30000, 0, 30000]", "f32[0.0, 0.5, 1.0]");
     gives(normalised, "x = u32[1, 2, 5]", "f64[0.0, 0.25, 1.0]");
 }
+
+#[test]
+fn a_kept_axis_makes_no_outer_product() {
+    let labelled = "x = i64[[1, 0, 0], [0, 1, 0], [0, 0, 1]]; y = i64[0, 1, 2]";
+    gives("mean(argmax(x, axis=1, keepdims=false) == y)", labelled, "f64(1.0)");
+    gives("sum(argmax(x, axis=1, keepdims=true) == y)", labelled, "i64(3)");
+    for source in [
+        "mean(argmax(x,axis=1)==y)",
+        "y - sqrt(f32(sum(x, axis=1)) + 1)",
+        "where(any(x, axis=-1), y, 0)",
+        "m = max(x, axis=1); z = m * y",
+        "(max(x, axis=1) - min(x, axis=1)) * y",
+        "max(sum(x, axis=1) * 2, 0) ** y",
+    ] {
+        refused(source, labelled, "keepdims=false");
+    }
+    refused("sum(x, axis=1) + y", "x = i64[[1], [2]]; y = i64[1, 2]", "keepdims=false");
+    let cube = "index(shape=[2, 2, 2])";
+    refused(&format!("sum({cube}, axis=1) + index(shape=[2, 2])"), "", "keepdims=false");
+    let twice = format!("sum(sum({cube}, axis=2), axis=0, keepdims=false) + y");
+    refused(&twice, "y = i64[1, 2]", "keepdims=false");
+}
+
+#[test]
+fn a_kept_axis_may_stretch_along_what_it_reduced() {
+    let given = "x = f32[[1, 3], [4, 0]]; w = f32[1, 10]";
+    gives("w * mean(x, axis=1) * x", given, "f32[[2.0, 60.0], [8.0, 0.0]]");
+    same("y = w * mean(x, axis=1); z = x * w", "y = w * 2 + 0 * x; z = x * w", given);
+    gives("mean(x, axis=0) * w", given, "f32[[2.5, 15.0]]");
+    gives("sum(x, axis=[0, 1]) * w", given, "f32[[8.0, 80.0]]");
+    let column = "x = f32[[1], [2]]; w = f32[1, 10]";
+    gives("(x + mean(x, axis=1)) * w", column, "f32[[2.0, 20.0], [4.0, 40.0]]");
+}
+
+#[test]
+fn keepdims_is_numpys() {
+    let x = "x = i64[[1, 2], [3, 5]]";
+    for name in "sum prod mean var std min max any all argmin argmax".split(' ') {
+        same(&format!("{name}(x, axis=1, keepdims=true)"), &format!("{name}(x, axis=1)"), x);
+        same(&format!("{name}(x, keepdims=true)"), &format!("{name}(x, axis=[0, 1])"), x);
+        same(&format!("{name}(x, axis=[0, 1], keepdims=false)"), &format!("{name}(x)"), x);
+    }
+    let rows = "sum(x, axis=1, keepdims=false)";
+    gives(rows, x, "i64[3, 8]");
+    gives("sum(x, axis=0, keepdims=false)", x, "i64[4, 7]");
+    gives("sum(a, keepdims=true)", "a = 2", "i64(2)");
+    // It lines up with the last axis, when it is broadcast and when it is stored.
+    gives(&format!("x + {rows}"), x, "i64[[4, 10], [6, 13]]");
+    gives(&format!("x = {rows}"), x, "x = i64[[3, 8], [3, 8]]");
+    gives(rows, &format!("{x}; out = i64[[0, 0], [0, 0]]"), "i64[[3, 8], [3, 8]]");
+    refused(rows, &format!("{x}; out = i64[[0], [0]]"), "has shape [2, 1]");
+    gives(&format!("y = {rows}; z = y * y"), x, "y = i64[3, 8]; z = i64[9, 64]");
+
+    let bytes = "x = u8[[1, 2], [3, 5]]";
+    let [most, least] = ["max", "min"].map(|name| format!("{name}(x, axis=1, keepdims=false)"));
+    gives(&format!("f32({most} - {least})"), bytes, "f32[1.0, 2.0]");
+    refused(&format!("f32(x - {least})"), bytes, "may wrap");
+}

@@ -52,6 +52,7 @@ fn with_producers_consumers_and_siblings() {
         let statement = |k| {
             let axes = if dice.one_in(4) { any_axes(dice, rank) } else { shared.clone() };
             let operand = dice.pick(&["x", &produced, "exp(f32(x)/64)"]);
+            let axes = if axes.is_empty() { axes } else { axes + ", keepdims=true" };
             let reduced = any_reduction(dice, shape(&case), operand, &axes);
             match dice.between(0, 4) {
                 0 => format!("y{k} = {reduced};"),
@@ -85,6 +86,31 @@ fn of_other_reductions() {
         case.source =
             if dice.one_in(3) { any_reduction(dice, shape(&case), &value, "") } else { value };
         case.check(dice)
+    });
+}
+
+#[test]
+fn that_drop_their_axes() {
+    campaign(150, |dice| {
+        let case = arrays(dice, 6000);
+        let (rank, ty) = (shape(&case).len(), case.arrays[1].1.ty);
+        let axes = any_axes(dice, rank) + ", keepdims=false";
+        let [first, second] = [(); 2].map(|()| any_reduction(dice, shape(&case), "x", &axes));
+        let mut statements = vec![
+            format!("p = {first};"),
+            format!("q = exp(f32({first}) / 64) - f32({second});"),
+            format!("r = sum(f32({first}) * f32({second}));"),
+            format!("s = sum(f32({second}) + 0 * f32(max(x, 0)), axis=-1, keepdims=false);"),
+            format!("x = {ty}(f32(x) - f32({first}));"),
+        ];
+        // What is left lines up with the last axes, which few shapes allow.
+        statements.retain(|source| {
+            let arrays = case.arrays.clone();
+            source.starts_with('p') || Case { arrays, ..Case::new(source) }.interpret().is_ok()
+        });
+        dice.shuffle(&mut statements);
+        statements.truncate(dice.between(1, 3));
+        check(dice, case, statements)
     });
 }
 
