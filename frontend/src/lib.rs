@@ -40,6 +40,7 @@ mod op_types;
 mod parser;
 mod promote;
 mod resolve;
+mod suggest;
 mod syntax;
 
 pub use bind::{Argument, Checked};

@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::{Parser, respelled_type};
 use crate::builtin::{Builtin, Keyword};
-use crate::catalogue::Function;
 use crate::diagnostic::{Diagnostic, Result, Span, counted};
 use crate::lexer::Token;
 use crate::limits;
+use crate::suggest;
 use crate::syntax::{Call, Infix, Prefix, Term, TermKind};
 
 /// Something begun whose last operand is still to come.
@@ -226,14 +226,15 @@ impl Parser<'_> {
     fn unknown_function(&self, at: Span) -> Diagnostic {
         let name = self.text(at);
         let error = at.error(format!("there is no function `{name}`"));
-        let mut defined: Vec<&str> = Function::all().iter().flat_map(Function::names).collect();
-        defined.extend(self.functions.keys());
         match (name, respelled_type(name)) {
             (_, Some(ty)) => error.with_help(format!("cast with `{ty}(...)`")),
             ("ln", _) => error.with_help("the natural logarithm is `log`"),
             ("gelu", _) => error.with_help("choose `gelu_erf` or `gelu_tanh`"),
             ("if", _) => error.with_help("choose between values with `where(condition, a, b)`"),
-            _ => error.suggesting(name, defined, "define it with `fn`, or see `lanefuse ops`"),
+            _ => match suggest::function(name, self.functions.keys().copied()) {
+                Some(meant) => error.with_help(format!("did you mean `{meant}`?")),
+                None => error.with_help("define it with `fn`, or see `lanefuse ops`"),
+            },
         }
     }
 

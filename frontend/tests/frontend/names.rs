@@ -103,3 +103,39 @@ fn the_catalogue_finds_every_spelling() {
     assert_eq!(Function::find("LOGARITHM").unwrap().ulp_bound(), Some(2));
     assert_eq!(Function::find("std").unwrap().usage(), "std(x, axis=, ddof=, keepdims=)");
 }
+
+/// What is suggested for a call of `name`.
+fn suggestion(name: &str) -> Option<String> {
+    let error = Definition::parse(&format!("fn smoothstep(x) = x; {name}(x)")).unwrap_err();
+    assert_eq!(error.message(), format!("there is no function `{name}`"));
+    Some(error.help()?.strip_prefix("did you mean `")?.trim_end_matches("`?").to_owned())
+}
+
+#[test]
+fn another_function_is_not_taken_for_a_slip() {
+    // Each is within two letters of one of ours, in NumPy, SciPy, PyTorch or Python.
+    let others = "acot acoth addr arccot arccoth arcsech argsort bin celu coshm cosm cot coth cov \
+        cummax cumsum divmod elu erfcinv erfcx erfi erfinv exp1 exp10 expi expm expn flip fmax \
+        fmean fmin fsum gmean gstd hmean i0 i1 i128 insert isin isnat isneginf isposinf isqrt \
+        log3 logical_nand logical_nor logit logm lognormal map median minimize mode modf mood mvn \
+        nanargmax nanmax nanmean nanmin nanstd nansum nanvar norm pinverse pmean prelu print rand \
+        relu6 rrelu selu sem si signm sinc sinhm sinm smm softmax softsign sort sqr sqrtm stdev str \
+        svd tanhm tanm tau tmax tmean tmin tstd tvar vars";
+    let unknown = others
+        .split_whitespace()
+        .filter(|&name| Function::all().iter().flat_map(Function::names).all(|ours| ours != name));
+    let misled: Vec<_> = unknown.filter_map(|name| Some((name, suggestion(name)?))).collect();
+    assert_eq!(misled, []);
+}
+
+#[test]
+fn slips_and_synonyms_are_suggested() {
+    let pairs = "sigmiod:sigmoid sigmod:sigmoid sqtr:sqrt sqt:sqrt sqrtt:sqrt meen:mean \
+        maximun:maximum reminder:remainder Round:round LOG:log arg_max:argmax fabs:abs \
+        expit:sigmoid average:mean smothstep:smoothstep";
+    for (typed, meant) in pairs.split_whitespace().flat_map(|pair| pair.split_once(':')) {
+        assert_eq!(suggestion(typed).as_deref(), Some(meant), "{typed}");
+    }
+    // It is as near to `argmin` as to `argmax`.
+    assert_eq!(suggestion("argmix"), None);
+}
