@@ -12,6 +12,7 @@ use lanefuse_ir::layout::STREAMING_FOOTPRINT;
 use crate::buffers::Buffers;
 use crate::dispatch::Dispatch;
 use crate::error::Failure;
+use crate::float_mode::FloatMode;
 use crate::frame::Frame;
 use crate::prototype::{Parameter, Prototype};
 use crate::strategy::{Kind, Strategy, footprint};
@@ -66,7 +67,9 @@ pub(crate) fn define(
         )?);
     }
 
+    let mode = FloatMode::define(module)?;
     function::define(module, &kernel.name, Linkage::Export, signature, |module, b, parameters| {
+        mode.make_default(module, b, &kernel.name, parameters);
         let variant = match dispatch {
             Some(dispatch) => dispatch.chosen(module, b),
             None => b.ins().iconst(I32, 0),

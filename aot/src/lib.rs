@@ -26,6 +26,7 @@ mod buffers;
 mod dispatch;
 mod error;
 mod exports;
+mod float_mode;
 mod frame;
 mod function;
 mod header;

@@ -7,6 +7,7 @@ mod build;
 mod built_kernels;
 mod cuda;
 mod files;
+mod float_mode;
 mod harness;
 mod headers;
 mod manual;
