@@ -83,7 +83,7 @@ impl Library {
             // As for `make`, the variable may hold options too.
             let mut words = linker.split_whitespace();
             let mut command = Command::new(words.next().unwrap_or("cc"));
-            command.args(words).args(["-shared", "-o", &file]).args(whole).arg("-lm");
+            command.args(words).args(["-shared", "-o", &file]).args(whole);
             let output = command.current_dir(&folder).output()?;
             if !output.status.success() {
                 return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()));

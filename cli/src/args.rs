@@ -46,7 +46,7 @@ Examples:
 const BUILD_EXAMPLES: &str = "\
 Examples:
   lanefuse build kernels.fuse -o out
-  cc main.c -Iout -Lout -lkernels -lm
+  cc main.c -Iout -Lout -lkernels
   lanefuse build kernels.fuse -o out --triple aarch64-apple-darwin";
 
 const VALUES: &str = "\

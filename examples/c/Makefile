@@ -4,7 +4,7 @@ run: build/main
 	build/main
 
 build/main: main.c build/libkernels.a
-	$(CC) -Wall -Ibuild main.c -Lbuild -lkernels -lm -o $@
+	$(CC) -Wall -Ibuild main.c -Lbuild -lkernels -o $@
 
 build/libkernels.a: kernels.fuse
 	$(LANEFUSE) build kernels.fuse -o build

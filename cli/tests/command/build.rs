@@ -85,10 +85,7 @@ fn the_header_is_c_and_cpp_whatever_the_parameters_are_called() {
         {
             folder.write(file, format!("{includes}{includes}{main}"));
             let strict = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
-            folder.run(
-                compiler,
-                &[&strict[..], &[standard, file, "-Lout", "-lkernels", "-lm"]].concat(),
-            );
+            folder.run(compiler, &[&strict[..], &[standard, file, "-Lout", "-lkernels"]].concat());
             assert!(folder.shell("./a.out").status.success());
         }
     }
