@@ -65,20 +65,22 @@ fn wait_until(is_done: impl Fn() -> bool) {
     }
 }
 
+/// Runs when the library is loaded: a fork matters even before the first call, since the
+/// program may have started rayon's global pool by then. It stands beside the counters so that a
+/// linker which takes them from a static library takes it too.
+// SAFETY: the loader calls each entry of these sections as a C function, before `main`.
+// `register` needs nothing of Rust's runtime.
+#[cfg(unix)]
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static REGISTER: extern "C" fn() = handlers::register;
+
 #[cfg(unix)]
 mod handlers {
     use super::*;
 
-    /// Runs when the library is loaded: a fork matters even before the first call, since the
-    /// program may have started rayon's global pool by then.
-    // SAFETY: the loader calls each entry of these sections as a C function, before `main`.
-    // `register` needs nothing of Rust's runtime.
-    #[used]
-    #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-    #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-    static REGISTER: extern "C" fn() = register;
-
-    extern "C" fn register() {
+    pub extern "C" fn register() {
         // The last handler to register runs first. An allocator registers its own on first use,
         // and must not lock itself while we wait for a thread that allocates.
         drop(std::hint::black_box(Box::new(0u8)));
