@@ -148,7 +148,7 @@ impl<L: Lanes> Val<L> {
         abs() Abs; sqrt() Sqrt; floor() Floor; ceil() Ceil; trunc() Trunc; round_even() RoundEven;
         is_nan() IsNan; is_inf() IsInf; is_finite() IsFinite;
         exponent() Exponent; mantissa() Mantissa; scale(n) Scale; copysign(sign) CopySign;
-        fma(b, c) Fma; fms(b, c) Fms; fnma(b, c) Fnma;
+        fma(b, c) Fma; fms(b, c) Fms; fnma(b, c) Fnma; add_scaled(scale, total) AddScaled;
         min(b) Min; max(b) Max; lesser(b) Lesser; greater(b) Greater;
         eq(b) Eq; ne(b) Ne; lt(b) Lt; le(b) Le; gt(b) Gt; ge(b) Ge;
         and_not(b) AndNot; bit_select(a, b) BitSelect; mul_high(b) MulHigh; mul_low32(b) MulLow32;

@@ -52,7 +52,8 @@ impl Checker<'_> {
             Reducer::Sum => (Reduction::Sum, total),
             Reducer::Prod => (Reduction::Prod, total),
             Reducer::Mean => (Reduction::Mean, average),
-            Reducer::Var | Reducer::Std => (Reduction::Var, average),
+            Reducer::Var => (Reduction::Var, average),
+            Reducer::Std => (Reduction::Std, average),
             Reducer::Any => (Reduction::Max, Type::Bool),
             Reducer::All => (Reduction::Min, Type::Bool),
             Reducer::Min => (Reduction::Min, x.ty),
@@ -66,14 +67,16 @@ impl Checker<'_> {
         }
         self.sizes.push((shape.clone(), 1, self.term.at));
 
-        if matches!(reduction, Reduction::Sum | Reduction::Prod | Reduction::Mean | Reduction::Var)
-        {
+        if matches!(
+            reduction,
+            Reduction::Sum | Reduction::Prod | Reduction::Mean | Reduction::Var | Reduction::Std
+        ) {
             self.require_undoubted(x, element)?;
         }
         let elements = self.widening(x, computed_in(element))?;
         let elements = self.cast_node(elements, computed_in(element));
         let mut args = vec![self.broadcast_to(elements, &shape)];
-        if reduction == Reduction::Var {
+        if matches!(reduction, Reduction::Var | Reduction::Std) {
             args.push(self.ddof(arguments)?);
         }
         let ty = if is_position { Type::I64 } else { element };
@@ -83,9 +86,6 @@ impl Checker<'_> {
         let result = if axes == every_axis { Shape::new() } else { kept.clone() };
         let mut node =
             self.push(NodeKind::Reduce { reduction, axes }, &args, computed_in(ty), result);
-        if reducer == Reducer::Std {
-            node = self.apply(Op::Sqrt, &[node])?;
-        }
         let keeps = keepdims.unwrap_or(named_axes.is_some());
         if keeps {
             node = self.broadcast_to(node, &kept[..rank]);

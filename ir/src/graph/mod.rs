@@ -89,6 +89,8 @@ pub enum Reduction {
     Mean,
     /// The variance of `f32` or `f64` elements. A second, scalar `f64` operand is `ddof`.
     Var,
+    /// The root of that variance, which may itself be out of range. It takes `ddof` too.
+    Std,
     /// The least element, with -0 below +0, or NaN if any is. Of no bools it is true.
     Min,
     /// The greatest element, with -0 below +0, or NaN if any is. Of no bools it is false.

@@ -19,6 +19,7 @@ impl Display for Reduction {
             Reduction::Prod => "prod",
             Reduction::Mean => "mean",
             Reduction::Var => "var",
+            Reduction::Std => "std",
             Reduction::Min => "min",
             Reduction::Max => "max",
             Reduction::ArgMin => "argmin",

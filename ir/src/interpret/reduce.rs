@@ -43,7 +43,7 @@ fn reduce(
         Reduction::Prod if result.is_integer() => {
             Scalar::from_bits(result, row.map(Scalar::bits).fold(1, u64::wrapping_mul))
         }
-        Reduction::Sum | Reduction::Prod | Reduction::Mean | Reduction::Var => {
+        Reduction::Sum | Reduction::Prod | Reduction::Mean | Reduction::Var | Reduction::Std => {
             Reducer { reduction, ty: result }.evaluate(row, ddof)
         }
         Reduction::Min => extreme(row, Ordering::Less, true).map_or(true.into(), |hit| hit.1),

@@ -252,6 +252,21 @@ impl<'t> Builder<'t> {
         });
     }
 
+    /// A loop that runs once, and again for as long as `body` gives a condition that holds in any
+    /// lane. It also gives the next carried values.
+    pub fn do_while<'b>(
+        &'b self,
+        initial: &[Value],
+        body: impl FnOnce(&[Value]) -> (Lane<'b>, Vec<Value>),
+    ) -> Vec<Value> {
+        let initial = [&[self.constant(true.into()).value()], initial].concat();
+        let mut results = self.region(Control::WhileAny, &[], &initial, |_, carried| {
+            let (again, next) = body(&carried[1..]);
+            [vec![again.value()], next].concat()
+        });
+        results.split_off(1)
+    }
+
     /// A value with lanes, to compute with.
     pub fn lane(&self, value: Value) -> Lane<'_> {
         Val(Handle { builder: self, value })

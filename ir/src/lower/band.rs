@@ -5,10 +5,11 @@
 //! block's totals in the way that suits their layout.
 
 use super::point::{Cursor, Lowering, Point};
-use super::scan::{Each, Pivots, Scan};
+use super::scan::{Each, Known, Scan, Scans};
 use crate::Type;
-use crate::loops::{Control, Index, Value};
+use crate::loops::{Access, Control, Index, Kind, Lane, Opcode, Value};
 use crate::plan::Pass;
+use crate::vectorise::CACHE_LINE;
 
 /// Consecutive indices of the last kept loop.
 pub(super) struct Band<'l, 'b> {
@@ -31,10 +32,10 @@ pub(super) struct Sheet<'b> {
     types: Vec<Type>,
 }
 
-/// Finds a scan's totals for every index of a band, given the way to each index's pivots. They
+/// Finds a scan's totals for every index of a band, given the way to what is known of each. They
 /// need last only until the next scan.
 pub(super) type Scanner<'s, 'b> =
-    &'s dyn Fn(&Scan<'_, 'b>, &dyn Fn(&Point<'b>) -> Pivots<'b>) -> Sheet<'b>;
+    &'s dyn Fn(&Scan<'_, 'b>, &dyn Fn(&Point<'b>) -> Known<'b>) -> Sheet<'b>;
 
 impl<'b> Sheet<'b> {
     pub fn at(start: Index<'b>, types: impl IntoIterator<Item = Type>) -> Sheet<'b> {
@@ -94,31 +95,84 @@ impl<'l, 'b> Band<'l, 'b> {
         }
     }
 
-    /// Scans a block, given by its start and length. Gives the way to each index's summaries.
+    /// Scans a block, given by its start and length, as [`Lowering::summarise`] does for one row.
+    /// Gives the way to each index's summaries.
     pub fn summarise<'s>(
         &'s self,
         pass: &'s Pass,
         block: (Index<'b>, Index<'b>),
         scanner: Scanner<'_, 'b>,
     ) -> impl Fn(&Point<'b>) -> Each<'b> + use<'s, 'l, 'b> {
-        let (probes, main) = self.lowering.scans(pass, block);
-        let probe = |probe: Scan<'s, 'b>| {
-            let (totals, sheet) =
-                (scanner(&probe, &|_| Pivots::default()), self.sheet(probe.types()));
-            self.across_sheets(|point| {
-                self.store(&sheet, point, &probe.pivots(&self.load(&totals, point)))
-            });
-            (probe, sheet)
-        };
-        let probes: Vec<_> = probes.into_iter().map(probe).collect();
-        let pivots = move |point: &Point<'b>| {
-            let mut pivots = Pivots::default();
-            for (probe, sheet) in &probes {
-                probe.note_pivots(&self.load(sheet, point), &mut pivots);
+        let Scans { probes, main, stores } = self.lowering.scans(pass, block);
+        let first = main.first_scales();
+        let scales = self.sheet(first.iter().map(|&one| self.lowering.builder.lane(one).ty()));
+        let probes = probes.into_iter().map(|probe| (self.sheet(probe.types()), probe)).collect();
+        let found = Found { band: self, main, scales, probes };
+        let attempt = || {
+            for (k, (pivots, probe)) in found.probes.iter().enumerate() {
+                let totals = scanner(probe, &|point| found.known(k, point));
+                self.across_sheets(|point| {
+                    self.store(pivots, point, &probe.pivots(&self.load(&totals, point)))
+                });
             }
-            pivots
+            scanner(&found.main, &|point| found.known(found.probes.len(), point))
         };
-        let totals = scanner(&main, &pivots);
-        move |point| main.summaries(&self.load(&totals, point), &pivots(point))
+        let totals = if first.is_empty() {
+            attempt()
+        } else {
+            self.across_sheets(|point| self.store(&found.scales, point, &first));
+            let mut last = None;
+            self.lowering
+                .builder
+                .do_while(&[], |_| (found.rescale(last.insert(attempt())), Vec::new()));
+            last.expect("the loop's body was built")
+        };
+        if let Some(stores) = stores {
+            scanner(&stores, &|_| Known::new());
+        }
+        move |point| found.summaries(&totals, point)
+    }
+}
+
+/// Where the scales and pivots of a block are, for each index of a band.
+struct Found<'s, 'l, 'b> {
+    band: &'s Band<'l, 'b>,
+    main: Scan<'s, 'b>,
+    scales: Sheet<'b>,
+    probes: Vec<(Sheet<'b>, Scan<'s, 'b>)>,
+}
+
+impl<'b> Found<'_, '_, 'b> {
+    /// What is known after so many probes.
+    fn known(&self, probes: usize, point: &Point<'b>) -> Known<'b> {
+        let mut known = self.main.at_scales(&self.band.load(&self.scales, point));
+        for (pivots, probe) in &self.probes[..probes] {
+            probe.note_pivots(&self.band.load(pivots, point), &mut known);
+        }
+        known
+    }
+
+    fn summaries(&self, totals: &Sheet<'b>, point: &Point<'b>) -> Each<'b> {
+        self.main.summaries(&self.band.load(totals, point), &self.known(self.probes.len(), point))
+    }
+
+    /// Changes the scales that these totals call for, and gives whether there were any.
+    fn rescale(&self, totals: &Sheet<'b>) -> Lane<'b> {
+        let (band, builder) = (self.band, self.band.lowering.builder);
+        let flag = [(band.allocate)(CACHE_LINE).value()];
+        let set = |to: i32| {
+            band.lowering.store_as(Access::Broadcast, &flag, &[builder.constant(to.into())])
+        };
+        set(0);
+        band.across(|point| {
+            let (again, scales) = self.main.rescale(&self.summaries(totals, point));
+            again.patch([], || {
+                band.store(&self.scales, point, &scales);
+                set(1);
+                []
+            });
+        });
+        let load = Opcode::Load(Access::Broadcast);
+        builder.lane(builder.pinned(load, Kind::Lanes(Type::I32), &flag)).ne(0)
     }
 }

@@ -88,17 +88,15 @@ impl<'b> Batch<'_, 'b> {
                 band.across(|point| self.prepare(next, &[], point));
                 continue;
             }
-            let summaries = band.summarise(pass, row, &|scan, pivots| {
+            let summaries = band.summarise(pass, row, &|scan, known| {
                 let totals = band.sheet(scan.types());
                 self.each_row(k, inputs, &|point| {
-                    band.store(&totals, point, &lowering.scan(scan, point, &pivots(point)))
+                    band.store(&totals, point, &lowering.scan(scan, point, &known(point)))
                 });
                 totals
             });
             band.across(|point| {
-                let states =
-                    lowering.merge(pass, &lowering.first_states(pass), summaries(point), row);
-                lowering.conclude(pass, point, &states);
+                lowering.conclude_block(pass, point, summaries(point));
                 self.prepare(next, &pass.reductions, point);
             });
         }

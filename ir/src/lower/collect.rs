@@ -5,7 +5,6 @@ use super::scan::Scan;
 use crate::Type;
 use crate::loops::{Control, Index, Kind, Opcode};
 use crate::maths::reduce::{BLOCK, Reducer};
-use crate::plan::Step;
 
 /// Shorter runs would leave most of each register empty.
 const SHORTEST_RUN: usize = 8;
@@ -14,12 +13,11 @@ const SHORTEST_RUN: usize = 8;
 type Buffer<'b> = (Index<'b>, Type);
 
 impl<'b> Lowering<'b> {
-    /// The elements of a scan, for each reduction of its pass.
+    /// The elements of a scan, for each of its reductions.
     pub fn collect(&self, scan: &Scan<'_, 'b>, point: &Point<'b>) -> Vec<Buffer<'b>> {
-        let only_reads = !scan.pass.steps.iter().any(|step| matches!(step, Step::Store(..)));
         if let [_, runs] = &self.nest.loops[self.nest.kept..]
             && let Some(length @ ..SHORTEST_RUN) = self.plan.short_extent(runs)
-            && only_reads
+            && !scan.stores
             && self.plan.options.caches
         {
             return self.collect_planes(scan, point, length);
@@ -28,8 +26,8 @@ impl<'b> Lowering<'b> {
     }
 
     fn buffers(&self, scan: &Scan<'_, 'b>, elements: usize) -> Vec<Buffer<'b>> {
-        let buffer = |Reducer { ty, .. }| (self.builder.local(elements * ty.bytes()), ty);
-        self.reducers(scan.pass).map(buffer).collect()
+        let buffer = |&(_, Reducer { ty, .. })| (self.builder.local(elements * ty.bytes()), ty);
+        scan.chosen.iter().map(buffer).collect()
     }
 
     /// Takes a range of a loop in the lanes, and stores it so many elements into each buffer.
@@ -40,7 +38,7 @@ impl<'b> Lowering<'b> {
         (buffers, offset): (&[Buffer<'b>], Index<'b>),
     ) {
         self.in_lanes(lanes, range, &scan.pass.steps, point, &|inside| {
-            let operands = self.operands(scan.pass, inside, scan.sweep);
+            let operands = self.operands(scan, inside);
             for (&(buffer, ty), operand) in buffers.iter().zip(operands) {
                 let (address, moves) = (buffer + offset * ty.bytes(), [(lanes, self.integer(1))]);
                 self.store(

@@ -10,7 +10,7 @@ use super::band::{Band, Sheet};
 use super::cost::cost;
 use super::point::{Lowering, Point};
 use super::reduce::reducer;
-use super::scan::{Each, Pivots, Scan};
+use super::scan::{Each, Known, Scan};
 use super::split;
 use crate::loops::{Control, Index, Opcode, VIRTUAL_LANES, Value};
 use crate::maths::reduce::{BLOCK, Sweep};
@@ -172,7 +172,7 @@ impl<'b> Columns<'_, 'b> {
     fn summarise(&self, block: (Index<'b>, Index<'b>)) -> impl Fn(&Point<'b>) -> Each<'b> {
         let pass = &self.band.lowering.nest.passes[0];
         self.band
-            .summarise(pass, block, &|scan, pivots| Descent { columns: self, scan, pivots }.run())
+            .summarise(pass, block, &|scan, known| Descent { columns: self, scan, known }.run())
     }
 }
 
@@ -180,7 +180,7 @@ impl<'b> Columns<'_, 'b> {
 struct Descent<'d, 'b> {
     columns: &'d Columns<'d, 'b>,
     scan: &'d Scan<'d, 'b>,
-    pivots: &'d dyn Fn(&Point<'b>) -> Pivots<'b>,
+    known: &'d dyn Fn(&Point<'b>) -> Known<'b>,
 }
 
 impl<'b> Descent<'_, 'b> {
@@ -218,7 +218,7 @@ impl<'b> Descent<'_, 'b> {
     fn link(
         &self,
         totals: &[Value],
-        (point, pivots): (&Point<'b>, &Pivots<'b>),
+        (point, known): (&Point<'b>, &Known<'b>),
         r: Index<'b>,
         ahead: Index<'b>,
     ) -> Vec<Value> {
@@ -227,7 +227,7 @@ impl<'b> Descent<'_, 'b> {
         if self.columns.format.is_distant {
             lowering.prefetch(&scan.pass.steps, &point, lowering.nest.loops.len() - 1, ahead);
         }
-        lowering.link(scan, totals, (&point, pivots), r)
+        lowering.link(scan, totals, (&point, known), r)
     }
 
     /// Gives each of so many leaves `RADIX` whole chains, combined in registers.
@@ -236,11 +236,11 @@ impl<'b> Descent<'_, 'b> {
         let (builder, ahead) = (band.lowering.builder, self.ahead(BLOCK, 1));
         builder.each(Control::For(1), (builder.integer(0), leaves), |leaf| {
             band.across(|point| {
-                let pivots = (self.pivots)(point);
+                let known = (self.known)(point);
                 let chain = |first| {
                     let (control, rows) = (Control::For(VIRTUAL_LANES as u32), (first, scan.count));
                     builder.fold(control, rows, &scan.empty(), |r, totals| {
-                        self.link(totals, (point, &pivots), r, ahead)
+                        self.link(totals, (point, &known), r, ahead)
                     })
                 };
                 let chains = [leaf, leaves, scan.count.min(VIRTUAL_LANES)];
@@ -266,11 +266,11 @@ impl<'b> Descent<'_, 'b> {
             builder.each(Control::For((links * chains) as u32), (start, end), |top| {
                 builder.each(Control::For(1), (zero, (end - top).min(chains)), |leaf| {
                     band.across(|point| {
-                        let (sheet, pivots) = (self.leaf(leaf), (self.pivots)(point));
+                        let (sheet, known) = (self.leaf(leaf), (self.known)(point));
                         let so_far = band.load(&blank.or(&sheet, top.min(1)), point);
                         let rows = (0..links).map(|k| top + leaf + k * chains);
                         let link =
-                            |totals: Vec<_>, r| self.link(&totals, (point, &pivots), r, ahead);
+                            |totals: Vec<_>, r| self.link(&totals, (point, &known), r, ahead);
                         band.store(&sheet, point, &rows.fold(so_far, link));
                     });
                 });

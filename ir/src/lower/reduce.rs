@@ -9,7 +9,7 @@ use crate::Type;
 use crate::graph::{NodeId, NodeKind};
 use crate::layout::SHORT_EXTENT;
 use crate::loops::{Control, Index, Lane, Value};
-use crate::maths::reduce::{BLOCK, Reducer, Sweep, Values};
+use crate::maths::reduce::{BLOCK, Reducer};
 use crate::plan::{Pass, Plan, Step};
 
 pub(super) fn reducer(plan: &Plan<'_>, node: NodeId) -> Reducer {
@@ -47,13 +47,6 @@ impl<'b> Lowering<'b> {
         self.locate(point, self.nest.loops.len() - self.nest.kept, index)
     }
 
-    /// Runs a pass's steps at a point, and gives each reduction's operand there.
-    pub fn operands(&self, pass: &Pass, point: &Point<'b>, sweep: Sweep) -> Vec<Lane<'b>> {
-        let is_wanted = |step: &&Step| sweep == Sweep::Main || !matches!(step, Step::Store(..));
-        self.run(pass.steps.iter().filter(is_wanted), point);
-        pass.reductions.iter().map(|&node| self.value(self.plan.graph[node].args[0])).collect()
-    }
-
     /// Runs every pass for the row at `point`, and defines the reductions' values.
     pub fn passes(&self, point: &Point<'b>) {
         let is_short = |length: &i64| (1..=SHORT_EXTENT as i64).contains(length);
@@ -62,8 +55,11 @@ impl<'b> Lowering<'b> {
             let point = &self.in_pass(k, point, self.integer(1));
             if let (Some(length), Some(_)) = (short, point.lanes) {
                 let at = |r| self.in_row(point, self.builder.integer(r));
-                let row: Vec<_> =
-                    (0..length).map(|r| self.operands(pass, &at(r), Sweep::Main)).collect();
+                let operands = |r| {
+                    self.run(&pass.steps, &at(r));
+                    pass.reductions.iter().map(|&node| self.operand(node)).collect()
+                };
+                let row: Vec<Vec<_>> = (0..length).map(operands).collect();
                 for (k, &node) in pass.reductions.iter().enumerate() {
                     let elements: Vec<_> = row.iter().map(|operands| operands[k]).collect();
                     self.define(node, self.reduce_unrolled(node, &elements));
@@ -106,17 +102,16 @@ impl<'b> Lowering<'b> {
 
     /// A reduction of a few elements that are at hand.
     pub fn reduce_unrolled(&self, node: NodeId, elements: &[Lane<'b>]) -> Lane<'b> {
-        let (reducer, length) = (reducer(self.plan, node), self.integer(elements.len()));
-        let start: Values<_> =
-            reducer.start().into_iter().map(|constant| self.builder.constant(constant)).collect();
-        let summary = reducer.summarise(elements.len(), |r| elements[r]);
-        let none = self.builder.constant(0i64.into());
-        self.finish(node, &reducer.merge(&start, &summary, none, length.splat(Type::I64)), length)
+        reducer(self.plan, node).reduce(elements, self.ddof(node))
     }
 
-    fn finish(&self, node: NodeId, state: &[Lane<'b>], length: Index<'b>) -> Lane<'b> {
-        let ddof = self.plan.graph[node].args.get(1).map(|&ddof| self.value(ddof));
-        reducer(self.plan, node).finish(state, length.splat(Type::I64), ddof)
+    /// The element that a reduction takes, once its pass's steps have run.
+    pub fn operand(&self, node: NodeId) -> Lane<'b> {
+        self.value(self.plan.graph[node].args[0])
+    }
+
+    fn ddof(&self, node: NodeId) -> Option<Lane<'b>> {
+        self.plan.graph[node].args.get(1).map(|&ddof| self.value(ddof))
     }
 
     /// A loop that carries values over a row's blocks, each given by its start and length.
@@ -179,8 +174,19 @@ impl<'b> Lowering<'b> {
     /// Defines the values of a pass's reductions, from their last states.
     pub fn conclude(&self, pass: &Pass, point: &Point<'b>, states: &[Value]) {
         self.run_scalars(&pass.steps, point);
+        let count = self.row_length().splat(Type::I64);
         for (&node, state) in pass.reductions.iter().zip(self.states(pass, states)) {
-            self.define(node, self.finish(node, &state, self.row_length()));
+            self.define(node, reducer(self.plan, node).finish(&state, count, self.ddof(node)));
+        }
+    }
+
+    /// The same from their summaries, for a row of one block.
+    pub fn conclude_block(&self, pass: &Pass, point: &Point<'b>, summaries: Each<'b>) {
+        self.run_scalars(&pass.steps, point);
+        let count = self.row_length().splat(Type::I64);
+        for (&node, summary) in pass.reductions.iter().zip(summaries) {
+            let reducer = reducer(self.plan, node);
+            self.define(node, reducer.finish_block(&summary, count, self.ddof(node)));
         }
     }
 }

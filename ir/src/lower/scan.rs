@@ -3,13 +3,13 @@
 //! With the reduced index in the lanes, a `Lanes` loop carries the chains. With a kept index in
 //! the lanes, nested scalar loops walk the tree.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::point::{Lowering, Point};
-use crate::Type;
 use crate::loops::{Builder, Control, Handle, Index, Kind, Lane, Opcode, VIRTUAL_LANES, Value};
-use crate::maths::reduce::{BLOCK, Reducer, Sweep, Total, Values};
+use crate::maths::reduce::{BLOCK, Parameters, Reducer, Sweep, Total, Values};
 use crate::plan::{Pass, Step};
+use crate::{Scalar, Type};
 
 /// How far ahead to ask for a row, in all its arrays together.
 const PREFETCHED_BYTES: usize = 8 << 10;
@@ -17,10 +17,10 @@ const PREFETCHED_BYTES: usize = 8 << 10;
 /// A few values for each reduction of a pass.
 pub(super) type Each<'b> = Vec<Values<Handle<'b>>>;
 
-/// The pivots that are known, by their reductions' places in the pass.
-pub(super) type Pivots<'b> = FxHashMap<usize, Lane<'b>>;
+/// What is known of a block so far, for each reduction of a pass.
+pub(super) type Known<'b> = Vec<Parameters<Handle<'b>>>;
 
-/// Gives each reduction's operand at an index of a block, and in the main sweep does the stores.
+/// Gives a scan's operands at an index of its block, and does its stores.
 type Elements<'e, 'b> = Box<dyn Fn(Index<'b>) -> Vec<Lane<'b>> + 'e>;
 
 /// A sweep for some of a pass's reductions, over `count` elements from `start`.
@@ -28,11 +28,22 @@ pub(super) struct Scan<'p, 'b> {
     builder: &'b Builder<'b>,
     pub pass: &'p Pass,
     pub sweep: Sweep,
+    /// Whether it does the pass's stores.
+    pub stores: bool,
     /// The reductions, each with its place in the pass.
-    chosen: Vec<(usize, Reducer)>,
+    pub chosen: Vec<(usize, Reducer)>,
     pub totals: Vec<Total>,
     pub start: Index<'b>,
     pub count: Index<'b>,
+}
+
+/// The scans of one block.
+pub(super) struct Scans<'p, 'b> {
+    /// One for each set of reductions that look as far.
+    pub probes: Vec<Scan<'p, 'b>>,
+    pub main: Scan<'p, 'b>,
+    /// The stores, if they overwrite what a second attempt at the block would load.
+    pub stores: Option<Scan<'p, 'b>>,
 }
 
 pub(super) fn names<'b>(lanes: impl IntoIterator<Item = Lane<'b>>) -> Vec<Value> {
@@ -69,13 +80,12 @@ impl<'b> Scan<'_, 'b> {
         &self,
         totals: &[Value],
         operands: &[Lane<'b>],
-        pivots: &Pivots<'b>,
+        known: &Known<'b>,
         position: &dyn Fn(Type) -> Lane<'b>,
     ) -> Vec<Value> {
-        names(self.chosen.iter().zip(self.each(totals)).flat_map(|(&(k, reducer), totals)| {
-            let pivot = pivots.get(&k).copied();
-            reducer
-                .step(self.sweep, &totals, operands[k], pivot, || position(reducer.position_type()))
+        let each = self.chosen.iter().zip(self.each(totals)).zip(operands);
+        names(each.flat_map(|((&(k, reducer), totals), &x)| {
+            reducer.step(self.sweep, &totals, x, known[k], || position(reducer.position_type()))
         }))
     }
 
@@ -108,68 +118,154 @@ impl<'b> Scan<'_, 'b> {
         }))
     }
 
-    /// Adds a probe's pivots to those that are known.
-    pub fn note_pivots(&self, found: &[Value], known: &mut Pivots<'b>) {
-        let places = self.chosen.iter().map(|&(k, _)| k);
-        known.extend(places.zip(found.iter().map(|&pivot| self.builder.lane(pivot))));
+    /// Adds a probe's pivots to what is known.
+    pub fn note_pivots(&self, found: &[Value], known: &mut Known<'b>) {
+        for (&(k, _), &pivot) in self.chosen.iter().zip(found) {
+            known[k].pivot = Some(self.builder.lane(pivot));
+        }
     }
 
     /// Each reduction's summary of the block, from the main scan's totals.
-    pub fn summaries(&self, totals: &[Value], pivots: &Pivots<'b>) -> Each<'b> {
+    pub fn summaries(&self, totals: &[Value], known: &Known<'b>) -> Each<'b> {
         let mut summaries = self.each(totals);
-        for (k, summary) in summaries.iter_mut().enumerate() {
-            summary.extend(pivots.get(&k).copied());
+        for (summary, Parameters { pivot, scale }) in summaries.iter_mut().zip(known) {
+            summary.extend(pivot.iter().chain(scale).copied());
         }
         summaries
+    }
+
+    /// The scales that a block is first tried at: 1, for each reduction that has one.
+    pub fn first_scales(&self) -> Vec<Value> {
+        let scaled = self.chosen.iter().filter(|(_, reducer)| reducer.has_scale());
+        names(scaled.map(|(_, reducer)| self.builder.constant(Scalar::from_float(reducer.ty, 1.0))))
+    }
+
+    /// What is known of a block before its probes: its scales.
+    pub fn at_scales(&self, scales: &[Value]) -> Known<'b> {
+        let mut scales = scales.iter().map(|&scale| self.builder.lane(scale));
+        let known = |(_, reducer): &(usize, Reducer)| Parameters {
+            pivot: None,
+            scale: reducer.has_scale().then(|| scales.next()).flatten(),
+        };
+        self.chosen.iter().map(known).collect()
+    }
+
+    /// Whether a block with these summaries must be tried again, and at which scales.
+    pub fn rescale(&self, summaries: &Each<'b>) -> (Lane<'b>, Vec<Value>) {
+        let scaled = self.chosen.iter().zip(summaries).filter(|((_, each), _)| each.has_scale());
+        let (scales, again): (Vec<_>, Vec<_>) =
+            scaled.map(|((_, reducer), summary)| reducer.rescale(summary)).unzip();
+        (again.into_iter().fold(self.builder.constant(false.into()), |a, b| a | b), names(scales))
     }
 }
 
 impl<'b> Lowering<'b> {
-    /// The probes of a block, one for each set of reductions that look as far, and its main scan.
+    /// The scans of a block, which is given by its start and length.
     pub fn scans<'p>(
         &self,
         pass: &'p Pass,
         (start, count): (Index<'b>, Index<'b>),
-    ) -> (Vec<Scan<'p, 'b>>, Scan<'p, 'b>) {
+    ) -> Scans<'p, 'b> {
         let all = || self.reducers(pass).enumerate();
-        let scan = |sweep, chosen: Vec<(usize, Reducer)>, longest| {
+        let scan = |sweep, chosen: Vec<(usize, Reducer)>, longest, stores| {
             let count = if longest < BLOCK { count.min(longest) } else { count };
             let totals = chosen.iter().flat_map(|(_, reducer)| reducer.totals(sweep)).collect();
-            Scan { builder: self.builder, pass, sweep, chosen, totals, start, count }
+            Scan { builder: self.builder, pass, sweep, stores, chosen, totals, start, count }
         };
         let probe = |length| {
             let chosen: Vec<_> =
                 all().filter(|(_, reducer)| reducer.probe_length() == Some(length)).collect();
-            (!chosen.is_empty()).then(|| scan(Sweep::Probe, chosen, length))
+            (!chosen.is_empty()).then(|| scan(Sweep::Probe, chosen, length, false))
         };
-        let probes = [VIRTUAL_LANES, BLOCK].into_iter().filter_map(probe).collect();
-        (probes, scan(Sweep::Main, all().collect(), BLOCK))
+        let stores = pass.steps.iter().any(|step| matches!(step, Step::Store(..)));
+        let stores_last = self.reducers(pass).any(Reducer::has_scale) && self.overwrites(pass);
+        Scans {
+            probes: [VIRTUAL_LANES, BLOCK].into_iter().filter_map(probe).collect(),
+            main: scan(Sweep::Main, all().collect(), BLOCK, stores && !stores_last),
+            stores: stores_last.then(|| scan(Sweep::Main, Vec::new(), BLOCK, true)),
+        }
+    }
+
+    /// Whether a pass stores to memory that it loads.
+    fn overwrites(&self, pass: &Pass) -> bool {
+        let memory = |view: usize| self.plan.buffer(self.nest.views[view]).memory;
+        let (mut loaded, mut stored) = (FxHashSet::default(), FxHashSet::default());
+        for step in &pass.steps {
+            match *step {
+                Step::Load(_, view) => loaded.insert(memory(view)),
+                Step::Store(_, view) => stored.insert(memory(view)),
+                Step::Compute(_) => continue,
+            };
+        }
+        !loaded.is_disjoint(&stored)
     }
 
     /// The summaries of a block, which is given by its start and length, of the row at `point`.
+    ///
+    /// ```text
+    /// scales = 1
+    /// do: pivots = probes(scales); totals = main(scales, pivots)
+    ///     again, scales = rescale(totals, pivots, scales)
+    /// while again in any lane    # the other lanes keep their scales, and so their totals
+    /// stores, if `main` left them
+    /// ```
     pub fn summarise(
         &self,
         pass: &Pass,
         point: &Point<'b>,
         block: (Index<'b>, Index<'b>),
     ) -> Each<'b> {
-        let (probes, main) = self.scans(pass, block);
-        let mut pivots = Pivots::default();
-        for probe in probes {
-            let totals = self.scan(&probe, point, &Pivots::default());
-            probe.note_pivots(&probe.pivots(&totals), &mut pivots);
+        let Scans { probes, main, stores } = self.scans(pass, block);
+        let attempt = |scales: &[Value]| {
+            let mut known = main.at_scales(scales);
+            for probe in &probes {
+                let totals = self.scan(probe, point, &known);
+                probe.note_pivots(&probe.pivots(&totals), &mut known);
+            }
+            main.summaries(&self.scan(&main, point, &known), &known)
+        };
+        let first = main.first_scales();
+        if first.is_empty() {
+            return attempt(&[]);
         }
-        main.summaries(&self.scan(&main, point, &pivots), &pivots)
+        // The loop carries the totals and pivots. Once it ends, the next scales are the last ones.
+        let found =
+            |reducer: Reducer| reducer.summary_types().count() - usize::from(reducer.has_scale());
+        let types = self.reducers(pass).flat_map(|each| each.summary_types().take(found(each)));
+        let unset = names(types.map(|ty| self.builder.constant(Scalar::from_bits(ty, 0))));
+        let last = self.builder.do_while(&[&first[..], &unset].concat(), |carried| {
+            let summaries = attempt(&carried[..first.len()]);
+            let (again, scales) = main.rescale(&summaries);
+            let each = self.reducers(pass).zip(summaries);
+            let rest = each.flat_map(|(reducer, summary)| summary.into_iter().take(found(reducer)));
+            (again, [scales, names(rest)].concat())
+        });
+        if let Some(stores) = stores {
+            self.scan(&stores, point, &Known::new());
+        }
+        let (scales, rest) = last.split_at(first.len());
+        let mut summaries = runs(self.builder, rest, self.reducers(pass).map(found));
+        for (summary, known) in summaries.iter_mut().zip(main.at_scales(scales)) {
+            summary.extend(known.scale);
+        }
+        summaries
+    }
+
+    /// Runs a scan's steps at a point, and gives its reductions' operands there.
+    pub fn operands(&self, scan: &Scan<'_, 'b>, point: &Point<'b>) -> Vec<Lane<'b>> {
+        let is_wanted = |step: &&Step| scan.stores || !matches!(step, Step::Store(..));
+        self.run(scan.pass.steps.iter().filter(is_wanted), point);
+        scan.chosen.iter().map(|&(k, _)| self.operand(scan.pass.reductions[k])).collect()
     }
 
     /// A scan's totals for the row at `point`, or for the one in each lane.
-    pub fn scan(&self, scan: &Scan<'_, 'b>, point: &Point<'b>, pivots: &Pivots<'b>) -> Vec<Value> {
+    pub fn scan(&self, scan: &Scan<'_, 'b>, point: &Point<'b>, known: &Known<'b>) -> Vec<Value> {
         let (builder, zero) = (self.builder, self.integer(0));
         if point.lanes.is_none() {
             let elements = self.elements(scan, point);
             let chains =
                 builder.fold(Control::Lanes, (zero, scan.count), &scan.empty(), |i, sums| {
-                    scan.step(sums, &elements(i), pivots, &|ty| self.position(i, zero, ty))
+                    scan.step(sums, &elements(i), known, &|ty| self.position(i, zero, ty))
                 });
             let combine = |(total, chains): (&Total, Value)| {
                 let kind = Kind::Lanes(total.identity.ty());
@@ -181,7 +277,7 @@ impl<'b> Lowering<'b> {
         scan.tree(chains.ilog2(), [zero, self.integer(1), scan.count], &|first| {
             let (control, rows) = (Control::For(chains as u32), (first, scan.count));
             builder.fold(control, rows, &scan.empty(), |r, totals| {
-                self.link(scan, totals, (&self.in_row(point, scan.start + r), pivots), r)
+                self.link(scan, totals, (&self.in_row(point, scan.start + r), known), r)
             })
         })
     }
@@ -191,10 +287,10 @@ impl<'b> Lowering<'b> {
         &self,
         scan: &Scan<'_, 'b>,
         totals: &[Value],
-        (point, pivots): (&Point<'b>, &Pivots<'b>),
+        (point, known): (&Point<'b>, &Known<'b>),
         r: Index<'b>,
     ) -> Vec<Value> {
-        scan.step(totals, &self.operands(scan.pass, point, scan.sweep), pivots, &|ty| r.splat(ty))
+        scan.step(totals, &self.operands(scan, point), known, &|ty| r.splat(ty))
     }
 
     /// Prepares to take a scan's elements in the lanes.
@@ -224,7 +320,7 @@ impl<'b> Lowering<'b> {
                     self.prefetch(&pass.steps, &point, last, ahead);
                 }
             }
-            self.operands(pass, &point, sweep)
+            self.operands(scan, &point)
         })
     }
 

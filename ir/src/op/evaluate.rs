@@ -64,7 +64,7 @@ macro_rules! on_floats {
                 Op::Sign if a == 0.0 => 0.0,
                 Op::Sign => a.signum(),
                 Op::Square => a * a,
-                Op::Fma => a.fma(b, c),
+                Op::Fma | Op::AddScaled => a.fma(b, c),
                 Op::Fms => a.fma(b, -c),
                 Op::Fnma => (-a).fma(b, c),
                 Op::Min => min(a, b),

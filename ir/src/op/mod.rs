@@ -270,6 +270,8 @@ ops! {
         Fms "fms" (a, b, c) Float 1;
         /// `c - a * b`, rounded once.
         Fnma "fnma" (a, b, c) Float 1;
+        /// `x * scale + total`, rounded once, where `scale` is nearly always 1.
+        AddScaled "add_scaled" (x, scale, total) Float 1;
         /// `if a < b { a } else { b }`, so `b` if either is NaN.
         Lesser "lesser" (a, b) Float 1;
         /// `if a > b { a } else { b }`, so `b` if either is NaN.

@@ -50,7 +50,7 @@ fn members(axes: Axes) -> impl DoubleEndedIterator<Item = u8> {
 }
 
 /// Where a buffer's elements are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
     /// In this operand.
     Operand(u32),

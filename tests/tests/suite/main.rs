@@ -15,6 +15,7 @@ mod ops_elementwise;
 mod ops_norms;
 mod ops_random;
 mod pitfalls;
+mod range;
 mod rust_api;
 mod scale;
 mod slips;
