@@ -10,9 +10,6 @@ use lanefuse_ir::size::{Atom, Size, Statement};
 
 use crate::strategy::{Kind, Strategy};
 
-/// The most bytes of buffers that go on the stack.
-const STACK_BYTES: usize = 64 << 10;
-
 /// The most rows in a window, as a power of two.
 const LONGEST_WINDOW: u32 = 10;
 
@@ -29,13 +26,23 @@ pub(crate) struct Buffers<'a> {
 }
 
 impl<'a> Buffers<'a> {
-    pub fn new(graph: &Graph, Strategy { kind, interface, .. }: &'a Strategy) -> Buffers<'a> {
-        let whole = Buffers::place(graph, interface, Vec::new());
+    pub fn new(graph: &Graph, strategy: &'a Strategy) -> Buffers<'a> {
+        Buffers::within(strategy.buffer_bytes, graph, strategy.kind, &strategy.interface)
+    }
+
+    /// The same with at most `limit` bytes of stack, which is a multiple of the alignment.
+    pub fn within(
+        limit: usize,
+        graph: &Graph,
+        kind: Kind,
+        interface: &'a Interface,
+    ) -> Buffers<'a> {
+        let whole = Buffers::place(limit, graph, interface, Vec::new());
         if !whole.need_scratch() {
             return whole;
         }
-        if *kind != Kind::Frugal {
-            return Buffers { room: Some(STACK_BYTES - whole.stack_bytes), ..whole };
+        if kind != Kind::Frugal {
+            return Buffers { room: Some(limit - whole.stack_bytes), ..whole };
         }
         let written = graph.operands.iter().find(|operand| operand.value.is_some());
         let leading = written.map_or(Vec::new(), |operand| moving(&operand.shape));
@@ -46,17 +53,22 @@ impl<'a> Buffers<'a> {
                 batch.iter().map(|&dim| (dim, length(dim))).collect()
             })
         });
-        let mut windowed = windows.map(|window| Buffers::place(graph, interface, window));
+        let mut windowed = windows.map(|window| Buffers::place(limit, graph, interface, window));
         windowed.find(|buffers| !buffers.need_scratch()).unwrap_or(whole)
     }
 
-    fn place(graph: &Graph, interface: &'a Interface, window: Vec<(Dim, usize)>) -> Buffers<'a> {
+    fn place(
+        limit: usize,
+        graph: &Graph,
+        interface: &'a Interface,
+        window: Vec<(Dim, usize)>,
+    ) -> Buffers<'a> {
         let mut greatest = greatest_extents(graph);
         window.iter().for_each(|&(dim, length)| greatest[dim.0 as usize] = length);
         let mut stack_bytes = 0;
         let mut place = |size: &Size| {
             let (offset, bytes) = (stack_bytes, size.evaluate(&greatest));
-            (bytes <= STACK_BYTES - offset).then(|| {
+            (bytes <= limit - offset).then(|| {
                 stack_bytes += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
                 offset
             })

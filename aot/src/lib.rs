@@ -37,6 +37,7 @@ mod platform;
 mod prototype;
 mod runner;
 mod source;
+mod stack;
 mod strategy;
 
 use std::env;

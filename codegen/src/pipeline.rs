@@ -23,7 +23,14 @@ const MOST_BACKTRACKED_BLOCKS: usize = 2048;
 
 /// How the JIT plans, and so what [`emit`] shows.
 pub const JIT_OPTIONS: plan::Options =
-    plan::Options { parallel: true, staging: true, caches: true };
+    plan::Options { parallel: true, staging: true, caches: true, stack_bytes: None };
+
+/// More local memory than this lies in the workspace, if it may.
+const MOST_STACKED_BYTES: usize = 12 << 10;
+
+/// Instructions reach into a frame by 32-bit offsets, and each may spill a register this large.
+const LARGEST_FRAME: usize = i32::MAX as usize - (1 << 20);
+const SPILL_BYTES: usize = 64;
 
 /// A kernel whose nests have been defined in a module.
 #[derive(Clone, Debug)]
@@ -34,6 +41,8 @@ pub struct Compiled {
     pub nests: Vec<FuncId>,
     /// The most stack that a nest takes.
     pub frame_bytes: usize,
+    /// How many bytes each nest needs in its workspace beyond what the interface says.
+    pub local_bytes: Vec<usize>,
 }
 
 /// Compiles `graph`, whose operands lie in memory as `layouts` say, into `module`.
@@ -44,9 +53,14 @@ pub fn compile(
     backend: &Backend,
     module: &mut dyn Module,
 ) -> Result<Compiled, TargetError> {
-    let Program { interface, functions } = vectorised(fused(graph, layouts, options), backend);
+    let Program { interface, functions } =
+        framed(vectorised(fused(graph, layouts, options), backend), options)?;
     let signature = backend.signature();
-    let mut compiled = Compiled { interface, nests: Vec::new(), frame_bytes: 0 };
+    let moved = |function: &Function| {
+        if function.has_locals_in_workspace { function.local_bytes } else { 0 }
+    };
+    let local_bytes = functions.iter().map(moved).collect();
+    let mut compiled = Compiled { interface, nests: Vec::new(), frame_bytes: 0, local_bytes };
     for function in &functions {
         let nest = module.declare_anonymous_function(&signature).map_err(refusal)?;
         let frame_bytes = match backend.emitter {
@@ -59,8 +73,7 @@ pub fn compile(
             }
             // The module's own ISA may be another variant's, so it only takes the bytes.
             Emitter::Cranelift(features) => {
-                let mut context = translated(function, backend, features);
-                let code = cranelift::link(&machine_code(&mut context, backend)?);
+                let code = linked(function, backend, features)?;
                 module
                     .define_function_bytes(nest, code.alignment, &code.bytes, &[])
                     .map_err(refusal)?;
@@ -97,7 +110,7 @@ pub fn emit(
         }
         Stage::Vector | Stage::Asm => {
             let backend = Backend::for_listings(target)?;
-            let program = vectorised(fused(graph, layouts, options), &backend);
+            let program = framed(vectorised(fused(graph, layouts, options), &backend), options)?;
             if stage == Stage::Asm { assembly(&program, &backend)? } else { program.to_string() }
         }
     })
@@ -121,6 +134,19 @@ fn vectorised(program: Program, backend: &Backend) -> Program {
     })
 }
 
+/// Settles where each nest's local memory lies.
+fn framed(mut program: Program, options: plan::Options) -> Result<Program, TargetError> {
+    for function in &mut program.functions {
+        let most = function.local_bytes + SPILL_BYTES * function.insts.len();
+        if most > LARGEST_FRAME {
+            return Err(refusal(format_args!("one loop may need {} MiB at once", most >> 20)));
+        }
+        function.has_locals_in_workspace =
+            options.stack_bytes.is_none() && function.local_bytes > MOST_STACKED_BYTES;
+    }
+    Ok(program)
+}
+
 fn each_nest(program: Program, pass: impl Fn(Function) -> Function) -> Program {
     Program { functions: program.functions.into_iter().map(pass).collect(), ..program }
 }
@@ -128,6 +154,16 @@ fn each_nest(program: Program, pass: impl Fn(Function) -> Function) -> Program {
 fn verified(stage: &str, function: Function) -> Function {
     debug_assert_eq!(function.verify(), Ok(()), "after {stage}:\n{function}");
     function
+}
+
+/// Not inlined, since its frame is large and the wide emitter has no need of it.
+#[inline(never)]
+fn linked(
+    function: &Function,
+    backend: &Backend,
+    features: cranelift::Features,
+) -> Result<cranelift::Linked, TargetError> {
+    Ok(cranelift::link(&machine_code(&mut translated(function, backend, features), backend)?))
 }
 
 fn translated(function: &Function, backend: &Backend, features: cranelift::Features) -> Context {

@@ -13,6 +13,7 @@ mod headers;
 mod manual;
 mod progress;
 mod reports;
+mod stack;
 mod support;
 mod tile;
 mod write_back;

@@ -21,9 +21,9 @@ impl Translator<'_> {
     }
 
     /// The address of local memory. Cranelift aligns a frame to no more than 16 bytes.
-    pub fn aligned_slot(&mut self, bytes: u32) -> ir::Value {
+    pub fn aligned_slot(&mut self, bytes: usize) -> ir::Value {
         let slack = SCRATCH_ALIGNMENT - BYTES;
-        let slot = self.slot(bytes + slack as u32);
+        let slot = self.slot(u32::try_from(bytes + slack).expect("larger frames are refused"));
         let beyond = self.builder.ins().stack_addr(I64, slot, slack as i32);
         self.builder.ins().band_imm_s(beyond, -(SCRATCH_ALIGNMENT as i64))
     }

@@ -54,7 +54,10 @@ pub(crate) fn translate(
         workspace,
         locals: workspace,
     };
-    if source.local_bytes > 0 {
+    if source.has_locals_in_workspace {
+        translator.workspace =
+            translator.builder.ins().iadd_imm_u(workspace, source.local_bytes as i64);
+    } else if source.local_bytes > 0 {
         translator.locals = translator.aligned_slot(source.local_bytes);
     }
     translator.with_tables(0);
@@ -196,7 +199,7 @@ impl Translator<'_> {
             }
             Opcode::Bound(k) => word(self, self.ranges, k),
             Opcode::Workspace => self.workspace,
-            Opcode::Local(offset) => self.builder.ins().iadd_imm_u(self.locals, i64::from(offset)),
+            Opcode::Local(offset) => self.builder.ins().iadd_imm_u(self.locals, offset as i64),
             Opcode::Index(op) => self.index(op, self.get(inst.args[0]), self.get(inst.args[1])),
             Opcode::Splat => self.splat(self.get(inst.args[0]), ty),
             Opcode::Apply(op) => self.apply(op, inst),

@@ -73,7 +73,7 @@ impl Entry {
             multiples.into_iter().find(|length| !is_shared || length % LANES_GRAIN == 0)
         });
         let grains = grains.flatten().collect();
-        let local_bytes = has_memory.then_some(function.local_bytes as usize);
+        let local_bytes = has_memory.then_some(function.local_bytes);
         Entry { name, nest: nest.clone(), grains, local_bytes }
     }
 

@@ -224,7 +224,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn own_address(&mut self, offset: u32) -> Reg {
+    fn own_address(&mut self, offset: usize) -> Reg {
         let memory = self.memory.expect("the entry point has memory if the function uses any");
         define!(self.writer, B64, "add.s64", "{memory}, {offset}")
     }

@@ -217,7 +217,8 @@ pub fn compile(
         let banked = std::mem::take(&mut listing.banked);
 
         nest.workspace = interface.nests[k].workspace.clone();
-        nest.zeroed = binding.rewrites_words.then_some(locals..locals + function.local_bytes);
+        nest.zeroed =
+            binding.rewrites_words.then_some(locals..frame_offset(locals, function.local_bytes));
         nest.state_bytes = binding.bytes.next_multiple_of(8);
         let mut vertex = Vertex { entry, frame_bytes, ..Vertex::default() };
         for (slot, offset) in binding.offsets {
@@ -247,6 +248,12 @@ pub fn compile(
     Ok(Compiled { program, arrays: windowed.arrays, nests })
 }
 
+/// Where a byte of local memory lies in a frame. It stops far beyond any tile's memory, so that such
+/// a frame is refused rather than wrapped.
+fn frame_offset(locals: u32, offset: usize) -> u32 {
+    locals + offset.min(1 << 30) as u32
+}
+
 /// Appends one function's code to `listing`, and returns its arguments and its frame's size.
 fn vertex(
     function: &Function,
@@ -258,7 +265,7 @@ fn vertex(
 ) -> (Binding, u32) {
     let (function, mut binding) = (&legalise_function(function), Binding::default());
     let mut selector = Selector {
-        code: Emitter::new(pool, locals + function.local_bytes),
+        code: Emitter::new(pool, frame_offset(locals, function.local_bytes)),
         binding: &mut binding,
         function,
         arguments,

@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 use super::arithmetic::words_per_lane;
 use super::code::{Arg, File, Item, Virtual};
 use super::words::{Emitter, Word, Words};
-use super::{Binding, WORKSPACE_OFFSET, bound_offset};
+use super::{Binding, WORKSPACE_OFFSET, bound_offset, frame_offset};
 
 pub(super) struct Selector<'a> {
     pub code: Emitter<'a>,
@@ -72,7 +72,10 @@ impl Selector<'_> {
             Ir::Bound(word) => smallvec![Word::Field(Operand::WORKER, bound_offset(word) as i32)],
             Ir::Workspace => smallvec![Word::Field(Operand::WORKER, WORKSPACE_OFFSET as i32)],
             Ir::Local(offset) => {
-                let sources = [Arg::Fixed(Operand::WORKER), ((self.locals + offset) as i32).into()];
+                let sources = [
+                    Arg::Fixed(Operand::WORKER),
+                    (frame_offset(self.locals, offset) as i32).into(),
+                ];
                 smallvec![self.code.define(Opcode::Add, File::Main, &sources).into()]
             }
             Ir::Index(op) => {

@@ -82,7 +82,7 @@ pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
         headers: Vec::new(),
         weights: vec![0; listing.virtuals.len()],
         free_slots: Vec::new(),
-        frame_bytes: listing.local_bytes,
+        frame_bytes: listing.local_bytes.cast_unsigned(),
     };
     allocator.assign(Virtual::ARGUMENTS, RDI);
     allocator.assign(Virtual::RANGES, RSI);

@@ -8,7 +8,7 @@ use iced_x86::{
 };
 
 use super::Isa;
-use super::listing::{Class, Constant};
+use super::listing::{Class, Constant, displacement};
 use super::mnemonics::{Mnemonic, VMOVUPS, VMOVUPS_STORE};
 
 /// The stack grows by at most a page without being touched, so that a guard page is never skipped.
@@ -66,8 +66,8 @@ pub(super) enum Argument {
     Immediate(i64),
 }
 
-fn at(base: Register, offset: u32) -> Argument {
-    Argument::Memory { base, index: None, offset: offset as i32 }
+fn at(base: Register, offset: impl TryInto<i32>) -> Argument {
+    Argument::Memory { base, index: None, offset: displacement(offset) }
 }
 
 impl Place {

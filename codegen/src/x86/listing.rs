@@ -32,7 +32,12 @@ pub(super) enum Constant {
     /// The register at this offset of the constant pool.
     Pooled(u32),
     PoolAddress(u32),
-    LocalAddress(u32),
+    LocalAddress(i32),
+}
+
+/// An offset into a frame, a block of arguments or a pool, as an instruction holds it.
+pub(super) fn displacement(offset: impl TryInto<i32>) -> i32 {
+    offset.try_into().unwrap_or_else(|_| unreachable!("a nest so large is refused"))
 }
 
 /// `base + index*scale + offset`. Without a base it is in the frame.
@@ -120,7 +125,7 @@ pub(super) struct Listing {
     pub regions: Vec<Region>,
     pub virtuals: Vec<(Class, Option<Constant>)>,
     pub pool: Vec<u8>,
-    pub local_bytes: u32,
+    pub local_bytes: i32,
     /// Whether any store bypasses the cache, and so needs a fence.
     pub streams: bool,
 }

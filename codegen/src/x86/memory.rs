@@ -6,7 +6,7 @@ use lanefuse_ir::loops::{Address, Inst, Kind, Opcode, Value};
 
 use super::Isa;
 use super::listing::Operand::{self, Fixed, Immediate, Read, ReadAny, Write};
-use super::listing::{Class, Item, Memory, Virtual};
+use super::listing::{Class, Item, Memory, Virtual, displacement};
 use super::mnemonics::*;
 use super::select::Selector;
 use super::shuffles::widening;
@@ -18,16 +18,19 @@ impl Selector<'_> {
     pub(super) fn memory(&mut self, address: Address, inst: &Inst) -> Memory {
         let index = (address.scale != 0).then(|| (self.register(inst.args[1]), address.scale));
         match self.function[inst.args[0]].opcode {
-            Opcode::Local(offset) => {
-                Memory { base: None, index, offset: address.offset + offset as i32 }
-            }
+            Opcode::Local(offset) => Memory {
+                base: self.locals,
+                index,
+                offset: displacement(offset as i64 + i64::from(address.offset)),
+            },
             _ => Memory { base: Some(self.register(inst.args[0])), index, offset: address.offset },
         }
     }
 
     /// A slot of one of the two blocks that the caller passes.
     pub(super) fn slot(&mut self, block: Virtual, slot: u32, kind: Kind) -> Virtual {
-        let memory = Memory { base: Some(block), index: None, offset: 8 * slot as i32 };
+        let memory =
+            Memory { base: Some(block), index: None, offset: displacement(8 * u64::from(slot)) };
         match kind {
             Kind::Index => self.general(Code::Mov_r64_rm64, &[Operand::Memory(memory)]),
             _ => self.load_splat(memory, kind),

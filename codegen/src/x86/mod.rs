@@ -9,7 +9,7 @@
 //! | `rdi`, `rsi`, `rdx` | The arguments, the ranges and the workspace, as System V passes them |
 //! | `rax`, `rdx` | Temporaries within one operation; never allocated |
 //! | `rbp` | The caller's stack pointer, while there is a frame |
-//! | `rsp` | The frame, aligned to 64: local memory, then spill slots |
+//! | `rsp` | The frame, aligned to 64: local memory, unless that is in the workspace, then spill slots |
 //!
 //! The constants follow the code, and are addressed relative to it.
 

@@ -9,6 +9,7 @@ use super::Isa;
 use super::fold::Folds;
 use super::listing::{
     Carried, Class, Constant, Instruction, Item, Listing, Memory, Operand, Region, Test, Virtual,
+    displacement,
 };
 use super::mnemonics::{self, Mnemonic, VMOVUPS};
 use super::shuffles::Derived;
@@ -29,13 +30,19 @@ pub(super) struct Selector<'f> {
     pub derived: FxHashMap<(Virtual, Derived), Virtual>,
     /// Where each table that has been gathered from is in the pool.
     pub gathered: FxHashMap<u32, u32>,
+    /// The address of local memory, unless that is in the frame.
+    pub locals: Option<Virtual>,
 }
 
 pub(super) fn run(isa: Isa, function: &Function) -> Listing {
     let listing = Listing {
         items: Vec::with_capacity(function.insts.len()),
         virtuals: vec![(Class::General, None); 2],
-        local_bytes: function.local_bytes,
+        local_bytes: if function.has_locals_in_workspace {
+            0
+        } else {
+            displacement(function.local_bytes)
+        },
         ..Listing::default()
     };
     let mut selector = Selector {
@@ -50,14 +57,21 @@ pub(super) fn run(isa: Isa, function: &Function) -> Listing {
         delayed: Vec::new(),
         derived: FxHashMap::default(),
         gathered: FxHashMap::default(),
+        locals: None,
     };
     // `rdx` is about to become a temporary.
+    let passed = [Operand::Fixed(Register::RDX)];
+    selector.locals =
+        function.has_locals_in_workspace.then(|| selector.general(Code::Mov_r64_rm64, &passed));
     for &value in function.regions[0]
         .body
         .iter()
         .filter(|&&value| function[value].opcode == Opcode::Workspace)
     {
-        let workspace = selector.general(Code::Mov_r64_rm64, &[Operand::Fixed(Register::RDX)]);
+        let workspace = match selector.locals {
+            Some(_) => selector.local_address(function.local_bytes),
+            None => selector.general(Code::Mov_r64_rm64, &passed),
+        };
         selector.virtuals[value.index()] = Some(workspace);
     }
     selector.body(0);
@@ -162,6 +176,11 @@ impl Selector<'_> {
         self.constant(Class::Vector, Constant::Pooled(offset))
     }
 
+    fn local_address(&mut self, offset: usize) -> Virtual {
+        let memory = Memory { base: self.locals, index: None, offset: displacement(offset) };
+        self.general(Code::Lea_r64_m, &[Operand::Memory(memory)])
+    }
+
     /// The virtual register of a value.
     pub fn register(&mut self, value: Value) -> Virtual {
         let value = self.folds.source(value);
@@ -173,8 +192,12 @@ impl Selector<'_> {
             (Opcode::Integer(integer), _) => {
                 self.constant(Class::General, Constant::Integer(integer))
             }
+            // It is found again at each use, as one in the frame is.
+            (Opcode::Local(offset), _) if self.locals.is_some() => {
+                return self.local_address(offset);
+            }
             (Opcode::Local(offset), _) => {
-                self.constant(Class::General, Constant::LocalAddress(offset))
+                self.constant(Class::General, Constant::LocalAddress(displacement(offset)))
             }
             (Opcode::Constant(constant), Kind::Mask(_)) => self.whole_mask(constant.bits() != 0),
             (Opcode::Constant(constant), _) => {

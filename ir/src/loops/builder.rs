@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Carried, Control, Function, Handle, Index, Inst, Kind, Lane, Opcode, Region, Value};
 use crate::lanes::{Table, Val};
+use crate::program::SCRATCH_ALIGNMENT;
 use crate::range::Range;
 use crate::{Op, Scalar, Type, legalise};
 
@@ -50,6 +51,9 @@ struct State {
     pure: FxHashMap<Inst, Value>,
     /// The regions being built, outermost first.
     open: Vec<Open>,
+    /// How much local memory is in use, and how much of that no scope frees.
+    used_bytes: usize,
+    lasting_bytes: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -130,9 +134,9 @@ impl<'t> Builder<'t> {
     /// Starts a rewritten copy of `source`, in which its tables and local memory keep their places.
     pub fn rewriting(source: &Function, target: Option<&'t dyn Native>) -> Builder<'t> {
         let mut builder = Builder::new(target);
-        let function = &mut builder.state.get_mut().function;
-        function.tables.clone_from(&source.tables);
-        function.local_bytes = source.local_bytes;
+        let state = builder.state.get_mut();
+        state.function.tables.clone_from(&source.tables);
+        (state.function.local_bytes, state.used_bytes) = (source.local_bytes, source.local_bytes);
         builder
     }
 
@@ -292,11 +296,34 @@ impl<'t> Builder<'t> {
         self.lane(self.pure(Opcode::Constant(value), Kind::Lanes(value.ty()), &[]))
     }
 
-    /// The address of `bytes` more bytes of the function's own memory.
+    /// The address of `bytes` of the function's own memory, until the current [scope](Self::scope)
+    /// ends.
     pub fn local(&self, bytes: usize) -> Index<'_> {
-        let offset = self.function().local_bytes;
-        self.state.borrow_mut().function.local_bytes += bytes.next_multiple_of(64) as u32;
+        let mut state = self.state.borrow_mut();
+        let offset = state.used_bytes;
+        state.used_bytes += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
+        state.function.local_bytes = state.function.local_bytes.max(state.used_bytes);
+        drop(state);
         self.leaf(Opcode::Local(offset))
+    }
+
+    /// The same, but shared with nothing before or after it.
+    pub fn lasting_local(&self, bytes: usize) -> Index<'_> {
+        let unused = self.function().local_bytes;
+        self.state.borrow_mut().used_bytes = unused;
+        let address = self.local(bytes);
+        let state = &mut *self.state.borrow_mut();
+        state.lasting_bytes = state.used_bytes;
+        address
+    }
+
+    /// Runs `build`, and frees the [local memory](Self::local) that it took for later code to reuse.
+    pub fn scope<T>(&self, build: impl FnOnce() -> T) -> T {
+        let before = self.state.borrow().used_bytes;
+        let built = build();
+        let state = &mut *self.state.borrow_mut();
+        state.used_bytes = before.max(state.lasting_bytes);
+        built
     }
 
     /// The place of `pattern` in [`Function::patterns`].

@@ -114,7 +114,8 @@ pub enum Control {
     /// the counter is used only by loads, stores and [`Opcode::Position`].
     ///
     /// Each carried value has [`VIRTUAL_LANES`] copies. The loop then starts at 0, iteration `i`
-    /// updates copy `i % VIRTUAL_LANES`, and only [`Opcode::Horizontal`] may use the results.
+    /// updates copy `i % VIRTUAL_LANES`, and only [`Opcode::Horizontal`] may use the results,
+    /// before any other such loop.
     Lanes,
     /// Once if operand 0 is true in any lane, which is rare.
     IfAny,
@@ -136,7 +137,7 @@ pub enum Opcode {
     /// The address of the caller's workspace.
     Workspace,
     /// The address of this byte of the function's own memory, which is aligned to 64.
-    Local(u32),
+    Local(usize),
     /// Arithmetic on indices.
     Index(IndexOp),
     /// The low bits of an index, in every lane of an integer type.
@@ -286,7 +287,10 @@ pub struct Function {
     /// Constant registers, as little-endian bytes, and shuffle patterns.
     pub patterns: Vec<Vec<u8>>,
     /// How much memory of its own it needs.
-    pub local_bytes: u32,
+    pub local_bytes: usize,
+    /// Whether that memory lies at the address that is passed as the workspace, rather than on the
+    /// stack. The workspace itself then follows it.
+    pub has_locals_in_workspace: bool,
 }
 
 impl std::ops::Index<Value> for Function {

@@ -28,6 +28,8 @@ struct Batch<'l, 'b> {
     reduced: Axes,
     /// The values of whole rows that later steps may want.
     saved: FxHashMap<NodeId, Sheet<'b>>,
+    /// The places of those that are about to be saved.
+    reserved: FxHashMap<NodeId, Sheet<'b>>,
 }
 
 /// A pass, in two parts.
@@ -68,7 +70,13 @@ impl<'b> Lowering<'b> {
                 capacity: MOST_ROWS,
                 allocate,
             };
-            Batch { band: &band, reduced, saved: FxHashMap::default() }.run();
+            Batch {
+                band: &band,
+                reduced,
+                saved: FxHashMap::default(),
+                reserved: FxHashMap::default(),
+            }
+            .run();
         });
     }
 }
@@ -84,21 +92,35 @@ impl<'b> Batch<'_, 'b> {
         band.across(|point| self.prepare(&stages[0], &[], point));
         for (k, [Stage { along: pass, inputs, .. }, next]) in stages.array_windows().enumerate() {
             if pass.reductions.is_empty() {
-                self.each_row(k, inputs, &|point| lowering.write_row(&pass.steps, point));
+                self.each_row(k, inputs, &|point| {
+                    lowering.builder.scope(|| lowering.write_row(&pass.steps, point))
+                });
                 band.across(|point| self.prepare(next, &[], point));
                 continue;
             }
-            let summaries = band.summarise(pass, row, &|scan, known| {
-                let totals = band.sheet(scan.types());
-                self.each_row(k, inputs, &|point| {
-                    band.store(&totals, point, &lowering.scan(scan, point, &known(point)))
+            let results = pass.reductions.iter().chain(&next.inputs);
+            results.for_each(|&node| self.reserve(node));
+            lowering.builder.scope(|| {
+                let summaries = band.summarise(pass, row, &|scan, known| {
+                    let totals = band.sheet(scan.types());
+                    self.each_row(k, inputs, &|point| {
+                        band.store(&totals, point, &lowering.scan(scan, point, &known(point)))
+                    });
+                    totals
                 });
-                totals
+                band.across(|point| {
+                    lowering.conclude_block(pass, point, summaries(point));
+                    self.prepare(next, &pass.reductions, point);
+                });
             });
-            band.across(|point| {
-                lowering.conclude_block(pass, point, summaries(point));
-                self.prepare(next, &pass.reductions, point);
-            });
+        }
+    }
+
+    /// Takes the memory that a node will be saved in, before a scope that must not free it.
+    fn reserve(&mut self, node: NodeId) {
+        if !self.saved.contains_key(&node) {
+            let sheet = || self.band.sheet([self.band.lowering.plan.graph[node].ty]);
+            self.reserved.entry(node).or_insert_with(sheet);
         }
     }
 
@@ -145,7 +167,7 @@ impl<'b> Batch<'_, 'b> {
         for &node in results.iter().chain(&stage.inputs) {
             self.saved.entry(node).or_insert_with(|| {
                 let value = lowering.value(node);
-                let sheet = band.sheet([value.ty()]);
+                let sheet = self.reserved.remove(&node).unwrap_or_else(|| band.sheet([value.ty()]));
                 band.store(&sheet, point, &[value.value()]);
                 sheet
             });

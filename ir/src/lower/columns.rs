@@ -57,19 +57,27 @@ impl Format {
         let totals = || pass.reductions.iter().flat_map(|&x| reducer(plan, x).totals(Sweep::Main));
         // Totals whose order is free need only a few chains.
         let order_matters = totals().any(|total| total.order_matters());
+        let budget = if is_wide { WIDE_BAND_BYTES } else { BAND_BYTES };
+        let budget = plan.options.stack_bytes.unwrap_or(budget);
+        let steps = |leaves| budget / Format::column_bytes(plan, nest, leaves) / VIRTUAL_LANES;
         // Short rows do not repay more trips to the pile, and many sheets make it too narrow.
         let has_rounds = cost(plan, &pass.steps) <= DEAREST_UNROLLED
             && plan.short_extent(&nest.loops[nest.kept - 1]).is_none()
-            && totals().count() <= if order_matters { 1 } else { RADIX };
+            && totals().count() <= if order_matters { 1 } else { RADIX }
+            && (!order_matters || steps(VIRTUAL_LANES) > 0);
         let leaves = match has_rounds {
             // Rows that lie far apart make the longer streams, which memory delivers best.
             true if order_matters || is_wide && totals().count() == 1 => VIRTUAL_LANES,
             true => RADIX,
             false => VIRTUAL_LANES / RADIX,
         };
-        let budget = if is_wide { WIDE_BAND_BYTES } else { BAND_BYTES };
-        let steps = budget / Format::column_bytes(plan, nest, leaves) / VIRTUAL_LANES;
-        Format { is_distant, is_wide, has_rounds, leaves, capacity: steps.max(1) * VIRTUAL_LANES }
+        Format {
+            is_distant,
+            is_wide,
+            has_rounds,
+            leaves,
+            capacity: steps(leaves).max(1) * VIRTUAL_LANES,
+        }
     }
 
     /// The most memory that a column takes: for the pile, and for a few summaries' worth of

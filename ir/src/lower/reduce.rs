@@ -65,7 +65,7 @@ impl<'b> Lowering<'b> {
                     self.define(node, self.reduce_unrolled(node, &elements));
                 }
             } else if pass.reductions.is_empty() {
-                self.write_row(&pass.steps, point);
+                self.builder.scope(|| self.write_row(&pass.steps, point));
             } else {
                 self.fold_blocks(pass, point, &|block| self.summarise(pass, point, block));
             }

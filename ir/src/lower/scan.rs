@@ -262,11 +262,12 @@ impl<'b> Lowering<'b> {
     pub fn scan(&self, scan: &Scan<'_, 'b>, point: &Point<'b>, known: &Known<'b>) -> Vec<Value> {
         let (builder, zero) = (self.builder, self.integer(0));
         if point.lanes.is_none() {
-            let elements = self.elements(scan, point);
-            let chains =
+            let chains = builder.scope(|| {
+                let elements = self.elements(scan, point);
                 builder.fold(Control::Lanes, (zero, scan.count), &scan.empty(), |i, sums| {
                     scan.step(sums, &elements(i), known, &|ty| self.position(i, zero, ty))
-                });
+                })
+            });
             let combine = |(total, chains): (&Total, Value)| {
                 let kind = Kind::Lanes(total.identity.ty());
                 builder.pinned(Opcode::Horizontal(total.combine), kind, &[chains])

@@ -25,6 +25,9 @@ pub struct Options {
     /// Whether to plan for a CPU's caches: with tiles, bands and batches in local memory, and
     /// with prefetching.
     pub caches: bool,
+    /// Set if all local memory must lie on the stack, to about how much of that a nest may choose
+    /// to take. Otherwise a CPU's nests keep large local memory in their workspaces.
+    pub stack_bytes: Option<usize>,
 }
 
 /// How rows are reduced on a machine whose cores each have their own memory.
@@ -185,7 +188,12 @@ pub fn plan<'g>(graph: &'g Graph, layouts: &[Layout], options: Options) -> Plan<
 
 /// Plans `graph` for cores that each have their own memory.
 pub fn distribute<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
-    plan_for(graph, layouts, Options { parallel: true, staging: false, caches: false }, Some(rows))
+    plan_for(
+        graph,
+        layouts,
+        Options { parallel: true, staging: false, caches: false, stack_bytes: None },
+        Some(rows),
+    )
 }
 
 fn plan_for<'g>(

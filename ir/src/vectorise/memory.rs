@@ -75,7 +75,10 @@ impl<'b> Output<'b> {
         let index = place.index.filter(|(index, _)| index.as_constant() != Some(0));
         let address = Address {
             scale: index.map_or(0, |(_, bytes)| bytes as u8),
-            offset: place.offset as i32,
+            offset: place
+                .offset
+                .try_into()
+                .expect("an offset is a few registers or rows of a tile"),
         };
         let mut args: SmallVec<[Value; 4]> = smallvec![place.base.value()];
         args.extend(index.map(|(index, _)| index.value()));
@@ -101,7 +104,9 @@ impl<'b> Output<'b> {
     }
 
     pub(super) fn bounce(&self) -> Index<'b> {
-        *self.bounce.get_or_init(|| self.builder.local(BOUNCE_REGISTERS * self.machine.bytes))
+        *self
+            .bounce
+            .get_or_init(|| self.builder.lasting_local(BOUNCE_REGISTERS * self.machine.bytes))
     }
 
     pub(super) fn can_mask(&self, ty: Type) -> bool {

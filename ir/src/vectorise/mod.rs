@@ -224,7 +224,10 @@ impl<'b> Vectoriser<'b> {
         for &value in &self.source.regions[region as usize].body {
             let inst = &self.source[value];
             match inst.opcode {
-                Opcode::Region(Control::Lanes, id) => self.sweep(value, id),
+                // Any copies that it leaves in memory are combined before the next such loop.
+                Opcode::Region(Control::Lanes, id) => {
+                    self.out.builder.scope(|| self.sweep(value, id))
+                }
                 Opcode::Region(control, id) => self.nested(control, id, &inst.args, step),
                 Opcode::Store(access) => self.store(access, &inst.args, step),
                 Opcode::Prefetch(ty) => self.prefetch(ty, &inst.args, step),

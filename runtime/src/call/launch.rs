@@ -7,8 +7,9 @@ use crate::array::Alignment;
 use crate::executable::{Launcher, Program};
 use crate::{Error, Kernel, Settings};
 
-/// The most scratch memory that a [light](Launch::is_light) launch holds.
-const LIGHT_BYTES: usize = 64 << 10;
+/// The most scratch memory that a [light](Launch::is_light) launch holds. It covers the local
+/// memory of a band of columns or of a few tiles, which even the smallest call needs.
+const LIGHT_BYTES: usize = 192 << 10;
 
 pub(super) struct Launch {
     pub settings: Settings,

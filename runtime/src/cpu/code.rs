@@ -1,6 +1,7 @@
 //! Compiled nests and the executable memory that holds them.
 
 use std::mem::{self, ManuallyDrop};
+use std::{panic, thread};
 
 use cranelift_jit::{JITBuilder, JITModule};
 use lanefuse_codegen::{Backend, JIT_OPTIONS, Target};
@@ -9,6 +10,9 @@ use lanefuse_ir::layout::Layout;
 use lanefuse_ir::program::Interface;
 
 use crate::{Error, ErrorKind};
+
+/// Cranelift takes more stack than a call may borrow, so it compiles on a thread that has this much.
+const CRANELIFT_STACK: usize = 2 << 20;
 
 /// A nest, as [`lanefuse_ir::program`] defines it.
 #[cfg(target_arch = "x86_64")]
@@ -23,6 +27,8 @@ pub(crate) struct MachineCode {
     pub(super) entries: Vec<Entry>,
     /// The most stack that a nest takes.
     pub(super) frame_bytes: usize,
+    /// The local memory that each nest keeps in its workspace.
+    pub(super) local_bytes: Vec<usize>,
     _memory: Memory,
 }
 
@@ -43,6 +49,19 @@ impl Drop for Memory {
 impl MachineCode {
     pub fn compile(graph: &Graph, layouts: &[Layout], target: Target) -> Result<Self, Error> {
         let backend = Backend::host(target)?;
+        let compile = || MachineCode::compile_here(graph, layouts, backend);
+        if matches!(backend.target(), Target::Avx2 | Target::Avx512) {
+            return compile();
+        }
+        let builder = thread::Builder::new().stack_size(CRANELIFT_STACK);
+        thread::scope(|scope| match builder.spawn_scoped(scope, compile) {
+            Ok(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+            // A process that may not start threads has only its main stack, which is large.
+            Err(_) => compile(),
+        })
+    }
+
+    fn compile_here(graph: &Graph, layouts: &[Layout], backend: &Backend) -> Result<Self, Error> {
         let builder =
             JITBuilder::with_isa(backend.isa(), cranelift_module::default_libcall_names());
         let mut memory = Memory(ManuallyDrop::new(JITModule::new(builder)));
@@ -63,6 +82,7 @@ impl MachineCode {
             entries: entries.collect(),
             interface: compiled.interface,
             frame_bytes: compiled.frame_bytes,
+            local_bytes: compiled.local_bytes,
             _memory: memory,
         })
     }

@@ -1,23 +1,27 @@
 //! Calls a program's nests, by the convention of [`lanefuse_ir::program`].
 
 use std::sync::Arc;
-use std::thread;
 
 use lanefuse_ir::program::Argument;
+use rayon_core::{ThreadBuilder, ThreadPoolBuilder};
 
-use super::MachineCode;
 use super::code::Entry;
 use super::threads::{Team, is_worth_sharing, with_thread_count};
 use super::tiling::Ranges;
+use super::{MachineCode, Pool};
 use crate::array::Buffer;
 use crate::call::Resolved;
 use crate::{Error, ErrorKind};
 
-/// The largest frame to put on a stack that we did not make.
-const LARGEST_BORROWED_FRAME: usize = 128 << 10;
+/// The largest frame to put on a stack that we did not make. With the frames that lead to it, a
+/// call then takes at most 32 KiB.
+const LARGEST_BORROWED_FRAME: usize = 20 << 10;
 
 /// The stack to add to a larger frame, for the thread itself and for signal handlers.
 const STACK_MARGIN: usize = 256 << 10;
+
+/// The least work, in picoseconds, that repays starting a thread.
+const WORK_PER_NEW_THREAD: usize = 100_000_000;
 
 /// All that running a program takes for given extents and strides, but for the operands' words.
 pub(crate) struct Schedule {
@@ -56,15 +60,15 @@ impl Schedule {
     ) -> Result<Self, Error> {
         let Resolved { extents, operands, .. } = call;
         let interface = &code.interface;
-        let may_share = thread_limit > 1 && code.frame_bytes <= LARGEST_BORROWED_FRAME;
         let mut steps = Vec::with_capacity(interface.nests.len());
         for (place, (nest, &entry)) in interface.nests.iter().zip(&code.entries).enumerate() {
             let whole: Ranges =
                 nest.axes.iter().map(|axis| [0, axis.extent.evaluate(extents) as u64]).collect();
             if whole.iter().all(|&[_, end]| end > 0) {
                 let work = nest.work.evaluate(extents);
-                let shared_work = (may_share && is_worth_sharing(work)).then_some(work);
-                let workspace_bytes = nest.workspace.evaluate(extents);
+                let shared_work = (thread_limit > 1 && is_worth_sharing(work)).then_some(work);
+                let workspace_bytes =
+                    nest.workspace.evaluate(extents).saturating_add(code.local_bytes[place]);
                 steps.push(Step { entry, whole, nest: place, workspace_bytes, shared_work });
             }
         }
@@ -127,7 +131,7 @@ impl Schedule {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if self.code.frame_bytes > LARGEST_BORROWED_FRAME {
-                return self.run_on_own_stack();
+                return self.run_on_own_stacks();
             }
             self.run_steps();
         }
@@ -162,13 +166,21 @@ impl Schedule {
         });
     }
 
+    /// Runs the steps on new threads with large stacks: as many as the work repays, or else one.
     #[cold]
-    unsafe fn run_on_own_stack(&mut self) -> Result<(), Error> {
+    unsafe fn run_on_own_stacks(&mut self) -> Result<(), Error> {
         let bytes = self.code.frame_bytes + STACK_MARGIN;
-        let builder = thread::Builder::new().stack_size(bytes);
-        // SAFETY: the scope ends before the caller's promise does.
-        let run = || unsafe { self.run_steps() };
-        thread::scope(|scope| builder.spawn_scoped(scope, run).map(drop)).map_err(|cause| {
+        let work = self.steps.iter().filter_map(|step| step.shared_work).max().unwrap_or(0);
+        let wanted = self.thread_limit.min(work / WORK_PER_NEW_THREAD);
+        let threads = if wanted > 1 { wanted.min(Pool::current().threads()) } else { 1 };
+        let mut run_on = |threads| {
+            let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(bytes);
+            builder.build_scoped(ThreadBuilder::run, |pool| {
+                // SAFETY: `install` returns before the caller's promise ends.
+                pool.install(|| unsafe { self.run_steps() })
+            })
+        };
+        run_on(threads).or_else(|_| run_on(1)).map_err(|cause| {
             let message = format!("cannot start a thread with a stack of {bytes} bytes: {cause}");
             Error::new(ErrorKind::Memory, message)
         })

@@ -7,6 +7,7 @@ mod cuda;
 mod differential;
 mod float_mode;
 mod fma;
+mod frames;
 mod fuzz;
 mod language;
 mod manual;
