@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use lanefuse_ir::{Scalar, Type};
+use num_bigint::BigInt;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::promote::{does_not_fit, fits};
@@ -53,13 +54,7 @@ impl Number {
                 "numbers look like `12`, `0xff`, `1.5e-3` or `7u64`; a product needs its `*`",
             )
         };
-        let (radix, body) = match text.as_bytes() {
-            [b'0', b'x' | b'X', ..] => (16, &text[2..]),
-            [b'0', b'o', ..] => (8, &text[2..]),
-            [b'0', b'b', b'0' | b'1' | b'_', ..] => (2, &text[2..]),
-            [b'0'..=b'9' | b'.', ..] => (10, text),
-            _ => return Err(malformed()),
-        };
+        let (radix, body) = split_radix(text).ok_or_else(malformed)?;
         let starts_suffix = |c| matches!(c, 'i' | 'u') || radix == 10 && matches!(c, 'f' | 'b');
         let (digits, suffix) = body.split_at(body.find(starts_suffix).unwrap_or(body.len()));
         let ty = match suffix.parse() {
@@ -95,6 +90,25 @@ impl Number {
             return Err(malformed());
         };
         Ok(Number { value, weak: ty.is_none() })
+    }
+}
+
+/// A whole literal without a suffix, of up to as many digits as any `f64` has in binary.
+pub(crate) fn large_literal(text: &str, negative: bool) -> Option<BigInt> {
+    let (radix, digits) = split_radix(text)?;
+    let digits = digits.replace('_', "");
+    let is_whole = digits.len() <= 1024 && digits.chars().all(|c| c.is_digit(radix));
+    let magnitude = is_whole.then(|| BigInt::parse_bytes(digits.as_bytes(), radix))??;
+    Some(if negative { -magnitude } else { magnitude })
+}
+
+fn split_radix(text: &str) -> Option<(u32, &str)> {
+    match text.as_bytes() {
+        [b'0', b'x' | b'X', ..] => Some((16, &text[2..])),
+        [b'0', b'o', ..] => Some((8, &text[2..])),
+        [b'0', b'b', b'0' | b'1' | b'_', ..] => Some((2, &text[2..])),
+        [b'0'..=b'9' | b'.', ..] => Some((10, text)),
+        _ => None,
     }
 }
 

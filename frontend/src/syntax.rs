@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lanefuse_ir::{Op, Type};
+use num_bigint::BigInt;
 use smallvec::SmallVec;
 
 use crate::builtin::{Builtin, Keyword, Lanewise};
@@ -38,6 +39,7 @@ pub(crate) struct Syntax {
     /// The statements outside any `fn` or `kernel`.
     pub script: Vec<Term>,
     pub calls: Vec<Call>,
+    pub large_numbers: Vec<BigInt>,
 }
 
 impl Syntax {
@@ -111,6 +113,8 @@ pub(crate) struct Term {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum TermKind {
     Number(Number),
+    /// A whole number that 64 bits do not hold, by its place in [`Syntax::large_numbers`].
+    Large(u32),
     /// A name of the script or kernel, or a constant.
     Name(Symbol),
     /// A parameter or `let` of the enclosing `fn`, by its place on the stack.

@@ -72,6 +72,7 @@ const AWKWARD: &str = "
         errno = scratch - sum(scratch, axis=0);
     }
     kernel peak(x: i32[rows, cols] stride pitch) -> (y: i32) { y = max(x); }
+    kernel ramp(x: mut u8[n]) { x = x + 2*where(x > 0, n, 1); }
     kernel count(paths: i8) -> (y: i64) { y = sum(index(shape=[paths])); }";
 
 #[test]

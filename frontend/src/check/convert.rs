@@ -57,6 +57,7 @@ impl Checker<'_> {
     /// The branches of a weak `where` are converted rather than its result: that checks each of
     /// them, and keeps 64-bit lanes out of a narrow kernel.
     fn convert_weak(&mut self, value: Value, ty: Type, checked: bool) -> Result<NodeId> {
+        let value = if ty.is_float() { self.as_float(value) } else { value };
         if !value.weak || value.ty == ty {
             let node = self.widening(value, ty)?;
             return Ok(self.cast_node(node, ty));
@@ -79,7 +80,7 @@ impl Checker<'_> {
                         continue;
                     }
                 },
-                _ => self.convert_leaf(Value { node: id, literal: true, ..value }, ty, checked)?,
+                _ => self.convert_leaf(Value { node: id, ..value }, ty, checked)?,
             };
             self.converted.insert((id, ty, checked), converted);
         }
@@ -105,7 +106,10 @@ impl Checker<'_> {
     }
 
     pub(super) fn cast(&mut self, value: Value, ty: Type) -> Result<Value> {
-        let node = self.convert_unchecked(value, ty)?;
+        let node = match self.cast_large(value, ty) {
+            Some(wrapped) => self.constant(wrapped),
+            None => self.convert_unchecked(value, ty)?,
+        };
         Ok(self.value(node, ty, false).shaped_as(value))
     }
 

@@ -25,8 +25,8 @@ pub(super) struct Early {
     /// Here a dim may be defined more than once, or be an argument's too.
     pub statements: Vec<Statement>,
     pub conversions: Vec<(usize, Type)>,
-    /// For each node, whether it depends only on constants, scalar arguments and extents.
-    is_early: Vec<bool>,
+    /// For each node, who can compute it before the kernel runs.
+    reach: Vec<Reach>,
     /// What each name stands for in this call, where it is known.
     named: Vec<Option<i128>>,
     sizes: FxHashMap<NodeId, Size>,
@@ -36,27 +36,46 @@ pub(super) struct Early {
     definitions: FxHashMap<Dim, Size>,
 }
 
+/// What depends only on constants, scalar arguments and extents is early.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    Nobody,
+    /// It takes an operation that sizes lack.
+    Jit,
+    AnyCaller,
+}
+
 impl Early {
     pub fn with_capacity(nodes: usize) -> Early {
-        Early { is_early: Vec::with_capacity(nodes), ..Early::default() }
+        Early { reach: Vec::with_capacity(nodes), ..Early::default() }
     }
 
     /// Takes note of the next node.
-    pub fn note(&mut self, kind: NodeKind, args: &[NodeId], operands: &[Operand]) {
-        self.is_early.push(match kind {
-            NodeKind::Constant(_) | NodeKind::Extent(_) => true,
-            NodeKind::Operand(place) => operands[place as usize].role == Role::Scalar,
-            NodeKind::Apply(_) => args.iter().all(|&arg| self.has(arg)),
-            _ => false,
+    pub fn note(&mut self, kind: NodeKind, args: &[NodeId], ty: Type, operands: &[Operand]) {
+        let most = if ty.is_float() { Reach::Jit } else { Reach::AnyCaller };
+        self.reach.push(match kind {
+            NodeKind::Constant(_) | NodeKind::Extent(_) => most,
+            NodeKind::Operand(place) if operands[place as usize].role == Role::Scalar => most,
+            NodeKind::Apply(op) => {
+                let most = if has_exact_form(op, ty) { most } else { Reach::Jit };
+                args.iter().map(|arg| self.reach[arg.index()]).fold(most, Reach::min)
+            }
+            _ => Reach::Nobody,
         });
     }
 
     pub fn has(&self, node: NodeId) -> bool {
-        self.is_early[node.index()]
+        self.reach[node.index()] != Reach::Nobody
     }
 }
 
 impl Checker<'_> {
+    /// Whether [`size_of`](Self::size_of) can give this node's value.
+    pub(super) fn is_size(&self, node: NodeId) -> bool {
+        let least = if self.arguments.is_some() { Reach::Jit } else { Reach::AnyCaller };
+        self.early.reach[node.index()] >= least
+    }
+
     /// The value of an early node, as a size.
     pub(super) fn size_of(&mut self, root: NodeId) -> Result<Size> {
         let mut pending = vec![root];
@@ -93,11 +112,19 @@ impl Checker<'_> {
     }
 
     fn size_of_operation(&mut self, id: NodeId, op: Op) -> Result<Size> {
-        let (ty, args) = (self.node(id).ty, &self.node(id).args);
+        let weak = self.weak.operations.get(&id).copied();
+        let (ty, args, at) =
+            (self.node(id).ty, &self.node(id).args, weak.unwrap_or(self.term.span));
+        if let Some(large) = self.weak.large.get(&id) {
+            return Err(self.overflow(large.to_string(), ty, at));
+        }
         let args: Vec<_> =
             args.iter().map(|arg| (self.node(*arg).ty, self.early.sizes[arg].clone())).collect();
         let is_whole = !ty.is_float() && args.iter().all(|(ty, _)| !ty.is_float());
         let sizes: SmallVec<[Size; 3]> = args.iter().map(|(_, size)| size.clone()).collect();
+        if op == Op::Pow && weak.is_some() && self.range(self.node(id).args[1]).0 < 0 {
+            self.require_exponent(sizes[1].clone(), at)?;
+        }
         let Some(exact) = is_whole.then(|| exact(op, ty, &sizes)).flatten() else {
             if self.arguments.is_none() {
                 let message =
@@ -115,16 +142,15 @@ impl Checker<'_> {
             || args.iter().all(holds)
                 && !matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Abs | Op::Square)
                 && !matches!(op, Op::Fma | Op::Pow | Op::Shl | Op::FloorDiv | Op::Div | Op::Not);
-        if cannot_wrap {
+        if cannot_wrap || op != Op::Cast && !self.may_overflow(id) {
             return Ok(exact);
         }
         if ty.bytes() < 8 {
             return Ok((exact - least) % (greatest - least + 1) + least);
         }
         // A size that has wrapped at 64 bits is never what was meant.
-        if !self.proves_within(&exact, ty) && !self.require(Requirement::Fits(exact.clone(), ty)) {
-            let error = does_not_fit(self.known(&exact).unwrap_or_default(), ty).at(self.term.span);
-            return Err(error.with_help("compute it as a float, as with `f64(...)`"));
+        if !self.proves_within(&exact, ty) {
+            self.require_size_fits(exact.clone(), ty, at)?;
         }
         Ok(exact)
     }
@@ -189,33 +215,22 @@ impl Checker<'_> {
         holds
     }
 
-    /// Refuses a weak number that `ty` cannot hold, now and in later calls. A computed float just
-    /// overflows, and an array is not known in time.
+    /// Refuses a weak number that `ty` cannot hold, now and in later calls. A float that the call
+    /// computes overflows to infinity, as in NumPy.
     pub(super) fn require_fits(&mut self, value: Value, ty: Type) -> Result<()> {
         let (node, from) = (value.node, value.ty);
         if from == Type::Bool || ty.is_float() && (from != Type::F64 || ty == Type::F64) {
             return Ok(());
         }
-        let known = match self.nodes[node.index()].kind {
-            NodeKind::Constant(_) if ty.is_float() && !value.literal => None,
-            NodeKind::Constant(constant) => Some(constant),
-            _ if !self.early.has(node) || !self.early.fitted.insert((node, ty)) => None,
-            NodeKind::Operand(place) => {
-                return self.require_argument_fits(place as usize, ty, value.span);
+        match self.nodes[node.index()].kind {
+            NodeKind::Constant(known) if fits(known, ty) => Ok(()),
+            NodeKind::Constant(known) => Err(misfit(known.to_string(), ty, value.span)),
+            NodeKind::Operand(place) if self.early.fitted.insert((node, ty)) => {
+                self.require_argument_fits(place as usize, ty, value.span)
             }
-            _ if ty.is_float() => None,
-            _ => {
-                let size = self.size_of(node)?;
-                if self.require(Requirement::Fits(size.clone(), ty)) {
-                    return Ok(());
-                }
-                let known = self.known(&size).unwrap_or_default();
-                return Err(misfit(known.to_string(), ty, value.span));
-            }
-        };
-        match known {
-            Some(known) if !fits(known, ty) => Err(misfit(known.to_string(), ty, value.span)),
-            _ => Ok(()),
+            NodeKind::Operand(_) => Ok(()),
+            _ if ty.is_float() => Ok(()),
+            _ => self.require_within(value, ty),
         }
     }
 
@@ -284,11 +299,24 @@ impl Checker<'_> {
     }
 }
 
+/// Whether [`exact`] has a form for this operation on integers or bools.
+fn has_exact_form(op: Op, ty: Type) -> bool {
+    match op {
+        Op::Popcount | Op::LeadingZeros | Op::Bitcast => false,
+        Op::Shr => !ty.is_signed(),
+        Op::Sar => ty.is_signed(),
+        Op::Pow => ty.bytes() == 8,
+        _ => true,
+    }
+}
+
 /// An operation on integers or bools before it wraps, if sizes can say it.
-fn exact(op: Op, ty: Type, args: &[Size]) -> Option<Size> {
+pub(super) fn exact(op: Op, ty: Type, args: &[Size]) -> Option<Size> {
     let less = |a: &Size, b: &Size| a.clone().apply(SizeOp::Less, b);
     let differs = |a: &Size, b: &Size| less(a, b) + less(b, a);
     let both = |a: &Size, b: &Size| a.clone().apply(SizeOp::And, b);
+    let magnitude = |x: &Size| x.clone().greater(-x.clone());
+    let sign = |x: &Size| x.clone().greater(-1).lesser(1);
     let (zero, one) = (&Size::from(0), Size::from(1));
     // A count is read as unsigned, and one past the width shifts everything out.
     let scale = |count: &Size| {
@@ -302,15 +330,17 @@ fn exact(op: Op, ty: Type, args: &[Size]) -> Option<Size> {
         (Op::Not, [x]) if ty.is_signed() => -x.clone() - 1,
         (Op::Not, [x]) => Size::from(ty.limits().1) - x,
         (Op::Neg, [x]) => -x.clone(),
-        (Op::Abs, [x]) => x.clone().greater(-x.clone()),
+        (Op::Abs, [x]) => magnitude(x),
         (Op::Relu, [x]) => x.clone().greater(0),
-        (Op::Sign, [x]) => x.clone().greater(-1).lesser(1),
+        (Op::Sign, [x]) => sign(x),
         (Op::Square, [x]) => x * x,
         (Op::Add, [a, b]) => a + b,
         (Op::Sub, [a, b]) => a - b,
         (Op::Mul, [a, b]) => a * b,
         (Op::FloorDiv, [a, b]) => a / b,
         (Op::Mod, [a, b]) => a % b,
+        (Op::Div, [a, b]) => magnitude(a) / magnitude(b) * sign(a) * sign(b),
+        (Op::Rem, [a, b]) => magnitude(a) % magnitude(b) * sign(a),
         (Op::Min, [a, b]) => a.clone().lesser(b),
         (Op::Max, [a, b]) => a.clone().greater(b),
         (Op::Lt, [a, b]) | (Op::Gt, [b, a]) => less(a, b),
@@ -320,8 +350,8 @@ fn exact(op: Op, ty: Type, args: &[Size]) -> Option<Size> {
         (Op::And, [a, b]) => both(a, b),
         (Op::Or, [a, b]) => a + b - both(a, b),
         (Op::Xor, [a, b]) => a + b - both(a, b) * 2,
-        (Op::Shl, [a, count]) => a * scale(count),
-        (Op::Sar, [a, count]) => a / scale(count),
+        (Op::Shl, [a, count]) => a * scale(count) * (one - less(count, zero)),
+        (Op::Sar, [a, count]) if ty.is_signed() => a / scale(count),
         (Op::Shr, [a, count]) if !ty.is_signed() => a / scale(count),
         // Of a negative power only those of 1 and -1 are left, and they are their own reciprocals.
         (Op::Pow, [a, b]) if ty.bytes() == 8 => {

@@ -12,6 +12,7 @@ use crate::diagnostic::Result;
 impl Checker<'_> {
     pub(super) fn finish(mut self) -> Result<Checked> {
         self.settle_outputs()?;
+        self.require_no_overflow()?;
         self.test_extents()?;
         self.streams.number(&mut self.nodes);
 

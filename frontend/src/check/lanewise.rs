@@ -16,6 +16,9 @@ const LITERAL_POWER: f64 = 16.0;
 
 type Args = SmallVec<[NodeId; 3]>;
 
+/// What makes the nodes of an elementwise function.
+pub(super) type Compute<C> = fn(&mut C, Lanewise, &[Value]) -> Result<Value>;
+
 impl Checker<'_> {
     pub(super) fn prefix(&mut self, operator: Prefix, x: Value) -> Result<Value> {
         match operator {
@@ -36,8 +39,8 @@ impl Checker<'_> {
         let at = self.term.at;
         match operator {
             Infix::Power => {
-                let power = self.power(a, b)?;
-                return self.inherit(Op::Pow.into(), &[a, b], power);
+                let power: Compute<Self> = |it, _, values| it.power(values[0], values[1]);
+                return self.elementwise(Op::Pow.into(), power, &[a, b]);
             }
             Infix::LogicalAnd => self.require_bools(&[a, b], "&")?,
             Infix::LogicalOr => self.require_bools(&[a, b], "|")?,
@@ -75,7 +78,23 @@ impl Checker<'_> {
         let is_conjunction =
             function == Op::Mul.into() && values.iter().all(|value| value.ty == Type::Bool);
         let function = if is_conjunction { Op::And.into() } else { function };
-        let result = self.compute(function, values)?;
+        self.elementwise(function, Self::compute, values)
+    }
+
+    fn elementwise(
+        &mut self,
+        function: Lanewise,
+        compute: Compute<Self>,
+        values: &[Value],
+    ) -> Result<Value> {
+        if let Some(exact) = self.fold_exactly(function, values)? {
+            return Ok(exact);
+        }
+        let first = self.nodes.len();
+        let result = compute(self, function, values)?;
+        if result.weak && result.ty.is_integer() {
+            self.note_weak((function, compute), values, result, first)?;
+        }
         self.inherit(function, values, result)
     }
 
@@ -190,14 +209,11 @@ impl Checker<'_> {
 
     fn pow(&mut self, base: Value, exponent: Value) -> Result<Value> {
         let (ty, weak) = self.power_type(base, exponent)?;
-        let node = if !ty.is_float() && !ty.is_signed() && self.is_negative_constant(exponent) {
-            let args = [self.convert(base, ty)?, self.integer(ty, 1)];
-            let is_one = self.apply(Op::Eq, &args)?;
-            self.cast_node(is_one, ty)
-        } else {
-            let args = self.convert_all(&[base, exponent], ty)?;
-            self.apply(Op::Pow, &args)?
-        };
+        if ty.is_integer() && !weak && exponent.weak {
+            self.require_natural(exponent.node, self.term.span)?;
+        }
+        let args = self.convert_all(&[base, exponent], ty)?;
+        let node = self.apply(Op::Pow, &args)?;
         Ok(self.value(node, ty, weak))
     }
 
@@ -227,6 +243,7 @@ impl Checker<'_> {
     }
 
     fn compare(&mut self, op: Op, a: Value, b: Value) -> Result<Value> {
+        let (a, b) = (self.comparand(a, b), self.comparand(b, a));
         let (mut ty, weak) = self.meet(&[a, b], Typing::Comparison)?;
         if !weak && ty.is_integer() && [a, b].iter().all(|v| v.weak || v.ty == Type::Bool) {
             // Bools need not be widened to 64 bits to meet a plain number.

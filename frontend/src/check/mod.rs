@@ -3,6 +3,7 @@
 mod convert;
 mod doubt;
 mod early;
+mod exact;
 mod finish;
 mod generate;
 mod kept;
@@ -12,6 +13,7 @@ mod operands;
 mod range;
 mod reduce;
 mod shapes;
+mod weak;
 
 use lanefuse_ir::graph::{Dim, Node, NodeId, NodeKind, Operand, Shape};
 use lanefuse_ir::{Op, Scalar, Type};
@@ -33,6 +35,7 @@ use kept::KeptAxes;
 use marks::Marks;
 use range::Range;
 use shapes::Dims;
+use weak::WeakIntegers;
 
 /// A few operations expand to many nodes; this bounds the memory of a kernel made of them.
 const MAX_NODES: usize = 6 * limits::OPERATIONS;
@@ -72,6 +75,7 @@ struct Checker<'a> {
     ranges: Vec<Range>,
     doubts: Doubts,
     kept: KeptAxes,
+    weak: WeakIntegers,
     /// Each weak `where` in the types that it has met, checked to fit or not.
     converted: FxHashMap<(NodeId, Type, bool), NodeId>,
     /// The extents that must not be 0, and the reductions that say so.
@@ -102,6 +106,7 @@ pub(crate) fn check(
         ranges: Vec::new(),
         doubts: Doubts::default(),
         kept: KeptAxes::default(),
+        weak: WeakIntegers::default(),
         converted: FxHashMap::default(),
         nonempty: Vec::new(),
         sizes: Vec::new(),
@@ -159,6 +164,9 @@ impl<'a> Checker<'a> {
             let top = stack.len();
             let (used, value) = match term.kind {
                 TermKind::Number(number) => (0, Ok(self.number(number))),
+                TermKind::Large(place) => {
+                    (0, self.whole_number(self.syntax.large_numbers[place as usize].clone()))
+                }
                 TermKind::Name(symbol) => (0, Ok(self.name(symbol))),
                 TermKind::Local(place) => {
                     (0, Ok(stack[frames[frames.len() - 1].base + place as usize]))
@@ -242,7 +250,7 @@ impl<'a> Checker<'a> {
     }
 
     fn push(&mut self, kind: NodeKind, args: &[NodeId], ty: Type, shape: Shape) -> NodeId {
-        self.early.note(kind, args, &self.operands);
+        self.early.note(kind, args, ty, &self.operands);
         self.nodes.push(Node { kind, args: SmallVec::from_slice(args), ty, shape });
         NodeId(self.nodes.len() as u32 - 1)
     }

@@ -178,8 +178,11 @@ impl<'a> Checker<'a> {
         self.definition.declared().is_some() || self.argument(place) != Argument::Absent
     }
 
-    pub(super) fn store(&mut self, place: usize, value: Value) -> Result<()> {
+    pub(super) fn store(&mut self, place: usize, mut value: Value) -> Result<()> {
         if !self.is_shaped(place) {
+            if self.as_large(value).is_some() {
+                value = self.as_float(value);
+            }
             self.operands[place].ty = value.ty;
             self.operands[place].shape = self.node(value.node).shape.clone();
         }

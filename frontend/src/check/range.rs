@@ -124,3 +124,31 @@ impl Checker<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lanefuse_ir::Scalar;
+
+    use super::*;
+
+    #[test]
+    fn a_range_that_fits_holds_every_result() {
+        let spans = [(-128, -126), (-4, -2), (-3, 3), (-1, 0), (0, 0), (0, 9), (2, 2), (3, 3)];
+        let spans = spans.into_iter().chain([(5, 9), (125, 130), (253, 255)]);
+        for ty in [Type::I8, Type::U8] {
+            let ranges: Vec<_> = spans.clone().map(|(a, b)| Range(a, b).within(ty)).collect();
+            let pairs = || ranges.iter().flat_map(|&a| ranges.iter().map(move |&b| (a, b)));
+            for &op in Op::ALL.iter().filter(|op| op.accepts(&[ty; 3][..op.arity()], ty)) {
+                for (a, b) in pairs() {
+                    let range = Range::exact(op, &[a, b, b][..op.arity()], ty);
+                    let points = (a.0..=a.1).flat_map(|x| (b.0..=b.1).map(move |y| [x, y, b.0]));
+                    for point in points.filter(|_| range.fits(ty) && range != Range::of(ty)) {
+                        let args = point.map(|n| Scalar::from_integer(ty, n));
+                        let result = op.evaluate(ty, &args[..op.arity()]).to_integer();
+                        assert!((range.0..=range.1).contains(&result), "{op} of {args:?}");
+                    }
+                }
+            }
+        }
+    }
+}

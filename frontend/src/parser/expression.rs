@@ -7,6 +7,7 @@ use crate::builtin::{Builtin, Keyword};
 use crate::diagnostic::{Diagnostic, Result, Span, counted};
 use crate::lexer::Token;
 use crate::limits;
+use crate::number::large_literal;
 use crate::suggest;
 use crate::syntax::{Call, Infix, Prefix, Term, TermKind};
 
@@ -109,12 +110,19 @@ impl Parser<'_> {
                     matches!(top, Pending::Prefix(Prefix::Minus))
                         && self.ahead(1) != Token::Infix(Infix::Power)
                 });
-                let number = self.number(at, sign.is_some())?;
+                let kind = match self.number(at, sign.is_some()) {
+                    Ok(number) => TermKind::Number(number),
+                    Err(error) => {
+                        let large = large_literal(self.text(at), sign.is_some()).ok_or(error)?;
+                        self.syntax.large_numbers.push(large);
+                        TermKind::Large(self.syntax.large_numbers.len() as u32 - 1)
+                    }
+                };
                 if sign.is_some() {
                     stack.pop();
                 }
                 let span = sign.map_or(at, |(_, sign)| sign.to(at));
-                return Ok(self.leaf(TermKind::Number(number), span));
+                return Ok(self.leaf(kind, span));
             }
             Token::Open => Pending::Group,
             Token::Infix(Infix::Plus) => Pending::Prefix(Prefix::Plus),

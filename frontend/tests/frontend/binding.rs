@@ -2,6 +2,7 @@
 
 use lanefuse_frontend::{Argument, Definition};
 use lanefuse_ir::Type;
+use lanefuse_ir::size::{Spelled, Statement};
 
 use crate::Call;
 
@@ -56,6 +57,43 @@ fn weak_numbers_must_fit_in_every_call() {
     assert_reuse("x < a", &["x=u8[2] a=1", "x=u8[2] a=-1000"], &[]);
     assert_reuse("x + x < a", &["x=u8[2] a=1", "x=u8[2] a=255"], &["x=u8[2] a=256"]);
     assert_reuse("x << a", &["x=u8[2] a=1", "x=u8[2] a=-1000"], &[]);
+}
+
+#[test]
+fn weak_arithmetic_must_not_overflow_in_any_call() {
+    let (most, over) = ("x=f32[2] n=3037000499", "x=f32[2] n=3037000500");
+    assert_reuse("x * (n * n)", &["x=f32[2] n=1", most], &[over]);
+    assert_reuse("x * n ** 2", &["x=f32[2] n=1", over], &[]);
+    assert_reuse(
+        "x * 2 ** n",
+        &["x=i64[2] n=0", "x=i64[2] n=62"],
+        &["x=i64[2] n=63", "x=i64[2] n=-1"],
+    );
+    assert_reuse("x ** n", &["x=i8[2] n=0", "x=i8[2] n=127"], &["x=i8[2] n=-1"]);
+    assert_reuse(
+        "x + 2 * where(x > 0, n, 1)",
+        &["x=u8[2] n=0", "x=u8[2] n=127"],
+        &["x=u8[2] n=128", "x=u8[2] n=-1"],
+    );
+}
+
+#[test]
+fn a_kernel_without_a_call_states_what_must_not_overflow() {
+    let requirements = |body: &str| {
+        let source = format!("kernel k(x: mut u8[n], y: mut f32[n], t: f32) {{ {body} }}");
+        let checked = Definition::parse(&source).unwrap().check_declared().unwrap();
+        let required = checked.graph().statements.iter().filter_map(|statement| match statement {
+            Statement::Require(it) => Some(Spelled(it, &|_| "n".into()).to_string()),
+            _ => None,
+        });
+        required.collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(requirements("y = y / (n * n)"), "n*n fits in i64");
+    assert_eq!(requirements("x = x + (n - 1)"), "n - 1 fits in u8");
+    assert_eq!(requirements("y = y / (n - 1) * 10 ** -n"), "");
+    // No size compares floats, so either branch must do.
+    assert_eq!(requirements("x = x + 2 * where(t > 0.5, 100, 0)"), "");
+    assert_eq!(requirements("x = x + where(t > 0.5, n, 0)"), "n fits in u8");
 }
 
 #[test]

@@ -102,6 +102,20 @@ fn integers_that_may_wrap() {
 }
 
 #[test]
+fn weak_integers_that_overflow() {
+    assert_snapshot!(reports(&[
+        ("A + 2*where(A > 0, 200, 0)", "A=u8[2]"),
+        ("x * (n * n)", "x=f32[2] n=4000000000"),
+        ("x * 2**n", "x=i64[2] n=200"),
+        ("x + 2**64", "x=i64[2]"),
+        ("x * 10**-n", "x=i32[2] n=3"),
+        ("x ** -1", "x=i32[2]"),
+        ("x / 10**400", "x=f64[2]"),
+        ("x / 10**40", "x=f32[2]"),
+    ]));
+}
+
+#[test]
 fn kept_axes() {
     let declared =
         "kernel k(x: f32[n, c], y: i64[n]) -> (ok: bool[n]) { ok = argmax(x, axis=1) == y }";

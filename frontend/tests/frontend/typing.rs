@@ -69,7 +69,7 @@ fn one_array_of_each_type() {
             float,
         ),
         (
-            &["a + 1", "a // 2", "a ** 3", "a ** -1", "a * where(a > 0, 1, 2)", "a * size(a)"],
+            &["a + 1", "a // 2", "a ** 3", "a ** 30", "a * where(a > 0, 1, 2)", "a * size(a)"],
             with_integer,
         ),
         (&["-a", "a - a", "a ** a", "DIVIDE(a, a)", "fma(a, a, a)", "sign(a)"], arithmetic),
@@ -97,7 +97,8 @@ fn one_array_of_each_type() {
 fn weak_and_typed_numbers() {
     assert_outputs(&[
         ("a = 1 + 2; b = 1 / 2; c = 1 < 2; d = pi", "", "i64[] f64[] bool[] f64[]"),
-        ("a = 2 ** 3; b = 10 ** -3; c = 0xffffffffffffffff >> 1", "", "i64[] f64[] u64[]"),
+        ("a = 2 ** 3; b = 10 ** -3; c = 0xffffffffffffffff >> 1", "", "i64[] f64[] i64[]"),
+        ("a = 2 ** 63; b = 2 ** 64; c = 2 ** 64 - 1", "", "u64[] f64[] u64[]"),
         ("x * (exp(a) + (a > 1) * n)", "x=f16[2] a=2.5 n=3", "f16[2]"),
         ("x * where(x > 0, 1, 0.1)", "x=f32[2]", "f32[2]"),
         ("where(x > 0, 1, 0.1)", "x=f32[2]", "f64[2]"),

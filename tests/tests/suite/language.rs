@@ -280,11 +280,11 @@ fn powers() {
     gives("x ** 0", x, "f32[1.0, 1.0, 1.0, 1.0, 1.0]");
     // The square of 127 wraps to 1, whose reciprocal is not the answer.
     gives(
-        "p = x ** -2; q = x ** -3",
+        "p = x ** -2i8; q = x ** -3i8",
         "x = i8[-1, 0, 1, 127]",
         "p = i8[1, 0, 1, 0]; q = i8[-1, 0, 1, 0]",
     );
-    gives("x ** -1", "x = u8[0, 1, 255]", "u8[0, 1, 0]");
+    gives("x ** -1i8", "x = u8[0, 1, 255]", "i16[0, 1, 0]");
     gives("10 ** -3", "", "f64(0.001)");
 }
 

@@ -226,3 +226,97 @@ fn keepdims_is_numpys() {
     gives(&format!("f32({most} - {least})"), bytes, "f32[1.0, 2.0]");
     refused(&format!("f32(x - {least})"), bytes, "may wrap");
 }
+
+#[test]
+fn constant_integers_are_exact() {
+    gives("6.022*10**23", "", "f64(6.022e23)");
+    for (source, expected) in [
+        ("0.5 / 10**23", "f64(5e-24)"),
+        ("-1e300 * 10**300", "f64(-inf)"),
+        ("1e-320 / 10**300", "f64(0.0)"),
+        ("10**23 / 10**22", "f64(10.0)"),
+        ("(10**30 + 7) / 3**40", "f64(82252633399.69958)"),
+        ("10**-30", "f64(1e-30)"),
+        ("10**30 + 1 - 10**30", "i64(1)"),
+        ("-10**30 // 7 % 1000", "i64(142)"),
+        ("(1 << 100) >> 98", "i64(4)"),
+        ("0x1_0000_0000_0000_0000 - 1", "u64(18446744073709551615)"),
+        ("-9223372036854775809 + 2", "i64(-9223372036854775807)"),
+        ("2**63 - 2**64", "i64(-9223372036854775808)"),
+        ("2**64 + 1 > 2**64", "bool(true)"),
+        ("(-1)**(10**30 + 1)", "i64(-1)"),
+        ("2**1023", "f64(8.98846567431158e307)"),
+        ("u8(2**64 + 3)", "u8(3)"),
+    ] {
+        gives(source, "", expected);
+    }
+    gives("y / 2**64", "y = f64[1]", "f64[5.421010862427522e-20]");
+    gives("y / 2**64", "y = f32[1]", "f32[5.421011e-20]");
+    gives("y / 51090942171709440000", "y = f64[1]", "f64[1.9572941063391263e-20]");
+    gives("y * where(y > 0, 10**20, 0)", "y = f64[1, -1]", "f64[1e20, -0.0]");
+    gives("n * 10**20 * y", "n = 3; y = f64[1]", "f64[3e20]");
+    let greatest = "x = u64[18446744073709551615]";
+    gives("p = x < 2**64; q = x == 2**64", greatest, "p = bool[true]; q = bool[false]");
+    for source in ["x + 2**64", "x % 2**64", "x & 2**70", "popcount(2**64) + x", "x * 2**1024"] {
+        refused(source, greatest, "overflows");
+    }
+    refused("9 ** 9 ** 9 ** 9", "", "overflows");
+    refused("y * (1e30 * 1e30)", "y = f32[1e-30]", "too large for f32");
+}
+
+#[test]
+fn a_weak_power_that_meets_a_float_is_a_float() {
+    for n in 0..=22 {
+        let given = format!("n = {n}; y = f64[1]");
+        gives("10**-n * y", &given, &format!("f64[{:?}]", 1.0 / 10u128.pow(n) as f64));
+        gives("10**n * y", &given, &format!("f64[{:?}]", 10u128.pow(n) as f64));
+    }
+    gives("10**-n * y", "n = 3; y = f32[1]", "f32[0.001]");
+    gives("(1 - 5 * 10**-n) * y", "n = 1; y = f32[1]", "f32[0.5]");
+    gives("y / (2**n - 1)", "n = 64; y = f32[1]", "f32[5.421011e-20]");
+    gives("y < 2**n", "n = 200; y = f32[1e38, inf]", "bool[true, false]");
+    gives("y * 2**where(y > 0, 70, -n)", "n = 1; y = f32[1, -1]", "f32[1.1805916e21, -0.5]");
+    gives("y / -(n**2)", "n = 0; y = f32[1]", "f32[inf]");
+    // These would cancel as floats.
+    gives("(2**n + 1 - 2**n) * y", "n = 60; y = f64[1]", "f64[1.0]");
+    refused("(2**n + 1 - 2**n) * y", "n = 64; y = f64[1]", "overflows");
+}
+
+#[test]
+fn other_weak_arithmetic_is_right_or_refused() {
+    let large = "n = 4611686018427387904; y = f64[1]";
+    for source in ["n + n", "-n - n - 1", "n * 2", "square(n)", "n << 1", "abs(-n - n)", "n**2 % 7"]
+    {
+        refused(&format!("y * ({source})"), large, "overflows");
+    }
+    gives("y * (n - 1 + n - n * 1 + 1)", large, "f64[4.611686018427388e18]");
+    refused("10**-n", "n = 3", "negative exponent");
+    for source in ["x * 10**-n", "x ** -n", "x ** -1 * n", "pow(x, where(x > 0, n, -1))"] {
+        refused(source, "n = 3; x = i32[2]", "negative exponent");
+    }
+}
+
+#[test]
+fn arithmetic_on_a_weak_where_is_right_or_refused() {
+    refused("A + 2*where(A > 0, 200, 0)", "A = u8[0, 5]", "400 does not fit in u8");
+    gives("i32(A) + 2*where(A > 0, 200, 0)", "A = u8[0, 5]", "i32[0, 405]");
+    gives("A + u8(2*where(A > 0, 200, 0))", "A = u8[0, 5]", "u8[0, 149]");
+    // Each fits with the first `n`, and not with the second.
+    for (source, [good, bad], expected) in [
+        ("w + where(A > 9, 1, 5)", [250, 251], "7, 255"),
+        ("w - 2", [2, 1], "0, 0"),
+        ("-w * -3", [85, 86], "6, 255"),
+        ("(w - 3) ** 2", [18, 19], "1, 225"),
+        ("abs(w - 2) - 0", [-253, -254], "0, 255"),
+        ("w // 2", [511, 512], "1, 255"),
+        ("1 << w", [7, 8], "4, 128"),
+        ("2 ** w", [7, 8], "4, 128"),
+        ("min(w * w, 300)", [15, 16], "4, 225"),
+        ("(w > 2) * n", [255, 256], "0, 255"),
+    ] {
+        let source = format!("let w = where(A > 0, n, 2); A * 0 + ({source})");
+        gives(&source, &format!("A = u8[0, 5]; n = {good}"), &format!("u8[{expected}]"));
+        refused(&source, &format!("A = u8[0, 5]; n = {bad}"), "does not fit in u8");
+    }
+    refused("y * (where(y > 0, 2**62, 0) * 2)", "y = f64[1]", "overflows");
+}
