@@ -242,6 +242,11 @@ impl<'t> Builder<'t> {
         });
     }
 
+    /// Runs `body` if `condition` is 1, and not if it is 0.
+    pub fn when<'b>(&'b self, condition: Index<'b>, body: impl FnOnce()) {
+        self.each(Control::For(1), (self.integer(0), condition), |_| body());
+    }
+
     /// A loop over a range in runs of a `length` that is not 0. `body` gets each start and end.
     pub fn each_run<'b>(
         &'b self,

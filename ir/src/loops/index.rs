@@ -65,6 +65,17 @@ impl<'b> Index<'b> {
         (self - other).max(0).min(1)
     }
 
+    /// 1 if the index is at least `least`, which is not 0, else 0.
+    pub fn at_least(self, least: usize) -> Self {
+        self.exceeds(least - 1)
+    }
+
+    /// `a` if the index is 1, and `b` if it is 0.
+    pub fn select(self, a: impl IndexOperand<'b>, b: impl IndexOperand<'b>) -> Self {
+        let (a, b) = (a.index(self.builder), b.index(self.builder));
+        if a.as_constant() == Some(0) { b - b * self } else { b + (a - b) * self }
+    }
+
     /// The unsigned quotient, rounded up.
     pub fn div_ceil(self, divisor: usize) -> Self {
         (self + (divisor - 1)) / divisor

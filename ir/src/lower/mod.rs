@@ -1,17 +1,11 @@
 //! Turns a plan into loop IR, with operations still as the user wrote them.
 
-mod band;
-mod batch;
-mod collect;
-mod columns;
 mod cost;
 mod elementwise;
 mod point;
 mod random;
 mod reduce;
 mod repeat;
-mod scan;
-mod split;
 
 use std::cell::RefCell;
 
@@ -24,6 +18,7 @@ use crate::program::{self, Argument, Axis, Interface};
 use crate::size::Size;
 pub use cost::copies;
 use point::Lowering;
+use reduce::{columns, split};
 
 /// The bytes that each value kept in the workspace has for each element of a row.
 const WORKSPACE_SLOT: usize = 8;

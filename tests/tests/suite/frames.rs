@@ -76,7 +76,7 @@ fn a_thousand_sums() {
 }
 
 #[test]
-#[ignore = "it takes a minute and several GiB"]
+#[ignore = "it takes 20 s and several GiB"]
 fn so_many_sums_that_offsets_could_pass_32_bits() {
     many_sums(39_500);
 }

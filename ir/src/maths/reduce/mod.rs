@@ -8,8 +8,8 @@
 //!    compensated sum for `f64`.
 //!
 //! Nothing here depends on vector width, layout or batch size, and threads may share out blocks.
-//! Means and deviations stay in range by [scaling](scale) a block, and [products](product) by
-//! keeping their exponents apart.
+//! Means and deviations stay in range by scaling a block (`scale.rs`), and products by
+//! keeping their exponents apart (`product.rs`).
 
 mod product;
 mod scale;
@@ -43,16 +43,16 @@ impl Total {
     }
 }
 
-/// A sweep over a block.
+/// What a traversal of a block is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sweep {
+pub enum Phase {
     /// Finds a pivot from the first [`Reducer::probe_length`] elements.
     Probe,
     /// Finds the block's totals, given any pivot.
     Main,
 }
 
-/// What a sweep applies to each element.
+/// What a phase applies to each element.
 #[derive(Clone, Copy)]
 pub struct Parameters<L> {
     /// What the probe found, once it has run.
@@ -84,14 +84,14 @@ impl Reducer {
         }
     }
 
-    /// The totals that a sweep keeps.
-    pub fn totals(self, sweep: Sweep) -> SmallVec<[Total; 2]> {
+    /// The totals that a phase keeps.
+    pub fn totals(self, phase: Phase) -> SmallVec<[Total; 2]> {
         let total =
             |combine, ty, identity| Total { combine, identity: Scalar::from_integer(ty, identity) };
         let sum = total(Op::Add, self.ty, 0);
         let (least, greatest) = self.key_type().limits();
-        match (self.reduction, sweep) {
-            (Reduction::Var | Reduction::Std, Sweep::Main) => smallvec![sum, sum],
+        match (self.reduction, phase) {
+            (Reduction::Var | Reduction::Std, Phase::Main) => smallvec![sum, sum],
             (Reduction::Sum | Reduction::Mean | Reduction::Var | Reduction::Std, _) => {
                 smallvec![sum]
             }
@@ -99,7 +99,7 @@ impl Reducer {
                 smallvec![total(Op::Mul, self.ty, 1), total(Op::Add, self.ty.signed(), 0)]
             }
             (Reduction::Prod, _) => smallvec![total(Op::Mul, self.ty, 1)],
-            (Reduction::ArgMin | Reduction::ArgMax, Sweep::Main) => {
+            (Reduction::ArgMin | Reduction::ArgMax, Phase::Main) => {
                 smallvec![total(Op::Min, self.position_type(), BLOCK as i128)]
             }
             _ if self.seeks_greatest() => smallvec![total(Op::Max, self.key_type(), least)],
@@ -125,7 +125,7 @@ impl Reducer {
     /// A chain's totals after one more element `x`, which is at `position()` in its block.
     pub fn step<L: Lanes>(
         self,
-        sweep: Sweep,
+        phase: Phase,
         totals: &[Val<L>],
         x: Val<L>,
         Parameters { pivot, scale }: Parameters<L>,
@@ -156,7 +156,7 @@ impl Reducer {
             }
             (Reduction::Sum | Reduction::Prod, _) => x,
         };
-        smallvec![totals[0].binary(self.totals(sweep)[0].combine, term)]
+        smallvec![totals[0].binary(self.totals(phase)[0].combine, term)]
     }
 
     /// The pivot, from the probe's total over `count` (an `i32`) elements.
@@ -169,14 +169,14 @@ impl Reducer {
 
     /// The types of a block's summary: its main totals, then any pivot, then any scale.
     pub fn summary_types(self) -> impl Iterator<Item = Type> {
-        let pivot = self.probe_length().map(|_| self.totals(Sweep::Probe)[0]);
-        let totals = self.totals(Sweep::Main).into_iter().chain(pivot);
+        let pivot = self.probe_length().map(|_| self.totals(Phase::Probe)[0]);
+        let totals = self.totals(Phase::Main).into_iter().chain(pivot);
         totals.map(|total| total.identity.ty()).chain(self.has_scale().then_some(self.ty))
     }
 
     /// The state before the first block.
     pub fn start(self) -> SmallVec<[Scalar; 4]> {
-        let identity = self.totals(Sweep::Probe)[0].identity;
+        let identity = self.totals(Phase::Probe)[0].identity;
         let zeros = |count| {
             std::iter::repeat_n(0.0, count).chain(self.first_scale()).map(Scalar::from).collect()
         };
@@ -235,7 +235,7 @@ impl Reducer {
                 let here = seen + summary[0].cast(Type::I64);
                 smallvec![better.select(extreme, best), better.select(here, at)]
             }
-            _ => smallvec![state[0].binary(self.totals(Sweep::Main)[0].combine, summary[0])],
+            _ => smallvec![state[0].binary(self.totals(Phase::Main)[0].combine, summary[0])],
         }
     }
 
@@ -358,15 +358,15 @@ impl Reducer {
         element: impl Fn(usize) -> Val<L>,
     ) -> Values<L> {
         let integer = |ty, n: usize| element(0).constant(Scalar::from_integer(ty, n as i128));
-        let sweep = |sweep, count: usize, pivot| {
-            let totals = self.totals(sweep);
+        let phase = |phase, count: usize, pivot| {
+            let totals = self.totals(phase);
             let empty: Values<L> =
                 totals.iter().map(|total| element(0).constant(total.identity)).collect();
             let mut chains = vec![empty; count.min(VIRTUAL_LANES)];
             for r in 0..count {
                 let chain = &mut chains[r % VIRTUAL_LANES];
                 let position = || integer(self.position_type(), r);
-                *chain = self.step(sweep, chain, element(r), Parameters { pivot, scale }, position);
+                *chain = self.step(phase, chain, element(r), Parameters { pivot, scale }, position);
             }
             tree(chains, |low, high| {
                 let each = totals.iter().zip(low.into_iter().zip(high));
@@ -375,9 +375,9 @@ impl Reducer {
         };
         let pivot = self.probe_length().map(|length| {
             let probed = length.min(count);
-            self.pivot(sweep(Sweep::Probe, probed, None)[0], integer(Type::I32, probed))
+            self.pivot(phase(Phase::Probe, probed, None)[0], integer(Type::I32, probed))
         });
-        sweep(Sweep::Main, count, pivot).into_iter().chain(pivot).chain(scale).collect()
+        phase(Phase::Main, count, pivot).into_iter().chain(pivot).chain(scale).collect()
     }
 
     /// A reciprocal is ready before the data are, and its error is lost in rounding to `f32`.

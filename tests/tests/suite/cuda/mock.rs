@@ -44,6 +44,11 @@ fn the_ptx_gives_the_interpreters_bits() {
 }
 
 #[test]
+fn reductions_stay_in_range() {
+    on_the_mock(&["range::blocks_of", "range::an_update", "range::a_product"], &[]);
+}
+
+#[test]
 #[ignore = "the mock takes a minute over them"]
 fn every_operation_conforms() {
     on_the_mock(&["conformance::", "ops_", "pitfalls::", "--skip", "long_sum"], &[]);

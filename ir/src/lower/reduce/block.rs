@@ -1,13 +1,13 @@
-//! One sweep over one block of a row, in the order of [`maths::reduce`](crate::maths::reduce).
+//! The traversals of one block of a row, in the order of [`maths::reduce`](crate::maths::reduce).
 //!
 //! With the reduced index in the lanes, a `Lanes` loop carries the chains. With a kept index in
 //! the lanes, nested scalar loops walk the tree.
 
 use rustc_hash::FxHashSet;
 
-use super::point::{Lowering, Point};
 use crate::loops::{Builder, Control, Handle, Index, Kind, Lane, Opcode, VIRTUAL_LANES, Value};
-use crate::maths::reduce::{BLOCK, Parameters, Reducer, Sweep, Total, Values};
+use crate::lower::point::{Lowering, Point};
+use crate::maths::reduce::{BLOCK, Parameters, Phase, Reducer, Total, Values};
 use crate::plan::{Pass, Step};
 use crate::{Scalar, Type};
 
@@ -20,14 +20,14 @@ pub(super) type Each<'b> = Vec<Values<Handle<'b>>>;
 /// What is known of a block so far, for each reduction of a pass.
 pub(super) type Known<'b> = Vec<Parameters<Handle<'b>>>;
 
-/// Gives a scan's operands at an index of its block, and does its stores.
+/// Gives a traversal's operands at an index of its block, and does its stores.
 type Elements<'e, 'b> = Box<dyn Fn(Index<'b>) -> Vec<Lane<'b>> + 'e>;
 
-/// A sweep for some of a pass's reductions, over `count` elements from `start`.
-pub(super) struct Scan<'p, 'b> {
+/// A visit for some of a pass's reductions, over `count` elements from `start`.
+pub(super) struct Traversal<'p, 'b> {
     builder: &'b Builder<'b>,
     pub pass: &'p Pass,
-    pub sweep: Sweep,
+    pub phase: Phase,
     /// Whether it does the pass's stores.
     pub stores: bool,
     /// The reductions, each with its place in the pass.
@@ -37,21 +37,21 @@ pub(super) struct Scan<'p, 'b> {
     pub count: Index<'b>,
 }
 
-/// The scans of one block.
-pub(super) struct Scans<'p, 'b> {
+/// The traversals of one block.
+pub(super) struct Traversals<'p, 'b> {
     /// One for each set of reductions that look as far.
-    pub probes: Vec<Scan<'p, 'b>>,
-    pub main: Scan<'p, 'b>,
+    pub probes: Vec<Traversal<'p, 'b>>,
+    pub main: Traversal<'p, 'b>,
     /// The stores, if they overwrite what a second attempt at the block would load.
-    pub stores: Option<Scan<'p, 'b>>,
+    pub stores: Option<Traversal<'p, 'b>>,
 }
 
 pub(super) fn names<'b>(lanes: impl IntoIterator<Item = Lane<'b>>) -> Vec<Value> {
     lanes.into_iter().map(Lane::value).collect()
 }
 
-/// Cuts a list of values into runs of the given lengths.
-pub(super) fn runs<'b>(
+/// Cuts a list of values into lists of the given lengths.
+pub(super) fn cut<'b>(
     builder: &'b Builder<'b>,
     values: &[Value],
     lengths: impl Iterator<Item = usize>,
@@ -60,7 +60,7 @@ pub(super) fn runs<'b>(
     lengths.map(|length| values.by_ref().take(length).collect()).collect()
 }
 
-impl<'b> Scan<'_, 'b> {
+impl<'b> Traversal<'_, 'b> {
     pub fn types(&self) -> impl Iterator<Item = Type> {
         self.totals.iter().map(|total| total.identity.ty())
     }
@@ -71,8 +71,8 @@ impl<'b> Scan<'_, 'b> {
     }
 
     fn each(&self, totals: &[Value]) -> Each<'b> {
-        let lengths = self.chosen.iter().map(|(_, reducer)| reducer.totals(self.sweep).len());
-        runs(self.builder, totals, lengths)
+        let lengths = self.chosen.iter().map(|(_, reducer)| reducer.totals(self.phase).len());
+        cut(self.builder, totals, lengths)
     }
 
     /// The totals after one more element of each reduction.
@@ -85,7 +85,7 @@ impl<'b> Scan<'_, 'b> {
     ) -> Vec<Value> {
         let each = self.chosen.iter().zip(self.each(totals)).zip(operands);
         names(each.flat_map(|((&(k, reducer), totals), &x)| {
-            reducer.step(self.sweep, &totals, x, known[k], || position(reducer.position_type()))
+            reducer.step(self.phase, &totals, x, known[k], || position(reducer.position_type()))
         }))
     }
 
@@ -105,7 +105,7 @@ impl<'b> Scan<'_, 'b> {
         chain: &dyn Fn(Index<'b>) -> Vec<Value>,
     ) -> Vec<Value> {
         let Some(levels) = levels.checked_sub(1) else { return chain(first) };
-        let halves = (self.builder.integer(0), end.exceeds(first + gap) + 1);
+        let halves = (self.builder.integer(0), end.exceeds(first + gap).select(2, 1));
         self.builder.fold(Control::For(1), halves, &self.empty(), |half, sums| {
             self.combine(sums, &self.tree(levels, [first + half * gap, gap * 2, end], chain))
         })
@@ -125,7 +125,7 @@ impl<'b> Scan<'_, 'b> {
         }
     }
 
-    /// Each reduction's summary of the block, from the main scan's totals.
+    /// Each reduction's summary of the block, from the main traversal's totals.
     pub fn summaries(&self, totals: &[Value], known: &Known<'b>) -> Each<'b> {
         let mut summaries = self.each(totals);
         for (summary, Parameters { pivot, scale }) in summaries.iter_mut().zip(known) {
@@ -160,29 +160,29 @@ impl<'b> Scan<'_, 'b> {
 }
 
 impl<'b> Lowering<'b> {
-    /// The scans of a block, which is given by its start and length.
-    pub fn scans<'p>(
+    /// The traversals of a block, which is given by its start and length.
+    pub(super) fn traversals<'p>(
         &self,
         pass: &'p Pass,
         (start, count): (Index<'b>, Index<'b>),
-    ) -> Scans<'p, 'b> {
+    ) -> Traversals<'p, 'b> {
         let all = || self.reducers(pass).enumerate();
-        let scan = |sweep, chosen: Vec<(usize, Reducer)>, longest, stores| {
+        let traversal = |phase, chosen: Vec<(usize, Reducer)>, longest, stores| {
             let count = if longest < BLOCK { count.min(longest) } else { count };
-            let totals = chosen.iter().flat_map(|(_, reducer)| reducer.totals(sweep)).collect();
-            Scan { builder: self.builder, pass, sweep, stores, chosen, totals, start, count }
+            let totals = chosen.iter().flat_map(|(_, reducer)| reducer.totals(phase)).collect();
+            Traversal { builder: self.builder, pass, phase, stores, chosen, totals, start, count }
         };
         let probe = |length| {
             let chosen: Vec<_> =
                 all().filter(|(_, reducer)| reducer.probe_length() == Some(length)).collect();
-            (!chosen.is_empty()).then(|| scan(Sweep::Probe, chosen, length, false))
+            (!chosen.is_empty()).then(|| traversal(Phase::Probe, chosen, length, false))
         };
         let stores = pass.steps.iter().any(|step| matches!(step, Step::Store(..)));
         let stores_last = self.reducers(pass).any(Reducer::has_scale) && self.overwrites(pass);
-        Scans {
+        Traversals {
             probes: [VIRTUAL_LANES, BLOCK].into_iter().filter_map(probe).collect(),
-            main: scan(Sweep::Main, all().collect(), BLOCK, stores && !stores_last),
-            stores: stores_last.then(|| scan(Sweep::Main, Vec::new(), BLOCK, true)),
+            main: traversal(Phase::Main, all().collect(), BLOCK, stores && !stores_last),
+            stores: stores_last.then(|| traversal(Phase::Main, Vec::new(), BLOCK, true)),
         }
     }
 
@@ -215,14 +215,14 @@ impl<'b> Lowering<'b> {
         point: &Point<'b>,
         block: (Index<'b>, Index<'b>),
     ) -> Each<'b> {
-        let Scans { probes, main, stores } = self.scans(pass, block);
+        let Traversals { probes, main, stores } = self.traversals(pass, block);
         let attempt = |scales: &[Value]| {
             let mut known = main.at_scales(scales);
             for probe in &probes {
-                let totals = self.scan(probe, point, &known);
+                let totals = self.traverse(probe, point, &known);
                 probe.note_pivots(&probe.pivots(&totals), &mut known);
             }
-            main.summaries(&self.scan(&main, point, &known), &known)
+            main.summaries(&self.traverse(&main, point, &known), &known)
         };
         let first = main.first_scales();
         if first.is_empty() {
@@ -241,65 +241,84 @@ impl<'b> Lowering<'b> {
             (again, [scales, names(rest)].concat())
         });
         if let Some(stores) = stores {
-            self.scan(&stores, point, &Known::new());
+            self.traverse(&stores, point, &Known::new());
         }
         let (scales, rest) = last.split_at(first.len());
-        let mut summaries = runs(self.builder, rest, self.reducers(pass).map(found));
+        let mut summaries = cut(self.builder, rest, self.reducers(pass).map(found));
         for (summary, known) in summaries.iter_mut().zip(main.at_scales(scales)) {
             summary.extend(known.scale);
         }
         summaries
     }
 
-    /// Runs a scan's steps at a point, and gives its reductions' operands there.
-    pub fn operands(&self, scan: &Scan<'_, 'b>, point: &Point<'b>) -> Vec<Lane<'b>> {
-        let is_wanted = |step: &&Step| scan.stores || !matches!(step, Step::Store(..));
-        self.run(scan.pass.steps.iter().filter(is_wanted), point);
-        scan.chosen.iter().map(|&(k, _)| self.operand(scan.pass.reductions[k])).collect()
+    /// Runs a traversal's steps at a point, and gives its reductions' operands there.
+    pub(super) fn operands(
+        &self,
+        traversal: &Traversal<'_, 'b>,
+        point: &Point<'b>,
+    ) -> Vec<Lane<'b>> {
+        let is_wanted = |step: &&Step| traversal.stores || !matches!(step, Step::Store(..));
+        self.run(traversal.pass.steps.iter().filter(is_wanted), point);
+        traversal.chosen.iter().map(|&(k, _)| self.operand(traversal.pass.reductions[k])).collect()
     }
 
-    /// A scan's totals for the row at `point`, or for the one in each lane.
-    pub fn scan(&self, scan: &Scan<'_, 'b>, point: &Point<'b>, known: &Known<'b>) -> Vec<Value> {
+    /// A traversal's totals for the row at `point`, or for the one in each lane.
+    pub(super) fn traverse(
+        &self,
+        traversal: &Traversal<'_, 'b>,
+        point: &Point<'b>,
+        known: &Known<'b>,
+    ) -> Vec<Value> {
         let (builder, zero) = (self.builder, self.integer(0));
         if point.lanes.is_none() {
             let chains = builder.scope(|| {
-                let elements = self.elements(scan, point);
-                builder.fold(Control::Lanes, (zero, scan.count), &scan.empty(), |i, sums| {
-                    scan.step(sums, &elements(i), known, &|ty| self.position(i, zero, ty))
-                })
+                let elements = self.elements(traversal, point);
+                builder.fold(
+                    Control::Lanes,
+                    (zero, traversal.count),
+                    &traversal.empty(),
+                    |i, sums| {
+                        traversal.step(sums, &elements(i), known, &|ty| self.position(i, zero, ty))
+                    },
+                )
             });
             let combine = |(total, chains): (&Total, Value)| {
                 let kind = Kind::Lanes(total.identity.ty());
                 builder.pinned(Opcode::Horizontal(total.combine), kind, &[chains])
             };
-            return scan.totals.iter().zip(chains).map(combine).collect();
+            return traversal.totals.iter().zip(chains).map(combine).collect();
         }
-        let chains = if scan.totals.iter().any(Total::order_matters) { VIRTUAL_LANES } else { 1 };
-        scan.tree(chains.ilog2(), [zero, self.integer(1), scan.count], &|first| {
-            let (control, rows) = (Control::For(chains as u32), (first, scan.count));
-            builder.fold(control, rows, &scan.empty(), |r, totals| {
-                self.link(scan, totals, (&self.in_row(point, scan.start + r), known), r)
+        let chains =
+            if traversal.totals.iter().any(Total::order_matters) { VIRTUAL_LANES } else { 1 };
+        traversal.tree(chains.ilog2(), [zero, self.integer(1), traversal.count], &|first| {
+            let (control, rows) = (Control::For(chains as u32), (first, traversal.count));
+            builder.fold(control, rows, &traversal.empty(), |r, totals| {
+                self.link(traversal, totals, (&self.in_row(point, traversal.start + r), known), r)
             })
         })
     }
 
     /// A chain's totals after element `r` of the block, which lies at `point` in each lane's row.
-    pub fn link(
+    pub(super) fn link(
         &self,
-        scan: &Scan<'_, 'b>,
+        traversal: &Traversal<'_, 'b>,
         totals: &[Value],
         (point, known): (&Point<'b>, &Known<'b>),
         r: Index<'b>,
     ) -> Vec<Value> {
-        scan.step(totals, &self.operands(scan, point), known, &|ty| r.splat(ty))
+        traversal.step(totals, &self.operands(traversal, point), known, &|ty| r.splat(ty))
     }
 
-    /// Prepares to take a scan's elements in the lanes.
-    fn elements<'e>(&'e self, scan: &'e Scan<'_, 'b>, point: &Point<'b>) -> Elements<'e, 'b> {
-        let Scan { pass, sweep, start, count, .. } = *scan;
+    /// Prepares to take a traversal's elements in the lanes.
+    fn elements<'e>(
+        &'e self,
+        traversal: &'e Traversal<'_, 'b>,
+        point: &Point<'b>,
+    ) -> Elements<'e, 'b> {
+        let Traversal { pass, phase, start, count, .. } = *traversal;
         let last = self.nest.loops.len() - 1;
         if last > self.nest.kept {
-            let (buffers, origin) = (self.collect(scan, point), self.origin());
+            let (buffers, origin) = (self.collect(traversal, point), self.origin());
             return Box::new(move |i| {
                 let load = |&(buffer, ty): &(Index<'b>, Type)| {
                     let cursor =
@@ -313,7 +332,7 @@ impl<'b> Lowering<'b> {
         let point = self.stage_random(&pass.steps, last, range, &point.with(last, start));
         Box::new(move |i| {
             let point = point.in_lanes(last, i);
-            if sweep == Sweep::Main {
+            if phase == Phase::Main {
                 self.prefetch_row(&point);
                 // The hardware loses track of a stream that is read in blocks, and out of order.
                 if pass.reductions == self.nest.passes[0].reductions {
@@ -321,7 +340,7 @@ impl<'b> Lowering<'b> {
                     self.prefetch(&pass.steps, &point, last, ahead);
                 }
             }
-            self.operands(scan, &point)
+            self.operands(traversal, &point)
         })
     }
 

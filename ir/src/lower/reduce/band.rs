@@ -4,10 +4,10 @@
 //! than waiting on one value. [`columns`](super::columns) and [`batch`](super::batch) each find a
 //! block's totals in the way that suits their layout.
 
-use super::point::{Cursor, Lowering, Point};
-use super::scan::{Each, Known, Scan, Scans};
+use super::block::{Each, Known, Traversal, Traversals};
 use crate::Type;
 use crate::loops::{Access, Control, Index, Kind, Lane, Opcode, Value};
+use crate::lower::point::{Cursor, Lowering, Point};
 use crate::plan::Pass;
 use crate::vectorise::CACHE_LINE;
 
@@ -17,7 +17,7 @@ pub(super) struct Band<'l, 'b> {
     /// The first of them.
     pub corner: Point<'b>,
     pub count: Index<'b>,
-    /// As many or more, for loops that touch only sheets and so can do without tails.
+    /// As many or more, for loops that touch only local arrays and so can do without tails.
     pub padded: Index<'b>,
     /// The most that there can be.
     pub capacity: usize,
@@ -25,26 +25,26 @@ pub(super) struct Band<'l, 'b> {
     pub allocate: &'l dyn Fn(usize) -> Index<'b>,
 }
 
-/// A value of each of some types, for each index of a band.
+/// An array for each of some types, with an element for each index of a band.
 #[derive(Clone)]
-pub(super) struct Sheet<'b> {
+pub(super) struct LocalArrays<'b> {
     start: Index<'b>,
     types: Vec<Type>,
 }
 
-/// Finds a scan's totals for every index of a band, given the way to what is known of each. They
-/// need last only until the next scan.
-pub(super) type Scanner<'s, 'b> =
-    &'s dyn Fn(&Scan<'_, 'b>, &dyn Fn(&Point<'b>) -> Known<'b>) -> Sheet<'b>;
+/// Finds a traversal's totals for every index of a band, given the way to what is known of each.
+/// They need last only until the next traversal.
+pub(super) type Traverser<'s, 'b> =
+    &'s dyn Fn(&Traversal<'_, 'b>, &dyn Fn(&Point<'b>) -> Known<'b>) -> LocalArrays<'b>;
 
-impl<'b> Sheet<'b> {
-    pub fn at(start: Index<'b>, types: impl IntoIterator<Item = Type>) -> Sheet<'b> {
-        Sheet { start, types: types.into_iter().collect() }
+impl<'b> LocalArrays<'b> {
+    pub fn at(start: Index<'b>, types: impl IntoIterator<Item = Type>) -> LocalArrays<'b> {
+        LocalArrays { start, types: types.into_iter().collect() }
     }
 
-    /// This sheet if `choice` is 0, and `other`, which is alike, if it is 1.
-    pub fn or(&self, other: &Sheet<'b>, choice: Index<'b>) -> Sheet<'b> {
-        Sheet { start: self.start + (other.start - self.start) * choice, ..self.clone() }
+    /// These arrays, or `other`, which are alike, if `condition` holds.
+    pub fn or_if(&self, condition: Index<'b>, other: &LocalArrays<'b>) -> LocalArrays<'b> {
+        LocalArrays { start: condition.select(other.start, self.start), ..self.clone() }
     }
 }
 
@@ -53,10 +53,10 @@ impl<'l, 'b> Band<'l, 'b> {
         self.lowering.nest.kept - 1
     }
 
-    pub fn sheet(&self, types: impl IntoIterator<Item = Type>) -> Sheet<'b> {
+    pub fn local_arrays(&self, types: impl IntoIterator<Item = Type>) -> LocalArrays<'b> {
         let types: Vec<Type> = types.into_iter().collect();
         let bytes = self.capacity * types.iter().map(|ty| ty.bytes()).sum::<usize>();
-        Sheet::at((self.allocate)(bytes), types)
+        LocalArrays::at((self.allocate)(bytes), types)
     }
 
     /// Runs `body` with the band in the lanes.
@@ -64,8 +64,8 @@ impl<'l, 'b> Band<'l, 'b> {
         self.across_first(self.count, body);
     }
 
-    /// The same, for a `body` that touches only sheets.
-    pub fn across_sheets(&self, body: impl FnOnce(&Point<'b>)) {
+    /// The same, for a `body` that touches only local arrays.
+    pub fn across_padded(&self, body: impl FnOnce(&Point<'b>)) {
         self.across_first(self.padded, body);
     }
 
@@ -75,52 +75,54 @@ impl<'l, 'b> Band<'l, 'b> {
         });
     }
 
-    fn places(&self, sheet: &Sheet<'b>) -> impl Iterator<Item = (Cursor<'b>, Type)> {
-        sheet.types.iter().scan(0, |offset, &ty| {
+    fn places(&self, arrays: &LocalArrays<'b>) -> impl Iterator<Item = (Cursor<'b>, Type)> {
+        arrays.types.iter().scan(0, |offset, &ty| {
             let (address, moves) =
-                (sheet.start + *offset, [(self.lanes(), self.lowering.integer(1))]);
+                (arrays.start + *offset, [(self.lanes(), self.lowering.integer(1))]);
             *offset += self.capacity * ty.bytes();
             Some((self.lowering.local_cursor(address, &self.corner, ty.bytes(), &moves), ty))
         })
     }
 
-    pub fn load(&self, sheet: &Sheet<'b>, point: &Point<'b>) -> Vec<Value> {
+    pub fn load(&self, arrays: &LocalArrays<'b>, point: &Point<'b>) -> Vec<Value> {
         let load = |(cursor, ty)| self.lowering.load(&cursor, point, ty).value();
-        self.places(sheet).map(load).collect()
+        self.places(arrays).map(load).collect()
     }
 
-    pub fn store(&self, sheet: &Sheet<'b>, point: &Point<'b>, values: &[Value]) {
-        for ((cursor, _), &value) in self.places(sheet).zip(values) {
+    pub fn store(&self, arrays: &LocalArrays<'b>, point: &Point<'b>, values: &[Value]) {
+        for ((cursor, _), &value) in self.places(arrays).zip(values) {
             self.lowering.store(&cursor, point, self.lowering.builder.lane(value), false);
         }
     }
 
-    /// Scans a block, given by its start and length, as [`Lowering::summarise`] does for one row.
-    /// Gives the way to each index's summaries.
+    /// Summarises a block, given by its start and length, as [`Lowering::summarise`] does for one
+    /// row. Gives the way to each index's summaries.
     pub fn summarise<'s>(
         &'s self,
         pass: &'s Pass,
         block: (Index<'b>, Index<'b>),
-        scanner: Scanner<'_, 'b>,
+        traverse: Traverser<'_, 'b>,
     ) -> impl Fn(&Point<'b>) -> Each<'b> + use<'s, 'l, 'b> {
-        let Scans { probes, main, stores } = self.lowering.scans(pass, block);
+        let Traversals { probes, main, stores } = self.lowering.traversals(pass, block);
         let first = main.first_scales();
-        let scales = self.sheet(first.iter().map(|&one| self.lowering.builder.lane(one).ty()));
-        let probes = probes.into_iter().map(|probe| (self.sheet(probe.types()), probe)).collect();
+        let scales =
+            self.local_arrays(first.iter().map(|&one| self.lowering.builder.lane(one).ty()));
+        let probes =
+            probes.into_iter().map(|probe| (self.local_arrays(probe.types()), probe)).collect();
         let found = Found { band: self, main, scales, probes };
         let attempt = || {
             for (k, (pivots, probe)) in found.probes.iter().enumerate() {
-                let totals = scanner(probe, &|point| found.known(k, point));
-                self.across_sheets(|point| {
+                let totals = traverse(probe, &|point| found.known(k, point));
+                self.across_padded(|point| {
                     self.store(pivots, point, &probe.pivots(&self.load(&totals, point)))
                 });
             }
-            scanner(&found.main, &|point| found.known(found.probes.len(), point))
+            traverse(&found.main, &|point| found.known(found.probes.len(), point))
         };
         let totals = if first.is_empty() {
             attempt()
         } else {
-            self.across_sheets(|point| self.store(&found.scales, point, &first));
+            self.across_padded(|point| self.store(&found.scales, point, &first));
             let mut last = None;
             self.lowering
                 .builder
@@ -128,7 +130,7 @@ impl<'l, 'b> Band<'l, 'b> {
             last.expect("the loop's body was built")
         };
         if let Some(stores) = stores {
-            scanner(&stores, &|_| Known::new());
+            traverse(&stores, &|_| Known::new());
         }
         move |point| found.summaries(&totals, point)
     }
@@ -137,9 +139,9 @@ impl<'l, 'b> Band<'l, 'b> {
 /// Where the scales and pivots of a block are, for each index of a band.
 struct Found<'s, 'l, 'b> {
     band: &'s Band<'l, 'b>,
-    main: Scan<'s, 'b>,
-    scales: Sheet<'b>,
-    probes: Vec<(Sheet<'b>, Scan<'s, 'b>)>,
+    main: Traversal<'s, 'b>,
+    scales: LocalArrays<'b>,
+    probes: Vec<(LocalArrays<'b>, Traversal<'s, 'b>)>,
 }
 
 impl<'b> Found<'_, '_, 'b> {
@@ -152,12 +154,12 @@ impl<'b> Found<'_, '_, 'b> {
         known
     }
 
-    fn summaries(&self, totals: &Sheet<'b>, point: &Point<'b>) -> Each<'b> {
+    fn summaries(&self, totals: &LocalArrays<'b>, point: &Point<'b>) -> Each<'b> {
         self.main.summaries(&self.band.load(totals, point), &self.known(self.probes.len(), point))
     }
 
     /// Changes the scales that these totals call for, and gives whether there were any.
-    fn rescale(&self, totals: &Sheet<'b>) -> Lane<'b> {
+    fn rescale(&self, totals: &LocalArrays<'b>) -> Lane<'b> {
         let (band, builder) = (self.band, self.band.lowering.builder);
         let flag = [(band.allocate)(CACHE_LINE).value()];
         let set = |to: i32| {

@@ -3,13 +3,21 @@
 //! Between two passes over a row lies a long chain of dependent steps: a merge in double
 //! precision, a root, a quotient. A narrow row would spend most of its time waiting for them.
 //! Here they are done for a whole [band](super::band) of rows at once, one in each lane.
+//!
+//! ```text
+//! for each batch of rows:
+//!     for each pass:
+//!         for each row: its totals, or its stores    # lanes along the row
+//!         finish the reductions, run what the next pass needs once, and save it
+//!                                                    # lanes across the rows
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::band::{Band, Sheet};
-use super::point::{Lowering, Point, Staged};
+use super::band::{Band, LocalArrays};
 use crate::graph::NodeId;
 use crate::loops::Index;
+use crate::lower::point::{Lowering, Point, Staged};
 use crate::maths::reduce::BLOCK;
 use crate::plan::{Axes, Memory, Pass, Step, axes_of};
 
@@ -27,9 +35,9 @@ struct Batch<'l, 'b> {
     band: &'l Band<'l, 'b>,
     reduced: Axes,
     /// The values of whole rows that later steps may want.
-    saved: FxHashMap<NodeId, Sheet<'b>>,
+    saved: FxHashMap<NodeId, LocalArrays<'b>>,
     /// The places of those that are about to be saved.
-    reserved: FxHashMap<NodeId, Sheet<'b>>,
+    reserved: FxHashMap<NodeId, LocalArrays<'b>>,
 }
 
 /// A pass, in two parts.
@@ -76,13 +84,13 @@ impl<'b> Lowering<'b> {
                 saved: FxHashMap::default(),
                 reserved: FxHashMap::default(),
             }
-            .run();
+            .lower();
         });
     }
 }
 
 impl<'b> Batch<'_, 'b> {
-    fn run(mut self) {
+    fn lower(mut self) {
         let (band, lowering) = (self.band, self.band.lowering);
         let mut stages: Vec<_> = lowering.nest.passes.iter().map(|pass| self.stage(pass)).collect();
         let (once, along) = (lowering.nest.steps.clone(), Pass::default());
@@ -101,10 +109,14 @@ impl<'b> Batch<'_, 'b> {
             let results = pass.reductions.iter().chain(&next.inputs);
             results.for_each(|&node| self.reserve(node));
             lowering.builder.scope(|| {
-                let summaries = band.summarise(pass, row, &|scan, known| {
-                    let totals = band.sheet(scan.types());
+                let summaries = band.summarise(pass, row, &|traversal, known| {
+                    let totals = band.local_arrays(traversal.types());
                     self.each_row(k, inputs, &|point| {
-                        band.store(&totals, point, &lowering.scan(scan, point, &known(point)))
+                        band.store(
+                            &totals,
+                            point,
+                            &lowering.traverse(traversal, point, &known(point)),
+                        )
                     });
                     totals
                 });
@@ -119,8 +131,8 @@ impl<'b> Batch<'_, 'b> {
     /// Takes the memory that a node will be saved in, before a scope that must not free it.
     fn reserve(&mut self, node: NodeId) {
         if !self.saved.contains_key(&node) {
-            let sheet = || self.band.sheet([self.band.lowering.plan.graph[node].ty]);
-            self.reserved.entry(node).or_insert_with(sheet);
+            let arrays = || self.band.local_arrays([self.band.lowering.plan.graph[node].ty]);
+            self.reserved.entry(node).or_insert_with(arrays);
         }
     }
 
@@ -167,9 +179,10 @@ impl<'b> Batch<'_, 'b> {
         for &node in results.iter().chain(&stage.inputs) {
             self.saved.entry(node).or_insert_with(|| {
                 let value = lowering.value(node);
-                let sheet = self.reserved.remove(&node).unwrap_or_else(|| band.sheet([value.ty()]));
-                band.store(&sheet, point, &[value.value()]);
-                sheet
+                let arrays =
+                    self.reserved.remove(&node).unwrap_or_else(|| band.local_arrays([value.ty()]));
+                band.store(&arrays, point, &[value.value()]);
+                arrays
             });
         }
     }
@@ -177,8 +190,8 @@ impl<'b> Batch<'_, 'b> {
     /// Defines those of `nodes` that were saved.
     fn recall(&self, nodes: &[NodeId], point: &Point<'b>) {
         let lowering = self.band.lowering;
-        for (node, sheet) in nodes.iter().filter_map(|node| self.saved.get_key_value(node)) {
-            lowering.define(*node, lowering.builder.lane(self.band.load(sheet, point)[0]));
+        for (node, arrays) in nodes.iter().filter_map(|node| self.saved.get_key_value(node)) {
+            lowering.define(*node, lowering.builder.lane(self.band.load(arrays, point)[0]));
         }
     }
 

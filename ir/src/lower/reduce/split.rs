@@ -1,20 +1,20 @@
 //! A reduction of few, long rows, in two functions: threads share out the blocks of the first,
 //! which leaves their summaries in scratch memory for the second to merge.
 
-use super::cost::merging_cost;
-use super::dims;
-use super::point::{Cursor, Lowering, Point};
-use super::reduce::reducer;
-use super::scan::Each;
+use super::block::Each;
+use super::reducer;
 use crate::Type;
 use crate::loops::{Control, Index};
+use crate::lower::cost::merging_cost;
+use crate::lower::dims;
+use crate::lower::point::{Cursor, Lowering, Point};
 use crate::maths::reduce::{BLOCK, Reducer};
 use crate::plan::{Form, Nest, Plan};
 use crate::program::{self, Argument, Axis};
 use crate::size::Size;
 
 /// The bytes of one value, and of all values, in the summary of a block of one row.
-pub(super) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
+pub(in crate::lower) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, usize) {
     let types =
         || nest.passes[0].reductions.iter().flat_map(|&node| reducer(plan, node).summary_types());
     let slot = types().map(Type::bytes).max().unwrap_or(1);
@@ -27,12 +27,16 @@ fn blocks(nest: &Nest) -> Size {
 }
 
 /// `factor` for each block of each row.
-pub(super) fn for_each_block(nest: &Nest, factor: usize) -> Size {
+pub(in crate::lower) fn for_each_block(nest: &Nest, factor: usize) -> Size {
     Size::product(factor, dims(&nest.loops[..nest.kept])) * blocks(nest)
 }
 
 /// How to call the two functions, given how the nest would be called as a `whole`.
-pub(super) fn halves(plan: &Plan<'_>, nest: &Nest, whole: program::Nest) -> [program::Nest; 2] {
+pub(in crate::lower) fn halves(
+    plan: &Plan<'_>,
+    nest: &Nest,
+    whole: program::Nest,
+) -> [program::Nest; 2] {
     let rows = match nest.form {
         _ if plan.distributed.is_some() => &whole.axes[..],
         Form::SplitBands(_) => &whole.axes[nest.kept - 1..],

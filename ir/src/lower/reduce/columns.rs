@@ -1,31 +1,39 @@
 //! Reduces down the columns of an array while reading along its rows.
 //!
 //! Holding every partial result of a column in registers would leave room for only a narrow strip
-//! of each row, which memory delivers slowly. Here the leaves of a block's tree are a pile of
-//! sheets of a [band](super::band), filled by sweeps along a few rows at once.
+//! of each row, which memory delivers slowly. Here they are arrays across a
+//! [band](super::band), filled along a few rows at once.
+//!
+//! ```text
+//! for each band, and each block of rows:
+//!     if the block is long: for each few rows: partials[their chain] += the rows
+//!     else: for each partial: partials[it] = tree(4 chains)
+//!     while several partials are left: combine them four at a time
+//!     states = merge(states, partials[0])
+//! ```
 
 use std::cell::Cell;
 
-use super::band::{Band, Sheet};
-use super::cost::cost;
-use super::point::{Lowering, Point};
-use super::reduce::reducer;
-use super::scan::{Each, Known, Scan};
+use super::band::{Band, LocalArrays};
+use super::block::{Each, Known, Traversal};
+use super::reducer;
 use super::split;
 use crate::loops::{Control, Index, Opcode, VIRTUAL_LANES, Value};
-use crate::maths::reduce::{BLOCK, Sweep};
+use crate::lower::cost::cost;
+use crate::lower::point::{Lowering, Point};
+use crate::maths::reduce::{BLOCK, Phase};
 use crate::plan::{Form, Nest, Plan};
 use crate::vectorise::CACHE_LINE;
 
-/// Threads share out runs of at least this many columns.
-pub(super) const NARROWEST_SHARE: usize = 512;
+/// Threads share out at least this many columns.
+pub(in crate::lower) const NARROWEST_SHARE: usize = 512;
 
 /// The memory of a band: local, or in the workspace if the rows are distant. Memory delivers
 /// whole rows best.
 const BAND_BYTES: usize = 100 << 10;
 const WIDE_BAND_BYTES: usize = 1100 << 10;
 
-/// A sweep reads this many rows side by side, and combines this many sheets.
+/// A loop across a band reads this many rows side by side, or combines this many partials.
 const RADIX: usize = 4;
 
 /// A pass that costs more for each element does not wait for memory, and is not unrolled.
@@ -42,10 +50,10 @@ const PREFETCHED_ELEMENTS: usize = 2048;
 struct Format {
     is_distant: bool,
     is_wide: bool,
-    /// Whether long columns are [filled in rounds](Descent::fill_in_rounds), a chain to a leaf.
+    /// Whether long columns are [filled in rounds](ColumnTraversal::fill_in_rounds).
     has_rounds: bool,
-    /// The sheets of the pile.
-    leaves: usize,
+    /// How many partial results each column has.
+    partials: usize,
     capacity: usize,
 }
 
@@ -54,18 +62,18 @@ impl Format {
         let is_distant = nest.views.iter().any(|&view| plan.buffer(view).layout.distant);
         let is_wide = is_distant && matches!(nest.form, Form::SplitBands(_));
         let pass = &nest.passes[0];
-        let totals = || pass.reductions.iter().flat_map(|&x| reducer(plan, x).totals(Sweep::Main));
+        let totals = || pass.reductions.iter().flat_map(|&x| reducer(plan, x).totals(Phase::Main));
         // Totals whose order is free need only a few chains.
         let order_matters = totals().any(|total| total.order_matters());
         let budget = if is_wide { WIDE_BAND_BYTES } else { BAND_BYTES };
         let budget = plan.options.stack_bytes.unwrap_or(budget);
-        let steps = |leaves| budget / Format::column_bytes(plan, nest, leaves) / VIRTUAL_LANES;
-        // Short rows do not repay more trips to the pile, and many sheets make it too narrow.
+        let steps = |partials| budget / Format::column_bytes(plan, nest, partials) / VIRTUAL_LANES;
+        // Short rows do not repay more trips to memory, and many totals make a band too narrow.
         let has_rounds = cost(plan, &pass.steps) <= DEAREST_UNROLLED
             && plan.short_extent(&nest.loops[nest.kept - 1]).is_none()
             && totals().count() <= if order_matters { 1 } else { RADIX }
             && (!order_matters || steps(VIRTUAL_LANES) > 0);
-        let leaves = match has_rounds {
+        let partials = match has_rounds {
             // Rows that lie far apart make the longer streams, which memory delivers best.
             true if order_matters || is_wide && totals().count() == 1 => VIRTUAL_LANES,
             true => RADIX,
@@ -75,40 +83,40 @@ impl Format {
             is_distant,
             is_wide,
             has_rounds,
-            leaves,
-            capacity: steps(leaves).max(1) * VIRTUAL_LANES,
+            partials,
+            capacity: steps(partials).max(1) * VIRTUAL_LANES,
         }
     }
 
-    /// The most memory that a column takes: for the pile, and for a few summaries' worth of
+    /// The most memory that a column takes: for its partials, and for a few summaries' worth of
     /// blanks, pivots and states.
-    fn column_bytes(plan: &Plan<'_>, nest: &Nest, leaves: usize) -> usize {
-        leaves * leaf_bytes(plan, nest) + 5 * split::summary_layout(plan, nest).1
+    fn column_bytes(plan: &Plan<'_>, nest: &Nest, partials: usize) -> usize {
+        partials * partial_bytes(plan, nest) + 5 * split::summary_layout(plan, nest).1
     }
 }
 
-/// The bytes of a column's totals in the largest scan.
-fn leaf_bytes(plan: &Plan<'_>, nest: &Nest) -> usize {
-    let bytes = |sweep| {
-        let totals = nest.passes[0].reductions.iter().flat_map(|&x| reducer(plan, x).totals(sweep));
+/// The bytes of a column's totals in the largest traversal.
+fn partial_bytes(plan: &Plan<'_>, nest: &Nest) -> usize {
+    let bytes = |phase| {
+        let totals = nest.passes[0].reductions.iter().flat_map(|&x| reducer(plan, x).totals(phase));
         totals.map(|total| total.identity.ty().bytes()).sum()
     };
-    usize::max(bytes(Sweep::Probe), bytes(Sweep::Main))
+    usize::max(bytes(Phase::Probe), bytes(Phase::Main))
 }
 
 /// The bytes of workspace that a nest's bands take.
-pub(super) fn workspace(plan: &Plan<'_>, nest: &Nest) -> usize {
-    let Format { is_wide, leaves, capacity, .. } = Format::of(plan, nest);
-    let padded = (capacity + VIRTUAL_LANES) * Format::column_bytes(plan, nest, leaves);
+pub(in crate::lower) fn workspace(plan: &Plan<'_>, nest: &Nest) -> usize {
+    let Format { is_wide, partials, capacity, .. } = Format::of(plan, nest);
+    let padded = (capacity + VIRTUAL_LANES) * Format::column_bytes(plan, nest, partials);
     if is_wide { padded } else { 0 }
 }
 
-/// Some columns, and the pile that all their scans use in turn.
+/// Some columns, and the memory for partial results that all their traversals use in turn.
 struct Columns<'l, 'b> {
     band: Band<'l, 'b>,
     format: Format,
-    pile: Index<'b>,
-    /// The bytes from each sheet of the pile to the next.
+    memory: Index<'b>,
+    /// The bytes from each partial to the next.
     pitch: usize,
 }
 
@@ -118,11 +126,12 @@ impl<'b> Lowering<'b> {
         let pass = &self.nest.passes[0];
         self.each_band(point, range, &|columns @ Columns { band, .. }| {
             let start = self.first_states(pass);
-            let states = band.sheet(start.iter().map(|&value| self.builder.lane(value).ty()));
-            band.across_sheets(|point| band.store(&states, point, &start));
+            let states =
+                band.local_arrays(start.iter().map(|&value| self.builder.lane(value).ty()));
+            band.across_padded(|point| band.store(&states, point, &start));
             self.over_blocks(&[], |block, _| {
                 let summaries = columns.summarise(block);
-                band.across_sheets(|point| {
+                band.across_padded(|point| {
                     let merged =
                         self.merge(pass, &band.load(&states, point), summaries(point), block);
                     band.store(&states, point, &merged);
@@ -162,15 +171,15 @@ impl<'b> Lowering<'b> {
             true => self.builder.leaf(Opcode::Workspace) + used.replace(used.get() + bytes),
             false => self.builder.local(bytes),
         };
-        // An odd number of cache lines keeps the sheets from sharing sets of the cache.
-        let pitch = (capacity * leaf_bytes(self.plan, self.nest)) | CACHE_LINE;
-        let pile = allocate(format.leaves * pitch);
+        // An odd number of cache lines keeps the partials from sharing sets of the cache.
+        let pitch = (capacity * partial_bytes(self.plan, self.nest)) | CACHE_LINE;
+        let memory = allocate(format.partials * pitch);
         self.builder.each(Control::For(capacity as u32), (start, end), |left| {
             let (corner, count) =
                 (point.with(self.nest.kept - 1, left), (end - left).min(capacity));
             let padded = count.next_multiple_of(VIRTUAL_LANES);
             let band = Band { lowering: self, corner, count, padded, capacity, allocate };
-            body(&Columns { band, format, pile, pitch });
+            body(&Columns { band, format, memory, pitch });
         });
         assert!(used.get() <= workspace(self.plan, self.nest), "a band outgrew its workspace");
     }
@@ -179,37 +188,39 @@ impl<'b> Lowering<'b> {
 impl<'b> Columns<'_, 'b> {
     fn summarise(&self, block: (Index<'b>, Index<'b>)) -> impl Fn(&Point<'b>) -> Each<'b> {
         let pass = &self.band.lowering.nest.passes[0];
-        self.band
-            .summarise(pass, block, &|scan, known| Descent { columns: self, scan, known }.run())
+        self.band.summarise(pass, block, &|traversal, known| {
+            ColumnTraversal { columns: self, traversal, known }.totals()
+        })
     }
 }
 
-/// One scan down some columns.
-struct Descent<'d, 'b> {
+/// One traversal down some columns.
+struct ColumnTraversal<'d, 'b> {
     columns: &'d Columns<'d, 'b>,
-    scan: &'d Scan<'d, 'b>,
+    traversal: &'d Traversal<'d, 'b>,
     known: &'d dyn Fn(&Point<'b>) -> Known<'b>,
 }
 
-impl<'b> Descent<'_, 'b> {
-    /// Leaves each column's totals in the first sheet of the pile, and gives that.
-    fn run(&self) -> Sheet<'b> {
-        let (Columns { band, format, .. }, count) = (self.columns, self.scan.count);
-        let (round, zero) = (RADIX * format.leaves, band.lowering.integer(0));
-        let is_long = if format.has_rounds { count.exceeds(round - 1) } else { zero };
-        // Short columns fill 1, `RADIX` or `RADIX * RADIX` leaves: the fewest that hold the chains.
-        let beyond = |leaves: usize| count.exceeds(leaves * RADIX) * (leaves * (RADIX - 1));
-        let leaves = beyond(1) + beyond(RADIX) + 1;
-        self.fill_with_subtrees(leaves - leaves * is_long);
+impl<'b> ColumnTraversal<'_, 'b> {
+    /// Puts each column's totals in the first partial, and gives that.
+    fn totals(&self) -> LocalArrays<'b> {
+        let (Columns { band, format, .. }, count) = (self.columns, self.traversal.count);
+        let (round, zero) = (RADIX * format.partials, band.lowering.integer(0));
+        let is_long = if format.has_rounds { count.at_least(round) } else { zero };
+        // Short columns fill 1, `RADIX` or `RADIX * RADIX` partials: the fewest that will do.
+        let beyond =
+            |partials: usize| count.exceeds(partials * RADIX).select(partials * (RADIX - 1), 0);
+        let partials = beyond(1) + beyond(RADIX) + 1;
+        self.fill_with_subtrees(is_long.select(0, partials));
         if format.has_rounds {
-            self.fill_in_rounds(count * is_long);
+            self.fill_in_rounds(is_long.select(count, 0));
         }
-        self.fold_pile(leaves + (zero + format.leaves - leaves) * is_long);
-        self.leaf(zero)
+        self.combine_partials(is_long.select(format.partials, partials));
+        self.partial(zero)
     }
 
-    fn leaf(&self, number: Index<'b>) -> Sheet<'b> {
-        Sheet::at(self.columns.pile + number * self.columns.pitch, self.scan.types())
+    fn partial(&self, number: Index<'b>) -> LocalArrays<'b> {
+        LocalArrays::at(self.columns.memory + number * self.columns.pitch, self.traversal.types())
     }
 
     /// How many rows ahead to ask for, if so many are read as a `round`: whole rounds if those are
@@ -219,7 +230,7 @@ impl<'b> Descent<'_, 'b> {
         let [shortest, wanted] =
             [SHORTEST_STREAMED_ROUND, PREFETCHED_ELEMENTS].map(|n| band.lowering.integer(n));
         let elements = band.count.max(1) * round;
-        (shortest.exceeds(elements) * (wanted / elements + 1) * round).max(at_least)
+        (shortest.exceeds(elements).select(wanted / elements + 1, 0) * round).max(at_least)
     }
 
     /// The totals after row `r` of the block. The row that lies so far `ahead` is asked for.
@@ -230,75 +241,81 @@ impl<'b> Descent<'_, 'b> {
         r: Index<'b>,
         ahead: Index<'b>,
     ) -> Vec<Value> {
-        let (lowering, scan) = (self.columns.band.lowering, self.scan);
-        let point = lowering.in_row(point, scan.start + r);
+        let (lowering, traversal) = (self.columns.band.lowering, self.traversal);
+        let point = lowering.in_row(point, traversal.start + r);
         if self.columns.format.is_distant {
-            lowering.prefetch(&scan.pass.steps, &point, lowering.nest.loops.len() - 1, ahead);
+            lowering.prefetch(&traversal.pass.steps, &point, lowering.nest.loops.len() - 1, ahead);
         }
-        lowering.link(scan, totals, (&point, known), r)
+        lowering.link(traversal, totals, (&point, known), r)
     }
 
-    /// Gives each of so many leaves `RADIX` whole chains, combined in registers.
-    fn fill_with_subtrees(&self, leaves: Index<'b>) {
-        let (band, scan) = (&self.columns.band, self.scan);
+    /// Gives each of so many partials `RADIX` whole chains, combined in registers.
+    fn fill_with_subtrees(&self, partials: Index<'b>) {
+        let (band, traversal) = (&self.columns.band, self.traversal);
         let (builder, ahead) = (band.lowering.builder, self.ahead(BLOCK, 1));
-        builder.each(Control::For(1), (builder.integer(0), leaves), |leaf| {
+        builder.each(Control::For(1), (builder.integer(0), partials), |partial| {
             band.across(|point| {
                 let known = (self.known)(point);
                 let chain = |first| {
-                    let (control, rows) = (Control::For(VIRTUAL_LANES as u32), (first, scan.count));
-                    builder.fold(control, rows, &scan.empty(), |r, totals| {
+                    let (control, rows) =
+                        (Control::For(VIRTUAL_LANES as u32), (first, traversal.count));
+                    builder.fold(control, rows, &traversal.empty(), |r, totals| {
                         self.link(totals, (point, &known), r, ahead)
                     })
                 };
-                let chains = [leaf, leaves, scan.count.min(VIRTUAL_LANES)];
-                band.store(&self.leaf(leaf), point, &scan.tree(RADIX.ilog2(), chains, &chain));
+                let chains = [partial, partials, traversal.count.min(VIRTUAL_LANES)];
+                band.store(
+                    &self.partial(partial),
+                    point,
+                    &traversal.tree(RADIX.ilog2(), chains, &chain),
+                );
             });
         });
     }
 
-    /// Gives each leaf one chain, a few links at a time. `count` is 0, or at least a round of rows.
+    /// Gives each partial one chain, a few links at a time. `count` is 0, or at least a round.
     ///
     /// The links are unrolled so that each load moves along a row. A load that went down a long
     /// chain would have the hardware prefetch past its end, which halves the speed.
     fn fill_in_rounds(&self, count: Index<'b>) {
-        let (band, chains) = (&self.columns.band, self.columns.format.leaves);
+        let (band, chains) = (&self.columns.band, self.columns.format.partials);
         let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
-        let blank = band.sheet(self.scan.types());
-        builder.each(Control::For(1), (zero, count.min(1)), |_| {
-            band.across_sheets(|point| band.store(&blank, point, &self.scan.empty()))
+        let blank = band.local_arrays(self.traversal.types());
+        builder.when(count.min(1), || {
+            band.across_padded(|point| band.store(&blank, point, &self.traversal.empty()))
         });
         let ahead = self.ahead(RADIX * chains, 0);
         let whole_rounds = count - count % (RADIX * chains);
         for (links, (start, end)) in [(RADIX, (zero, whole_rounds)), (1, (whole_rounds, count))] {
             builder.each(Control::For((links * chains) as u32), (start, end), |top| {
-                builder.each(Control::For(1), (zero, (end - top).min(chains)), |leaf| {
+                builder.each(Control::For(1), (zero, (end - top).min(chains)), |partial| {
                     band.across(|point| {
-                        let (sheet, known) = (self.leaf(leaf), (self.known)(point));
-                        let so_far = band.load(&blank.or(&sheet, top.min(1)), point);
-                        let rows = (0..links).map(|k| top + leaf + k * chains);
+                        let (arrays, known) = (self.partial(partial), (self.known)(point));
+                        let so_far = band.load(&blank.or_if(top.min(1), &arrays), point);
+                        let rows = (0..links).map(|k| top + partial + k * chains);
                         let link =
                             |totals: Vec<_>, r| self.link(&totals, (point, &known), r, ahead);
-                        band.store(&sheet, point, &rows.fold(so_far, link));
+                        band.store(&arrays, point, &rows.fold(so_far, link));
                     });
                 });
             });
         }
     }
 
-    /// Combines so many leaves, a power of `RADIX`, into the first.
-    fn fold_pile(&self, leaves: Index<'b>) {
-        let (band, scan) = (&self.columns.band, self.scan);
+    /// Combines so many partials, a power of `RADIX`, into the first.
+    fn combine_partials(&self, partials: Index<'b>) {
+        let (band, traversal) = (&self.columns.band, self.traversal);
         let (builder, zero) = (band.lowering.builder, band.lowering.integer(0));
         let levels = builder.integer(VIRTUAL_LANES.ilog(RADIX).into());
-        builder.fold(Control::For(1), (zero, levels), &[leaves.value()], |_, leaves| {
-            let gap = builder.index(leaves[0]) / RADIX;
-            builder.each(Control::For(1), (zero, gap), |leaf| {
-                band.across_sheets(|point| {
+        builder.fold(Control::For(1), (zero, levels), &[partials.value()], |_, partials| {
+            let gap = builder.index(partials[0]) / RADIX;
+            builder.each(Control::For(1), (zero, gap), |partial| {
+                band.across_padded(|point| {
                     let [a, b, c, d]: [_; RADIX] =
-                        std::array::from_fn(|k| band.load(&self.leaf(leaf + gap * k), point));
-                    let all = scan.combine(&scan.combine(&a, &c), &scan.combine(&b, &d));
-                    band.store(&self.leaf(leaf), point, &all);
+                        std::array::from_fn(|k| band.load(&self.partial(partial + gap * k), point));
+                    let all =
+                        traversal.combine(&traversal.combine(&a, &c), &traversal.combine(&b, &d));
+                    band.store(&self.partial(partial), point, &all);
                 });
             });
             vec![gap.value()]

@@ -1,16 +1,31 @@
 //! The passes of a reducing nest, for one row or for one in each lane.
 //!
-//! A short row is unrolled. A longer one is [scanned](super::scan) a block at a time, and the
+//! A short row is unrolled. A longer one is taken a [block] at a time, and the
 //! blocks' summaries merge in order.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | row | The elements that one result depends on, however they lie in memory |
+//! | block, chain | The parts of a row, and of a block, that [`maths::reduce`](crate::maths::reduce) defines |
+//! | traversal | One visit to each element of a block: a probe, or the main one |
+//! | summary | What a block's traversals find; summaries merge into a row's state |
+//! | band | Consecutive indices of the last kept loop, with one row for each |
+
+mod band;
+mod batch;
+mod block;
+mod collect;
+pub(super) mod columns;
+pub(super) mod split;
 
 use super::point::{Lowering, Point};
-use super::scan::{Each, names, runs};
 use crate::Type;
 use crate::graph::{NodeId, NodeKind};
 use crate::layout::SHORT_EXTENT;
 use crate::loops::{Control, Index, Lane, Value};
 use crate::maths::reduce::{BLOCK, Reducer};
 use crate::plan::{Pass, Plan, Step};
+use block::{Each, cut, names};
 
 pub(super) fn reducer(plan: &Plan<'_>, node: NodeId) -> Reducer {
     let NodeKind::Reduce { reduction, .. } = plan.graph[node].kind else {
@@ -151,7 +166,7 @@ impl<'b> Lowering<'b> {
     }
 
     fn states(&self, pass: &Pass, values: &[Value]) -> Each<'b> {
-        runs(self.builder, values, self.reducers(pass).map(|reducer| reducer.start().len()))
+        cut(self.builder, values, self.reducers(pass).map(|reducer| reducer.start().len()))
     }
 
     /// The reductions' states after a block of `count` elements that follow `seen` others.
