@@ -4,7 +4,7 @@
 //! rows are independent, the kernel instead runs on a window of them at a time, and so on a buffer
 //! of constant size.
 
-use lanefuse_ir::graph::{Dim, Graph, NodeKind};
+use lanefuse_ir::graph::{Dim, Graph, Map, NodeKind};
 use lanefuse_ir::program::{Interface, SCRATCH_ALIGNMENT};
 use lanefuse_ir::size::{Atom, Size, Statement};
 
@@ -67,7 +67,7 @@ impl<'a> Buffers<'a> {
         window.iter().for_each(|&(dim, length)| greatest[dim.0 as usize] = length);
         let mut stack_bytes = 0;
         let mut place = |size: &Size| {
-            let (offset, bytes) = (stack_bytes, size.evaluate(&greatest));
+            let (offset, bytes) = (stack_bytes, size.upper_bound(&greatest));
             (bytes <= limit - offset).then(|| {
                 stack_bytes += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
                 offset
@@ -108,13 +108,35 @@ fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
         let has_all = batch.iter().all(|dim| operand.shape.contains(dim));
         leads(&operand.shape) && (operand.value.is_none() || has_all)
     });
+    // A map must take each axis of the batch from the same, and have no other use for it.
+    let crosses = |map: &Map, source: &[Dim]| {
+        map.coordinates.iter().zip(source).any(|(coordinate, dim)| match coordinate.as_atom() {
+            Some(&Atom::Index(axis)) if map.dim(axis.into()) == *dim => false,
+            _ => {
+                batch.contains(dim)
+                    || coordinate.any_atom(&mut |atom| match *atom {
+                        Atom::Extent(dim) => batch.contains(&dim),
+                        Atom::Index(axis) => batch.contains(&map.dim(axis.into())),
+                        _ => false,
+                    })
+            }
+        })
+    };
     let nodes_split = graph.nodes.iter().all(|node| {
         let looks_across = match node.kind {
             NodeKind::Extent(dim) => batch.contains(&dim),
             NodeKind::Index => node.shape.iter().any(|dim| batch.contains(dim)),
             NodeKind::Reduce { axes, .. } => (graph[node.args[0]].shape.iter().rev().enumerate())
                 .any(|(axis, dim)| axes >> axis & 1 == 1 && batch.contains(dim)),
-            _ => false,
+            NodeKind::View(ref map) => crosses(map, &graph[node.args[0]].shape),
+            NodeKind::Assemble(ref pieces) => {
+                pieces.maps.iter().any(|map| crosses(map, &node.shape))
+            }
+            NodeKind::Operand(_)
+            | NodeKind::Constant(_)
+            | NodeKind::Apply(_)
+            | NodeKind::Combine(..)
+            | NodeKind::Random { .. } => false,
         };
         leads(&node.shape) && !looks_across
     });

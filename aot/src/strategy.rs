@@ -6,11 +6,10 @@
 use cranelift_module::FuncId;
 use cranelift_object::ObjectModule;
 use lanefuse_codegen::Backend;
-use lanefuse_ir::graph::{self, Dim, Graph, Role};
+use lanefuse_ir::graph::{Dim, Graph, Role};
 use lanefuse_ir::layout::{Layout, STREAMING_FOOTPRINT};
 use lanefuse_ir::loops::Program;
-use lanefuse_ir::lower::lower;
-use lanefuse_ir::plan::{Options, plan};
+use lanefuse_ir::plan::Options;
 use lanefuse_ir::program::Interface;
 use lanefuse_ir::size::{Atom, Size, SizeOp};
 
@@ -85,8 +84,7 @@ pub(crate) fn compile(
     for backend in backends {
         lanefuse_codegen::check_room(graph, layouts, backend.target())?;
     }
-    let simplified = graph::simplify(graph);
-    let lowered = |layouts: &[Layout], options| lower(&plan(&simplified, layouts, options));
+    let lowered = |layouts: &[Layout], options| lanefuse_codegen::fused(graph, layouts, options);
     let mut compile = |kind, layouts: &[Layout], options, backends: &[Backend]| {
         // Planning knows no target, so every variant has the same interface.
         let Program { interface, functions } = lowered(layouts, options);

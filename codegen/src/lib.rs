@@ -10,6 +10,6 @@ pub mod tile;
 pub mod x86;
 
 pub use backend::Backend;
-pub use pipeline::{Compiled, JIT_OPTIONS, compile, emit};
+pub use pipeline::{Compiled, JIT_OPTIONS, compile, emit, fused};
 pub use room::check_room;
 pub use target::{Stage, Target, TargetError, UnknownName};

@@ -1,4 +1,5 @@
-//! The way from a typed graph to a CPU's machine code.
+//! The way from a typed graph to code. Every back end goes through these stages, and debug builds
+//! verify each one's result.
 
 use std::fmt::Write;
 
@@ -7,9 +8,10 @@ use cranelift_codegen::{CompiledCode, Context};
 use cranelift_module::{FuncId, Module};
 use lanefuse_ir::graph::{self, Graph};
 use lanefuse_ir::layout::Layout;
-use lanefuse_ir::loops::{Function, Program};
+use lanefuse_ir::loops::{Function, Native, Program};
+use lanefuse_ir::plan::{Plan, Rows};
 use lanefuse_ir::program::Interface;
-use lanefuse_ir::{legalise, lower, plan, vectorise};
+use lanefuse_ir::{legalise, lower, plan, vectorise, views};
 
 use crate::backend::{Backend, Emitter};
 use crate::{Stage, Target, TargetError, check_room, cranelift, ptx, tile};
@@ -98,15 +100,19 @@ pub fn emit(
         check_room(graph, layouts, target)?;
     }
     let options = if target == Target::Cuda { ptx::OPTIONS } else { JIT_OPTIONS };
+    let plan_text = |text: fn(&Plan<'_>) -> String| {
+        text(&planned(&resolved(graph, layouts), layouts, options, None))
+    };
     Ok(match stage {
         Stage::Ir => graph::simplify(graph).to_string(),
-        Stage::Dot => dot(&graph::simplify(graph), layouts, options),
+        Stage::Dot => plan_text(dot),
         _ if target == Target::Tile => tile::emit(graph, layouts, stage)?,
+        Stage::Plan => plan_text(|plan| plan.to_string()),
         Stage::Loops => fused(graph, layouts, options).to_string(),
         Stage::Asm if target == Target::Cuda => ptx::Module::compile(graph, layouts).text,
         Stage::Vector if target == Target::Cuda => {
-            let legalised = |function| legalise::run(&function, &ptx::Instructions);
-            each_nest(fused(graph, layouts, options), legalised).to_string()
+            each_nest(fused(graph, layouts, options), |x| legalised(&x, &ptx::Instructions))
+                .to_string()
         }
         Stage::Vector | Stage::Asm => {
             let backend = Backend::for_listings(target)?;
@@ -116,20 +122,45 @@ pub fn emit(
     })
 }
 
-/// The stages that know no target.
-fn fused(graph: &Graph, layouts: &[Layout], options: plan::Options) -> Program {
-    debug_assert_eq!(graph.verify(), Ok(()), "the typed graph");
+/// The stages that know no target: from a typed graph to loops.
+pub fn fused(graph: &Graph, layouts: &[Layout], options: plan::Options) -> Program {
+    lowered(&planned(&resolved(graph, layouts), layouts, options, None))
+}
+
+/// A typed graph made ready to plan: simplified, and with its views pushed down.
+pub(crate) fn resolved(graph: &Graph, layouts: &[Layout]) -> Graph {
+    debug_assert_eq!(graph.verify(), Ok(()), "the typed graph:\n{graph}");
     let graph = graph::simplify(graph);
-    debug_assert_eq!(graph.verify(), Ok(()), "after simplifying");
-    let plan = plan::plan(&graph, layouts, options);
-    each_nest(lower::lower(&plan), |function| verified("lowering", function))
+    debug_assert_eq!(graph.verify(), Ok(()), "after simplifying:\n{graph}");
+    let graph = views::resolve(&graph, layouts).unwrap_or(graph);
+    debug_assert_eq!(graph.verify(), Ok(()), "after resolving views:\n{graph}");
+    graph
+}
+
+pub(crate) fn planned<'g>(
+    graph: &'g Graph,
+    layouts: &[Layout],
+    options: plan::Options,
+    distributed: Option<Rows>,
+) -> Plan<'g> {
+    let plan = plan::plan(graph, layouts, options, distributed);
+    debug_assert_eq!(plan.verify(), Ok(()), "after planning:\n{plan}");
+    plan
+}
+
+pub(crate) fn lowered(plan: &Plan<'_>) -> Program {
+    each_nest(lower::lower(plan), |function| verified("lowering", function))
+}
+
+pub(crate) fn legalised(function: &Function, target: &dyn Native) -> Function {
+    verified("legalising", legalise::run(function, target))
 }
 
 /// The stages that fit loops to a target.
 fn vectorised(program: Program, backend: &Backend) -> Program {
     let (native, machine) = (backend.emitter.native(), backend.emitter.machine());
     each_nest(program, |function| {
-        let function = verified("legalising", legalise::run(&function, native));
+        let function = legalised(&function, native);
         verified("vectorising", vectorise::run(&function, &machine, native))
     })
 }
@@ -205,9 +236,16 @@ fn assembly(program: &Program, backend: &Backend) -> Result<String, TargetError>
 }
 
 /// The graph, with each node in the box of the first nest that computes it.
-fn dot(graph: &Graph, layouts: &[Layout], options: plan::Options) -> String {
+fn dot(plan: &Plan<'_>) -> String {
+    let graph = plan.graph;
     let mut nests = vec![None; graph.nodes.len()];
-    for (k, nest) in plan::plan(graph, layouts, options).nests.iter().enumerate().rev() {
+    for (k, nest) in plan
+        .nests
+        .iter()
+        .enumerate()
+        .rev()
+        .flat_map(|(k, x)| x.with_producers().map(move |nest| (k, nest)))
+    {
         let steps = nest.passes.iter().flat_map(|pass| &pass.steps).chain(&nest.steps);
         let computed = steps.filter_map(|step| match step {
             plan::Step::Compute(node) => Some(node),

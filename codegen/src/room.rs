@@ -3,15 +3,15 @@
 //! A failed allocation would end the process, and one operation can expand into hundreds of
 //! instructions. So the need is estimated first, and a large one is asked of the allocator.
 
-use lanefuse_ir::graph::{self, Graph, Node, NodeKind};
+use lanefuse_ir::graph::{Extents, Graph, Node, NodeKind};
 use lanefuse_ir::layout::{Layout, SHORT_EXTENT};
 use lanefuse_ir::loops::{Builder, Kind, Native, Opcode};
-use lanefuse_ir::plan::{self, Plan, Step};
+use lanefuse_ir::plan::{Plan, Step};
 use lanefuse_ir::{Op, Type, lower};
 use rustc_hash::FxHashMap;
 
 use crate::backend::Emitter;
-use crate::{Backend, JIT_OPTIONS, Target, TargetError, ptx, tile};
+use crate::{Backend, JIT_OPTIONS, Target, TargetError, pipeline, ptx, tile};
 
 /// No kernel of fewer operations, once unrolled, needs much.
 const FEWEST_CHECKED: usize = 512;
@@ -29,8 +29,8 @@ pub fn check_room(graph: &Graph, layouts: &[Layout], target: Target) -> Result<(
     if target == Target::Interp || graph.nodes.len() * unrolling(graph, layouts) < FEWEST_CHECKED {
         return Ok(());
     }
-    let graph = graph::simplify(graph);
-    let plan = plan::plan(&graph, layouts, JIT_OPTIONS);
+    let graph = pipeline::resolved(graph, layouts);
+    let plan = pipeline::planned(&graph, layouts, JIT_OPTIONS, None);
     let needed = match target {
         Target::Cuda => LEAN_BYTES * instructions(&plan, &ptx::Instructions),
         Target::Tile => LEAN_BYTES * instructions(&plan, &tile::Operations),
@@ -57,7 +57,14 @@ fn instructions(plan: &Plan<'_>, target: &dyn Native) -> usize {
                 .or_insert_with(|| expansion(op, node.ty, operands, target))
         }
         NodeKind::Random { .. } => GENERATOR_INSTRUCTIONS,
-        _ => 0,
+        NodeKind::Combine(_, count) => REDUCTION_INSTRUCTIONS + usize::from(count),
+        NodeKind::Operand(_)
+        | NodeKind::Constant(_)
+        | NodeKind::Extent(_)
+        | NodeKind::View(_)
+        | NodeKind::Assemble(_)
+        | NodeKind::Reduce { .. }
+        | NodeKind::Index => 0,
     };
     let mut of_steps = |steps: &[Step]| -> usize {
         let of_step = |step: &Step| match *step {
@@ -67,7 +74,7 @@ fn instructions(plan: &Plan<'_>, target: &dyn Native) -> usize {
         steps.iter().map(of_step).sum()
     };
     let mut total = 0;
-    for nest in &plan.nests {
+    for nest in plan.nests.iter().flat_map(|nest| nest.with_producers()) {
         total += of_steps(&nest.steps);
         for pass in &nest.passes {
             let reducing = REDUCTION_INSTRUCTIONS * pass.reductions.len();
@@ -79,7 +86,7 @@ fn instructions(plan: &Plan<'_>, target: &dyn Native) -> usize {
 
 /// The most copies that unrolling a short row makes. A row may have several axes.
 fn unrolling(graph: &Graph, layouts: &[Layout]) -> usize {
-    let extents = graph.fixed_extents(layouts);
+    let extents = Extents::new(graph, layouts).fixed;
     let length = |node| {
         let mut dims = graph.row_dims(node);
         dims.try_fold(1, |length, dim| extents[dim.0 as usize]?.checked_mul(length))

@@ -83,6 +83,8 @@ named! {
     Stage "stage" {
         /// The typed graph of whole-array operations.
         Ir "ir",
+        /// The nests, with what each loads, computes and stores.
+        Plan "plan",
         /// The fused loops, before a vector width is chosen.
         Loops "loops",
         /// The loops over the target's registers, with the maths expanded.
@@ -232,7 +234,7 @@ mod tests {
         }
         assert_eq!(
             "llvm".parse::<Stage>().unwrap_err().to_string(),
-            "`llvm` is not a stage; use one of ir, loops, vector, asm, dot"
+            "`llvm` is not a stage; use one of ir, plan, loops, vector, asm, dot"
         );
     }
 

@@ -1,10 +1,11 @@
 //! A typed kernel, and the test of whether one more call suits it.
 
-use lanefuse_ir::graph::{Dim, Graph, Shape};
+use lanefuse_ir::graph::{Dim, Graph, Map, Shape};
 use lanefuse_ir::size::{Values, whole_number};
 use lanefuse_ir::{Scalar, Type};
 use smallvec::SmallVec;
 
+use crate::cover::first_gap;
 use crate::number::Number;
 use crate::promote::fits;
 
@@ -51,6 +52,9 @@ impl Argument<'_> {
 /// is that of [`Number::weak`]), and their arrays and call shapes the same ranks and the same axes
 /// of extent 1. Other extents and the scalars' values never change the graph. So an extent that a
 /// scalar gives, as in `shape=[paths]`, is not [`Dim::ONE`] even in a call where it is 1.
+///
+/// Views add rare kinds, such as that of `x[:1]` of an empty array. A call of another of those
+/// does not [bind](Checked::bind), though it checks.
 #[derive(Clone, Debug)]
 pub struct Checked {
     pub(crate) graph: Graph,
@@ -61,6 +65,8 @@ pub struct Checked {
     pub(crate) conversions: Vec<(usize, Type)>,
     /// How many of the graph's statements it takes to reach all that depend on a scalar.
     pub(crate) scalar_statements: usize,
+    /// The parts of each output that is allocated and assigned only in parts.
+    pub(crate) covers: Vec<(usize, Vec<Map>)>,
     /// The shapes that no argument has, with their elements' sizes.
     pub(crate) sizes: Vec<(Shape, usize)>,
 }
@@ -107,8 +113,8 @@ impl Checked {
     /// Writes the extent of each of the graph's dims into `extents`, for a call of the kind that
     /// was checked. `argument` gives the argument at each place.
     ///
-    /// Returns false if the call is faulty; [`Definition::check`](crate::Definition::check) then
-    /// says how.
+    /// Returns false if the call is faulty, or of a rare kind;
+    /// [`Definition::check`](crate::Definition::check) then says how, or types it.
     #[inline]
     #[must_use]
     pub fn bind<'a>(
@@ -131,6 +137,9 @@ impl Checked {
         self.admits(|place| argument(place).scalar(), extents, false)
             && self.sizes.iter().all(|(shape, bytes)| {
                 is_addressable(shape.iter().map(|dim| extents[dim.0 as usize]), *bytes)
+            })
+            && self.covers.iter().all(|(place, parts)| {
+                first_gap(&self.graph.operands[*place].shape, parts, extents).is_none()
             })
     }
 

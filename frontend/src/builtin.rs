@@ -78,32 +78,71 @@ pub(crate) enum Builtin {
     Lanewise(Lanewise),
     Cast(Type),
     Bitcast,
+    Move(Movement),
     Reduce(Reducer),
     Index,
     Random(Random),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Keyword {
-    Axis,
-    Ddof,
-    Keepdims,
-    Shape,
-    Stream,
-    Offset,
+macro_rules! keywords {
+    ($($keyword:ident $name:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Keyword {
+            $($keyword,)*
+        }
+
+        impl Keyword {
+            pub fn name(self) -> &'static str {
+                match self { $(Keyword::$keyword => $name,)* }
+            }
+        }
+    };
 }
 
-impl Keyword {
-    pub fn name(self) -> &'static str {
-        match self {
-            Keyword::Axis => "axis",
-            Keyword::Ddof => "ddof",
-            Keyword::Keepdims => "keepdims",
-            Keyword::Shape => "shape",
-            Keyword::Stream => "stream",
-            Keyword::Offset => "offset",
+keywords! {
+    Append "append" Axes "axes" Axis "axis" Axis1 "axis1" Axis2 "axis2"
+    ConstantValues "constant_values" Ddof "ddof" Destination "destination" Keepdims "keepdims"
+    Mode "mode" N "n" Offset "offset" PadWidth "pad_width" Prepend "prepend" Repeats "repeats"
+    Reps "reps" Shape "shape" Shift "shift" Source "source" Stream "stream"
+    WindowShape "window_shape"
+}
+
+macro_rules! movements {
+    ($($movement:ident $first:literal $(, $operand:literal $keyword:ident)*;)*) => {
+        /// A function that rearranges elements. Every argument but the first may go by keyword.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Movement {
+            $($movement,)*
         }
-    }
+
+        impl Movement {
+            fn signature(self) -> (&'static [&'static str], &'static [Keyword]) {
+                match self {
+                    $(Movement::$movement => (&[$first $(, $operand)*], &[$(Keyword::$keyword),*]),)*
+                }
+            }
+        }
+    };
+}
+
+movements! {
+    Reshape "x", "shape" Shape;
+    Ravel "x";
+    Transpose "x", "axes?" Axes;
+    SwapAxes "x", "axis1" Axis1, "axis2" Axis2;
+    MoveAxis "x", "source" Source, "destination" Destination;
+    Squeeze "x", "axis?" Axis;
+    ExpandDims "x", "axis" Axis;
+    BroadcastTo "x", "shape" Shape;
+    Flip "x", "axis?" Axis;
+    Roll "x", "shift" Shift, "axis?" Axis;
+    Repeat "x", "repeats" Repeats, "axis?" Axis;
+    Tile "x", "reps" Reps;
+    Diff "x", "n?" N, "axis?" Axis, "prepend?" Prepend, "append?" Append;
+    Stack "arrays", "axis?" Axis;
+    Concatenate "arrays", "axis?" Axis;
+    Pad "x", "pad_width" PadWidth, "mode?" Mode, "constant_values?" ConstantValues;
+    Windows "x", "window_shape" WindowShape, "axis?" Axis;
 }
 
 /// A function that is not in the table of [`Op`]s.
@@ -138,8 +177,43 @@ entries! {
     "logical_xor" Lanewise(Lanewise::LogicalXor);
     /// Whether `x` is zero.
     "logical_not" Lanewise(Lanewise::LogicalNot);
-    /// The same bits as another type of the same width.
+    /// The same bits as another type; between widths, the last axis is scaled.
     "bitcast" Bitcast;
+
+    /// The elements in row-major order, in another shape; one extent may be -1.
+    "reshape" Move(Movement::Reshape);
+    /// The elements in row-major order, along one axis.
+    "ravel" Move(Movement::Ravel);
+    /// The axes in the given order, or reversed as by `x.T`.
+    "transpose" | "permute_dims" Move(Movement::Transpose);
+    /// Two axes exchanged.
+    "swapaxes" Move(Movement::SwapAxes);
+    /// Some axes moved to new places, with the others in order.
+    "moveaxis" Move(Movement::MoveAxis);
+    /// Without the given axes of length 1, or without all such.
+    "squeeze" Move(Movement::Squeeze);
+    /// With new axes of length 1 at the given places.
+    "expand_dims" Move(Movement::ExpandDims);
+    /// Repeated to fill a shape.
+    "broadcast_to" Move(Movement::BroadcastTo);
+    /// Reversed along the given axes, or along all.
+    "flip" Move(Movement::Flip);
+    /// Shifted round along some axes, or in row-major order.
+    "roll" Move(Movement::Roll);
+    /// Each element so many times in a row, along an axis or in row-major order.
+    "repeat" Move(Movement::Repeat);
+    /// The whole array so many times along each of the last axes.
+    "tile" Move(Movement::Tile);
+    /// Each element less the one before, `n` times over, along the last axis unless one is given.
+    "diff" Move(Movement::Diff);
+    /// A list of arrays along a new axis.
+    "stack" Move(Movement::Stack);
+    /// A list of arrays end to end along an axis.
+    "concatenate" | "concat" Move(Movement::Concatenate);
+    /// With borders, in the mode `"constant"`, `"edge"`, `"wrap"`, `"reflect"` or `"symmetric"`.
+    "pad" Move(Movement::Pad);
+    /// Every run of so many neighbours, along new last axes.
+    "windows" | "sliding_window_view" Move(Movement::Windows);
 
     /// The sum; `u64` for unsigned integers, `i64` for other integers and bools.
     "sum" Reduce(Reducer::Sum);
@@ -198,6 +272,7 @@ impl Builtin {
             Builtin::Reduce(Reducer::Min | Reducer::Max) => &["x", "y?"],
             Builtin::Cast(_) | Builtin::Reduce(_) => &["x"],
             Builtin::Bitcast => &["x", "TYPE"],
+            Builtin::Move(movement) => movement.signature().0,
             Builtin::Index => &["axis?"],
             Builtin::Random(Random::Bits) => &["seed"],
             Builtin::Random(_) => &["seed", "TYPE?"],
@@ -207,7 +282,8 @@ impl Builtin {
     /// How many positional arguments it takes.
     pub fn arity(self) -> RangeInclusive<usize> {
         let operands = self.operands();
-        operands.iter().filter(|name| !name.ends_with('?')).count()..=operands.len()
+        let required = operands.iter().filter(|name| !name.ends_with('?')).count();
+        (if matches!(self, Builtin::Move(_)) { 1 } else { required })..=operands.len()
     }
 
     /// Whether the positional argument at this place is a type and not a value.
@@ -221,6 +297,7 @@ impl Builtin {
             Builtin::Reduce(Reducer::Var | Reducer::Std) => {
                 &[Keyword::Axis, Keyword::Ddof, Keyword::Keepdims]
             }
+            Builtin::Move(movement) => movement.signature().1,
             Builtin::Reduce(Reducer::Size) => &[Keyword::Axis],
             Builtin::Reduce(_) => &[Keyword::Axis, Keyword::Keepdims],
             Builtin::Index => &[Keyword::Axis, Keyword::Shape, Keyword::Offset],
@@ -231,7 +308,8 @@ impl Builtin {
     /// A call with every argument, as in `sum(x, axis=, keepdims=)`.
     pub fn usage(self, name: &str) -> String {
         let operands = self.operands().iter().map(|&operand| operand.to_owned());
-        let keywords = self.keywords().iter().map(|keyword| format!("{}=", keyword.name()));
+        let keywords = if matches!(self, Builtin::Move(_)) { &[] } else { self.keywords() };
+        let keywords = keywords.iter().map(|keyword| format!("{}=", keyword.name()));
         format!("{name}({})", operands.chain(keywords).collect::<Vec<_>>().join(", "))
     }
 }

@@ -29,6 +29,8 @@ pub enum Group {
     Elementwise,
     /// A cast or `bitcast`.
     Conversion,
+    /// It rearranges elements.
+    View,
     /// It works along axes.
     Reduction,
     /// It makes an array from positions.
@@ -92,6 +94,7 @@ impl fmt::Display for Group {
         f.pad(match self {
             Group::Elementwise => "Elementwise",
             Group::Conversion => "Conversions",
+            Group::View => "Views",
             Group::Reduction => "Reductions",
             Group::Generator => "Generators",
             Group::OpType => "poplibs names",
@@ -105,6 +108,7 @@ static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
             _ if name.starts_with(char::is_uppercase) => Group::OpType,
             Builtin::Lanewise(_) => Group::Elementwise,
             Builtin::Cast(_) | Builtin::Bitcast => Group::Conversion,
+            Builtin::Move(_) => Group::View,
             Builtin::Reduce(_) => Group::Reduction,
             Builtin::Index | Builtin::Random(_) => Group::Generator,
         };
@@ -168,7 +172,7 @@ impl Function {
         match self.builtin {
             Builtin::Lanewise(function) => function.signature().1.into(),
             Builtin::Bitcast => Accepts::Numbers,
-            Builtin::Cast(_) | Builtin::Reduce(_) => Accepts::Any,
+            Builtin::Cast(_) | Builtin::Move(_) | Builtin::Reduce(_) => Accepts::Any,
             Builtin::Index | Builtin::Random(_) => Accepts::Integers,
         }
     }

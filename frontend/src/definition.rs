@@ -58,13 +58,31 @@ pub enum Extent {
     Named(String),
     /// Always this long.
     Fixed(usize),
+    /// Computed from dimensions, scalar parameters and constants.
+    Derived(Formula),
 }
+
+/// An expression in a declared shape, such as `h // 2`.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub(crate) text: String,
+    pub(crate) terms: Arc<[Term]>,
+}
+
+impl PartialEq for Formula {
+    fn eq(&self, other: &Formula) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Formula {}
 
 impl fmt::Display for Extent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Extent::Named(name) => name.fmt(f),
             Extent::Fixed(extent) => extent.fmt(f),
+            Extent::Derived(formula) => formula.text.fmt(f),
         }
     }
 }
@@ -116,7 +134,7 @@ impl Module {
         let count = self.syntax.kernels.len();
         let choices = || format!("name one of {}", listed(self.kernel_names()));
         match name {
-            None if count == 0 || !self.syntax.script.is_empty() => self.resolve(None),
+            None if count == 0 || self.syntax.has_script() => self.resolve(None),
             None if count == 1 => self.resolve(Some(0)),
             None => {
                 Err(Diagnostic::new(format!("the source has {count} kernels")).with_help(choices()))
@@ -148,8 +166,8 @@ pub struct Definition {
     pub(crate) syntax: Arc<Syntax>,
     kernel: Option<usize>,
     operands: Vec<Parameter>,
-    /// The operand that each assignment and bare expression stores to, in order.
-    pub(crate) targets: Vec<usize>,
+    /// The operand that each assignment and bare expression stores to, in order, unless that is a `let mut`.
+    pub(crate) targets: Vec<Option<usize>>,
 }
 
 impl Definition {

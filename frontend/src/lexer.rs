@@ -36,6 +36,12 @@ pub(crate) enum Token {
     #[token("%", |_| Infix::Modulo)]
     #[token("**", |_| Infix::Power)]
     Infix(Infix),
+    #[regex(r#""[^"\r\n]*"|'[^'\r\n]*'"#)]
+    Text,
+    #[token(".")]
+    Dot,
+    #[token("...")]
+    Ellipsis,
     #[token("!")]
     Bang,
     #[token("~")]
@@ -87,9 +93,8 @@ fn stray_character(source: &str, at: usize) -> Diagnostic {
     let stray = source[at..].chars().next().unwrap_or_default();
     let span = Span { start: at as u32, end: (at + stray.len_utf8()) as u32 };
     let help = match stray {
-        '.' => "there are no modules or methods: write `sin(x)`, not `np.sin(x)` or `x.sin()`",
         '?' => "choose between values with `where(condition, a, b)`",
-        '"' | '\'' => "there are no strings: write names and types without quotes",
+        '"' | '\'' => "close the quotes on the same line",
         '\0' => "the text looks like UTF-16; save it as UTF-8",
         '\u{2212}' | '\u{2013}' | '\u{2014}' => "write a plain `-`",
         '×' | '·' | '⋅' => "write `*`",

@@ -30,6 +30,7 @@ mod bind;
 mod builtin;
 mod catalogue;
 mod check;
+mod cover;
 mod definition;
 mod diagnostic;
 mod expr;
@@ -45,7 +46,7 @@ mod syntax;
 
 pub use bind::{Argument, Checked};
 pub use catalogue::{Accepts, Function, Group};
-pub use definition::{Access, Declaration, Definition, Extent, Module, Parameter};
+pub use definition::{Access, Declaration, Definition, Extent, Formula, Module, Parameter};
 pub use diagnostic::Diagnostic;
 pub use expr::Expr;
 pub use number::Number;

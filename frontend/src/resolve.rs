@@ -20,9 +20,12 @@ pub(crate) struct Cost {
 impl Cost {
     fn add(&mut self, syntax: &Syntax, term: &Term, costs: &[Cost]) -> Result<()> {
         let more = match term.kind {
-            TermKind::Prefix(_) | TermKind::Infix(_) | TermKind::Call(_) => {
-                Cost { operations: 1, terms: 0 }
-            }
+            TermKind::Prefix(_)
+            | TermKind::Infix(_)
+            | TermKind::Call(_)
+            | TermKind::Index(_)
+            | TermKind::List(_)
+            | TermKind::Transpose => Cost { operations: 1, terms: 0 },
             TermKind::Inline { function, arguments } => {
                 let arity = syntax.functions[function as usize].arity;
                 if arity != arguments as usize {
@@ -92,7 +95,7 @@ pub(crate) fn operands(
     syntax: &Syntax,
     costs: &[Cost],
     kernel: Option<&Kernel>,
-) -> Result<(Vec<Parameter>, Vec<usize>)> {
+) -> Result<(Vec<Parameter>, Vec<Option<usize>>)> {
     let mut scope = Scope {
         syntax,
         is_declared: kernel.is_some(),
@@ -101,10 +104,18 @@ pub(crate) fn operands(
         targets: Vec::new(),
         inlined: FxHashSet::default(),
     };
+    let (mut cost, mut has_result) = (Cost::default(), false);
     if let Some(kernel) = kernel {
+        for term in &syntax.constants {
+            cost.add(syntax, term, costs)?;
+            if let TermKind::Let { symbol, .. } = term.kind {
+                scope.names[symbol.index()].binding = Binding::Let;
+            }
+        }
         scope.declare(kernel)?;
     }
-    let (mut cost, mut has_result) = (Cost::default(), false);
+    // The variable that the statement under way assigns a part of.
+    let mut place = Symbol::OUT;
     for term in kernel.map_or(&syntax.script, |kernel| &kernel.body) {
         cost.add(syntax, term, costs)?;
         if cost.is_over_limit() {
@@ -113,8 +124,18 @@ pub(crate) fn operands(
         match term.kind {
             TermKind::Name(symbol) => scope.read(symbol, term.at)?,
             TermKind::Inline { function, .. } => scope.read_through(function)?,
-            TermKind::Let(symbol) => scope.names[symbol.index()].binding = Binding::Let,
-            TermKind::Assign(symbol) => scope.assign(symbol, term.at)?,
+            TermKind::Let { symbol, is_mut } => {
+                scope.names[symbol.index()].binding =
+                    if is_mut { Binding::Mutable } else { Binding::Let }
+            }
+            TermKind::Place(symbol) => {
+                place = symbol;
+                scope.prepare_part(symbol, term.at)?;
+            }
+            TermKind::Current => scope.read(place, term.at)?,
+            TermKind::Assign(symbol) | TermKind::AssignPart(symbol) => {
+                scope.assign(symbol, term.at)?
+            }
             TermKind::Result if std::mem::replace(&mut has_result, true) => {
                 let error = term.at.error("only one expression can be the output `out`");
                 return Err(error.with_help("name each output, as in `y = ...;`"));
@@ -133,6 +154,7 @@ enum Binding {
     Nothing,
     Operand,
     Let,
+    Mutable,
     Dimension,
 }
 
@@ -148,7 +170,7 @@ struct Scope<'a> {
     names: Vec<Meaning>,
     /// In order of first use, inputs and outputs mixed.
     operands: Vec<Parameter>,
-    targets: Vec<usize>,
+    targets: Vec<Option<usize>>,
     /// The functions whose free names have been read. A name stays bound, so once is enough.
     inlined: FxHashSet<u32>,
 }
@@ -256,6 +278,12 @@ impl Scope<'_> {
         }
     }
 
+    /// In a script, a name of which only a part is assigned must be an input.
+    fn prepare_part(&mut self, symbol: Symbol, at: Span) -> Result<()> {
+        let is_new = self.names[symbol.index()].operand.is_none();
+        if is_new && !self.is_declared { self.read(symbol, at) } else { Ok(()) }
+    }
+
     fn assign(&mut self, symbol: Symbol, at: Span) -> Result<()> {
         let name = self.syntax.name(symbol);
         let refused = |what: &str, help: String| {
@@ -264,7 +292,16 @@ impl Scope<'_> {
         let shadow = || format!("write `let {name} = ...`, or give the output another name");
         let Meaning { binding, operand } = self.names[symbol.index()];
         let place = match (binding, operand) {
-            (Binding::Let, _) => return refused("a temporary", shadow()),
+            (Binding::Mutable, _) => {
+                self.targets.push(None);
+                return Ok(());
+            }
+            (Binding::Let, _) => {
+                return refused(
+                    "a temporary",
+                    format!("declare it with `let mut {name}`, or give the output another name"),
+                );
+            }
             (Binding::Dimension, _) => return refused("a dimension", shadow()),
             (_, None) if Number::CONSTANTS.contains(&name) => {
                 return refused("a constant", shadow());
@@ -281,7 +318,7 @@ impl Scope<'_> {
             *access = Access::Update;
         }
         self.names[symbol.index()].binding = Binding::Operand;
-        self.targets.push(place);
+        self.targets.push(Some(place));
         Ok(())
     }
 
@@ -297,9 +334,9 @@ impl Scope<'_> {
         self.assign(Symbol::OUT, at)
     }
 
-    fn finish(mut self, kernel: Option<&Kernel>) -> Result<(Vec<Parameter>, Vec<usize>)> {
+    fn finish(mut self, kernel: Option<&Kernel>) -> Result<(Vec<Parameter>, Vec<Option<usize>>)> {
         let mut is_assigned = vec![false; self.operands.len()];
-        self.targets.iter().for_each(|&place| is_assigned[place] = true);
+        self.targets.iter().flatten().for_each(|&place| is_assigned[place] = true);
         let is_output = |operand: &Parameter| operand.access == Access::Write;
         if let Some((output, _)) = self
             .operands
@@ -310,13 +347,13 @@ impl Scope<'_> {
             let error = output.at.error(format!("the output `{}` is never assigned", output.name));
             return Err(error.with_help(format!("add `{} = ...;`", output.name)));
         }
-        if self.targets.is_empty() {
+        if self.targets.iter().all(Option::is_none) {
             return Err(match (kernel, self.syntax.script.last()) {
                 (Some(kernel), _) => (kernel.name.error("this kernel writes nothing"))
                     .with_help("assign an output, as in `-> (y: f32[n])`, or a `mut` parameter"),
                 (None, Some(last)) if !self.syntax.kernels.is_empty() => {
-                    (last.at.error("a kernel cannot see a `let` outside it"))
-                        .with_help("move it inside, or share it as in `fn eps() = 1e-5;`")
+                    (last.at.error("a kernel sees a `let` outside it only if that is a constant"))
+                        .with_help("move it inside the kernel")
                 }
                 (None, last) => (last.map_or(Span::default(), |last| last.at))
                     .error("the source has no output")
@@ -328,7 +365,7 @@ impl Scope<'_> {
             let mut next = [0..inputs, inputs..self.operands.len()];
             let moved: Vec<_> =
                 self.operands.iter().flat_map(|o| next[usize::from(is_output(o))].next()).collect();
-            self.targets.iter_mut().for_each(|place| *place = moved[*place]);
+            self.targets.iter_mut().flatten().for_each(|place| *place = moved[*place]);
             self.operands.sort_by_key(is_output);
         }
         Ok((self.operands, self.targets))

@@ -38,6 +38,8 @@ pub(crate) struct Syntax {
     pub kernels: Vec<Kernel>,
     /// The statements outside any `fn` or `kernel`.
     pub script: Vec<Term>,
+    /// Those of them that are `let`s of constants, which kernels see too.
+    pub constants: Vec<Term>,
     pub calls: Vec<Call>,
     pub large_numbers: Vec<BigInt>,
 }
@@ -45,6 +47,11 @@ pub(crate) struct Syntax {
 impl Syntax {
     pub fn text(&self, span: Span) -> &str {
         &self.source[span.range()]
+    }
+
+    /// Whether the statements outside any `fn` or `kernel` are more than constants.
+    pub fn has_script(&self) -> bool {
+        self.script.len() > self.constants.len()
     }
 
     /// An expression without the brackets around it.
@@ -130,10 +137,50 @@ pub(crate) enum TermKind {
         function: u32,
         arguments: u32,
     },
-    Let(Symbol),
+    Word(Word),
+    /// A list of so many items.
+    List(u32),
+    /// A slice, with a bit for each of its start, stop and step that is given.
+    Slice(u8),
+    /// Indexes a value, or narrows a place, by so many items.
+    Index(u32),
+    /// `.T`.
+    Transpose,
+    /// `.shape`.
+    Shape,
+    /// A variable, as the start of what a statement assigns.
+    Place(Symbol),
+    /// The value of the place on top of the stack, which stays there.
+    Current,
+    Let {
+        symbol: Symbol,
+        is_mut: bool,
+    },
     Assign(Symbol),
+    /// Assigns a value to the place beneath it.
+    AssignPart(Symbol),
     /// The end of a bare expression.
     Result,
+}
+
+impl TermKind {
+    pub fn ends_statement(self) -> bool {
+        matches!(
+            self,
+            TermKind::Let { .. } | TermKind::Assign(_) | TermKind::AssignPart(_) | TermKind::Result
+        )
+    }
+}
+
+/// Something that is written where a value may be, but has a meaning only in certain places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Word {
+    /// `None` in an index.
+    None,
+    /// `...` in an index.
+    Ellipsis,
+    /// What stands between quotes.
+    Text(Span),
 }
 
 /// A call of a built-in function. Its values lie on the stack in the order written.
@@ -143,8 +190,7 @@ pub(crate) struct Call {
     pub positional: usize,
     /// The argument that is a type, as in `bitcast(x, u32)`.
     pub ty: Option<Type>,
-    /// Each keyword, with how many values it has.
-    pub keywords: SmallVec<[(Keyword, usize); 2]>,
+    pub keywords: SmallVec<[Keyword; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,6 +22,7 @@ mod scalar;
 pub mod size;
 mod types;
 pub mod vectorise;
+pub mod views;
 
 pub use fused::Fused;
 pub use op::{Op, OpInfo, Typing};

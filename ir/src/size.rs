@@ -142,6 +142,16 @@ impl Size {
         }
     }
 
+    /// The constant term, and the others.
+    pub fn split_constant(&self) -> (i128, Size) {
+        match &self.terms[..] {
+            [first, rest @ ..] if first.factors.is_empty() => {
+                (first.coefficient, Size { terms: rest.into() })
+            }
+            _ => (0, self.clone()),
+        }
+    }
+
     /// The atom that it is, if it is one.
     pub fn as_atom(&self) -> Option<&Atom> {
         match &self.terms[..] {
@@ -212,6 +222,18 @@ impl Size {
     /// The greater.
     pub fn greater(self, other: impl Into<Size>) -> Size {
         self.apply(SizeOp::Max, other)
+    }
+
+    /// The greatest of some sizes that are not negative, or 0. Its depth grows slowly with them.
+    pub fn greatest(sizes: impl IntoIterator<Item = Size>) -> Size {
+        let mut sizes: Vec<_> = sizes.into_iter().filter(|size| !size.is_zero()).collect();
+        sizes.sort_unstable();
+        sizes.dedup();
+        while sizes.len() > 1 {
+            let greater = |pair: &[Size]| pair[0].clone().greater(&pair[pair.len() - 1]);
+            sizes = sizes.chunks(2).map(greater).collect();
+        }
+        sizes.pop().unwrap_or_default()
     }
 
     /// The quotient by a positive size, rounded up.
@@ -299,6 +321,35 @@ impl Size {
     /// The same, for a size that is not negative.
     pub fn evaluate(&self, extents: &[usize]) -> usize {
         self.of_extents(extents).clamp(0, usize::MAX as i128) as usize
+    }
+
+    /// The most that it can be while no extent is greater than given. It saturates.
+    pub fn upper_bound(&self, greatest: &[usize]) -> usize {
+        self.bounds(greatest)[1].clamp(0, usize::MAX as i128) as usize
+    }
+
+    fn bounds(&self, greatest: &[usize]) -> [i128; 2] {
+        // Each of these functions is monotonic in one operand while the other stays.
+        let corners = |[a, b]: [[i128; 2]; 2], f: &dyn Fn(i128, i128) -> i128| {
+            let all = [f(a[0], b[0]), f(a[0], b[1]), f(a[1], b[0]), f(a[1], b[1])];
+            all.iter().fold([all[0]; 2], |[least, most], &x| [least.min(x), most.max(x)])
+        };
+        let atom = |atom: &Atom| match atom {
+            Atom::Extent(dim) => [0, greatest[dim.0 as usize] as i128],
+            Atom::Apply(op, args) => match (op, args.each_ref().map(|x| x.bounds(greatest))) {
+                (SizeOp::Min | SizeOp::Max, args) | (SizeOp::Div, args @ [_, [(1..), _]]) => {
+                    corners(args, &|a, b| op.evaluate(a, b))
+                }
+                _ => [i128::MIN, i128::MAX],
+            },
+            _ => [i128::MIN, i128::MAX],
+        };
+        self.terms.iter().fold([0; 2], |sum, term| {
+            let times = |so_far, factor| corners([so_far, atom(factor)], &i128::saturating_mul);
+            corners([sum, term.factors.iter().fold([term.coefficient; 2], times)], &|a, b| {
+                if a.max(b) == i128::MAX { i128::MAX } else { a.saturating_add(b) }
+            })
+        })
     }
 
     fn of_extents(&self, extents: &[usize]) -> i128 {

@@ -145,7 +145,9 @@ fn every_elementwise_operation_and_type_on_aarch64() {
     }
     for (from, to) in Type::ALL.into_iter().flat_map(|from| Type::ALL.map(|to| (from, to))) {
         declare(&format!("{to}(a)"), &[from], "n", &mut kernels);
-        declare(&format!("bitcast(a, {to})"), &[from], "n", &mut kernels);
+        if from.bytes() == to.bytes() {
+            declare(&format!("bitcast(a, {to})"), &[from], "n", &mut kernels);
+        }
     }
     check_on_aarch64(&kernels.concat(), &[&[("n", 203)]]);
 }

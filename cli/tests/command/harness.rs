@@ -93,8 +93,8 @@ impl Harness {
         let (definition, name) = (kernel.definition(), kernel.name().unwrap());
         let named = |name: &str| sizes.iter().find(|size| size.0 == name).map(|size| size.1);
         let count = |extent: &Extent| match extent {
-            Extent::Named(name) => named(name).unwrap(),
             Extent::Fixed(extent) => *extent,
+            Extent::Named(_) | Extent::Derived(_) => named(&extent.to_string()).unwrap(),
         };
         // A NaN or an infinity would swamp whatever is reduced.
         let tame = definition.dimensions().count() > 1;

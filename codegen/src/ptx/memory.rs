@@ -154,17 +154,21 @@ impl Emitter<'_> {
                 };
                 (offsets.map(place).collect(), 1)
             }
-            (_, Some(stride)) => {
+            (Access::Strided, Some(stride)) => {
                 let first = define!(w, B64, "mad.lo.s64", "{counter}, {stride}, {base}");
                 let place =
                     |offset| (define!(w, B64, "mad.lo.s64", "{stride}, {offset}, {first}"), 0);
                 (offsets.map(place).collect(), 1)
             }
-            (Access::Pairs, None) => {
-                let first = define!(w, B64, "mad.lo.s64", "{counter}, {}, {base}", 2 * bytes);
-                (offsets.map(|offset| (first, offset * 2 * bytes)).collect(), 1)
+            (Access::Interleaved(_), _) => {
+                let pixel = access.values() * bytes;
+                let first = define!(w, B64, "mad.lo.s64", "{counter}, {pixel}, {base}");
+                (offsets.map(|offset| (first, offset * pixel)).collect(), 1)
             }
-            (_, None) => {
+            (Access::Broadcast | Access::Strided | Access::Periodic(_), _) => {
+                unreachable!("these are done")
+            }
+            (Access::Contiguous | Access::Streamed, _) => {
                 let first = define!(w, B64, "mad.lo.s64", "{counter}, {bytes}, {base}");
                 let starts = offsets.step_by(spread.width);
                 (starts.map(|offset| (first, offset * bytes)).collect(), spread.width)
@@ -180,7 +184,7 @@ impl Emitter<'_> {
 
     pub fn store(&mut self, access: Access, args: &[Value]) {
         let store = self.spaces.store(args[0]);
-        let values = &args[args.len() - if access == Access::Pairs { 2 } else { 1 }..];
+        let values = &args[args.len() - access.values()..];
         let ty = self.function.ty(values[0]);
         let (places, count) = self.runs(access, ty, args);
         for (run, (base, offset)) in places.into_iter().enumerate() {

@@ -24,11 +24,13 @@ mod writer;
 
 pub(crate) use ops::Instructions;
 
-use lanefuse_ir::graph::{self, Graph};
+use lanefuse_ir::graph::Graph;
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::Program;
+use lanefuse_ir::plan;
 use lanefuse_ir::program::Interface;
-use lanefuse_ir::{legalise, lower, plan};
+
+use crate::pipeline;
 
 pub(crate) use driver::missing_feature;
 pub use launch::{BLOCK_THREADS, Entry, Launch};
@@ -58,18 +60,17 @@ pub(crate) const OPTIONS: plan::Options =
 impl Module {
     /// Compiles each nest of a typed kernel to an entry point called `nest0`, `nest1` and so on.
     pub fn compile(graph: &Graph, layouts: &[Layout]) -> Module {
-        let graph = graph::simplify(graph);
-        let Program { interface, functions } = lower::lower(&plan::plan(&graph, layouts, OPTIONS));
+        let Program { interface, functions } = pipeline::fused(graph, layouts, OPTIONS);
         let mut text = String::from(
             ".version 7.0\n.target sm_70\n.address_size 64\n\n\
              .extern .shared .align 64 .b8 block_memory[];\n",
         );
-        text += &format!("\n{}", preface::arguments(&graph, &interface));
+        text += &format!("\n{}", preface::arguments(graph, &interface));
         let mut entries = Vec::new();
         for (place, (function, nest)) in functions.iter().zip(&interface.nests).enumerate() {
-            let function = legalise::run(function, &Instructions);
+            let function = pipeline::legalised(function, &Instructions);
             let entry = Entry::new(format!("nest{place}"), &function, nest);
-            text += &entry.preface(&graph);
+            text += &entry.preface(graph);
             text += &nest::emit(&function, &entry, &interface.arguments);
             entries.push(entry);
         }

@@ -17,16 +17,15 @@ mod windows;
 mod words;
 
 pub(crate) use arithmetic::Operations;
-use lanefuse_ir::graph::{Dim, Graph, simplify};
+use lanefuse_ir::graph::{Dim, Graph};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{self, Function};
 use lanefuse_ir::plan::Rows;
 use lanefuse_ir::program::Argument;
 use lanefuse_ir::size::Size;
-use lanefuse_ir::{legalise, lower};
 use lanefuse_tile::{Base, Field, LoadError, Machine, Program, Vertex};
 
-use crate::Stage;
+use crate::{Stage, pipeline};
 use listing::Listing;
 use select::Selector;
 use words::{Emitter, Pool};
@@ -102,6 +101,8 @@ pub struct Axis {
 pub struct Window {
     /// Its place in [`Compiled::arrays`].
     pub array: usize,
+    /// Where in that the element whose indices are all 0 lies.
+    pub offset: Size,
     /// Its axes, outermost first. On a tile the last is contiguous, and the others' strides are free.
     pub spans: Vec<Span>,
     /// Whether the vertex needs what it holds.
@@ -115,7 +116,7 @@ pub struct Window {
 pub struct Span {
     /// Which indices a box touches.
     pub covers: Covers,
-    /// The distance between them in the whole array, in elements.
+    /// The signed distance between them in the whole array, in elements.
     pub stride: Size,
 }
 
@@ -183,8 +184,13 @@ pub(crate) fn emit(graph: &Graph, layouts: &[Layout], stage: Stage) -> Result<St
     if stage == Stage::Asm {
         return Ok(compile(graph, layouts, Rows::Whole, &Machine::default())?.program.to_string());
     }
-    let graph = &simplify(graph);
-    let mut program = lower::lower(&windows::Windowed::new(graph, layouts, Rows::Whole).plan);
+    let layouts = &windows::dense_layouts(graph, layouts);
+    let graph = &pipeline::resolved(graph, layouts);
+    let windowed = windows::Windowed::new(graph, layouts, Rows::Whole);
+    if stage == Stage::Plan {
+        return Ok(windowed.dense.to_string());
+    }
+    let mut program = pipeline::lowered(&windowed.plan);
     if stage == Stage::Vector {
         program.functions.iter_mut().for_each(|function| *function = legalise_function(function));
     }
@@ -192,7 +198,7 @@ pub(crate) fn emit(graph: &Graph, layouts: &[Layout], stage: Stage) -> Result<St
 }
 
 fn legalise_function(function: &Function) -> Function {
-    legalise::run(&accumulators::run(function), &Operations)
+    pipeline::legalised(&accumulators::run(function), &Operations)
 }
 
 /// Compiles `graph`. The host lays arrays out densely, so `layouts` only tell of short rows.
@@ -203,9 +209,10 @@ pub fn compile(
     machine: &Machine,
 ) -> Result<Compiled, LoadError> {
     machine.verify()?;
-    let graph = &simplify(graph);
+    let layouts = &windows::dense_layouts(graph, layouts);
+    let graph = &pipeline::resolved(graph, layouts);
     let windowed = windows::Windowed::new(graph, layouts, rows);
-    let loops::Program { interface, functions } = lower::lower(&windowed.plan);
+    let loops::Program { interface, functions } = pipeline::lowered(&windowed.plan);
     let (mut pool, mut listing) = (Pool::default(), Listing::default());
     let (mut vertices, mut nests) = (Vec::new(), Vec::new());
     for (k, function) in functions.iter().enumerate() {

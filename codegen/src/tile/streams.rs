@@ -200,7 +200,7 @@ impl Selector<'_> {
                 };
                 lanes.map(next).collect()
             }
-            Access::Pairs => unreachable!("a plan without staging stores no pairs"),
+            Access::Interleaved(_) => unreachable!("a tile holds each channel apart"),
         }
     }
 

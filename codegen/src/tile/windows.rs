@@ -1,14 +1,15 @@
 //! Fits a plan to distributed memory, and describes what each of its functions touches.
 
-use lanefuse_ir::graph::{Dim, Graph, Role};
+use lanefuse_ir::graph::{Dim, Graph};
 use lanefuse_ir::layout::{Layout, SHORT_EXTENT, Stride};
 use lanefuse_ir::lower;
 use lanefuse_ir::maths::reduce::BLOCK;
-use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Plan, Rows, Step, View};
+use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Options, Plan, Rows, Step, View};
 use lanefuse_ir::program::Argument;
 use lanefuse_ir::size::Size;
 
 use super::{Array, Axis, Covers, Nest, Source, Span, Window};
+use crate::pipeline;
 
 /// The most lanes that a worker takes at once. Boxes that start at a multiple stay aligned.
 const WIDEST_VECTOR: usize = 4;
@@ -26,7 +27,7 @@ pub(super) struct Windowed<'g> {
     pub plan: Plan<'g>,
     pub arrays: Vec<Array>,
     /// The plan as it was made.
-    dense: Plan<'g>,
+    pub dense: Plan<'g>,
     /// For each function, its nest and its part in that.
     functions: Vec<(usize, Stage)>,
     /// For each new operand, the view that it stands for within its nest.
@@ -46,8 +47,8 @@ fn word(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric(), "_")
 }
 
-/// The plan for dense copies of the operands.
-fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
+/// The layouts of the host's dense copies of the operands.
+pub(super) fn dense_layouts(graph: &Graph, layouts: &[Layout]) -> Vec<Layout> {
     let dense = graph.operands.iter().zip(layouts).map(|(operand, given)| {
         let layout = Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE));
         let is_fastest = |(axis, _): &(u8, u8)| Some(axis) == layout.order.first();
@@ -56,7 +57,12 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
             ..layout
         }
     });
-    let mut plan = plan::distribute(graph, &Vec::from_iter(dense), rows);
+    dense.collect()
+}
+
+fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
+    let options = Options { parallel: true, staging: false, caches: false, stack_bytes: None };
+    let mut plan = pipeline::planned(graph, layouts, options, Some(rows));
     for k in 0..plan.nests.len() {
         // A range of blocks is no box of several reduced loops, so it could not be sent back.
         let nest = &plan.nests[k];
@@ -65,7 +71,7 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         let is_stuck = splits_several_loops(nest) && stores && !gathers_rows(&plan, nest);
         // With no cache, a strided row costs little more than another, and its loop pipelines.
         let row: Vec<_> = nest.loops[nest.kept..].iter().flat_map(|x| x.dims.clone()).collect();
-        let row = plan.fixed_extent(&row);
+        let row = plan.extents.product(&row);
         let has_long_rows = nest.form == Form::Across && row.is_none_or(|row| row > SHORT_EXTENT);
         if is_stuck || has_long_rows {
             plan.nests[k].form = Form::Along;
@@ -85,8 +91,12 @@ fn gathers_rows(plan: &Plan<'_>, nest: &plan::Nest) -> bool {
     let suits = |&view: &View| {
         let stride = |each: &Loop| plan.stride(view, each.innermost());
         let is_stored = plan.buffer(view).memory != Memory::Position;
+        let last = &reduced[reduced.len() - 1];
+        let fastest = plan.buffer(view).layout.order.first().map(|&axis| usize::from(axis));
         reduced.iter().all(|each| stride(each) == Stride::Fixed(0))
-            || (is_stored && stride(&reduced[reduced.len() - 1]) == Stride::Fixed(1))
+            || is_stored
+                && stride(last) == Stride::Fixed(1)
+                && plan.own_axis(view, last.innermost()) == fastest
     };
     splits_several_loops(nest) && nest.views.iter().all(suits)
 }
@@ -111,7 +121,7 @@ impl<'g> Windowed<'g> {
             elements: Size::product(0, []),
             needs_zeros: true,
         }));
-        for buffer in &dense.buffers {
+        for buffer in dense.buffers.iter().filter(|buffer| buffer.window.is_none()) {
             if let Memory::Scratch(k) = buffer.memory {
                 arrays[operands + k as usize] = array(format!("scratch{k}"), buffer);
             }
@@ -121,9 +131,12 @@ impl<'g> Windowed<'g> {
             for (place, view) in nest.views.iter_mut().enumerate() {
                 let mut buffer = dense.buffer(*view).clone();
                 if let Memory::Operand(_) | Memory::Scratch(_) = buffer.memory {
-                    let spanning =
-                        buffer.layout.strides.iter_mut().filter(|x| matches!(x, Stride::Spans(_)));
-                    spanning.for_each(|stride| *stride = Stride::Dynamic);
+                    // A tile gets the elements packed, however they lie in the array.
+                    for (k, &axis) in buffer.layout.order.iter().enumerate() {
+                        buffer.layout.strides[usize::from(axis)] =
+                            if k == 0 { Stride::Fixed(1) } else { Stride::Dynamic };
+                    }
+                    buffer.window = None;
                     buffer.memory = Memory::Operand(views.len() as u32);
                     views.push(place);
                     view.buffer = plan.buffers.len() as u32;
@@ -148,7 +161,8 @@ impl<'g> Windowed<'g> {
             // These extents serve only to find summaries, so new dims let a launch give a tile's own.
             for (axis, kept) in kept.iter_mut().enumerate() {
                 kept.dims = [Dim((graph.dims.len() + axis) as u32)].into_iter().collect();
-                plan.extents.resize(plan.extents.len().max(graph.dims.len() + axis + 1), None);
+                let fixed = &mut plan.extents.fixed;
+                fixed.resize(fixed.len().max(graph.dims.len() + axis + 1), None);
             }
         }
         Windowed { plan, arrays, dense, functions, views }
@@ -240,13 +254,15 @@ impl<'g> Windowed<'g> {
         }
     }
 
-    /// The loops that move a view, each after the buffer's own axis for it, outermost first.
+    /// The loops that move a view, each after the buffer's own axis for it, slowest first.
     fn moving_loops(&self, nest: &plan::Nest, view: usize) -> Vec<(usize, usize)> {
         let own = |(k, each): (usize, &Loop)| {
             Some((self.dense.own_axis(nest.views[view], each.innermost())?, k))
         };
         let mut loops: Vec<_> = nest.loops.iter().enumerate().filter_map(own).collect();
-        loops.sort_unstable();
+        let order = &self.dense.buffer(nest.views[view]).layout.order;
+        loops
+            .sort_by_key(|&(own, _)| order.iter().rev().position(|&axis| usize::from(axis) == own));
         if gathers_rows(&self.dense, nest) {
             loops.retain(|&(_, k)| k < nest.kept || k + 1 == nest.loops.len());
         }
@@ -256,7 +272,10 @@ impl<'g> Windowed<'g> {
     fn window(&self, nest: &plan::Nest, stage: Stage, place: usize) -> Window {
         let (graph, view) = (self.dense.graph, nest.views[place]);
         let buffer = self.dense.buffer(view);
-        let stride = |own: usize| Size::product(1, buffer.shape[own + 1..].iter().copied());
+        let stride = |own: usize| match &buffer.window {
+            Some(window) => window.address.slope(buffer.shape.len() - 1 - own),
+            None => Size::product(1, buffer.shape[own + 1..].iter().copied()),
+        };
         let span = |(own, k): (usize, usize)| {
             let (each, extent) = (&nest.loops[k], product(&nest.loops[k..=k]));
             let covers = match each.period {
@@ -288,15 +307,22 @@ impl<'g> Windowed<'g> {
         let mut steps = passes.chain(nest.steps.iter().filter(|_| stage != Stage::Summarise));
         let is_loaded = steps.clone().any(|step| matches!(*step, Step::Load(_, x) if x == place));
         let writes = steps.any(|step| matches!(*step, Step::Store(_, x) if x == place));
-        let (array, is_update) = match buffer.memory {
-            Memory::Operand(k) => (k as usize, graph.operands[k as usize].role == Role::Update),
-            Memory::Scratch(k) => (graph.operands.len() + k as usize, false),
-            Memory::Workspace(_) | Memory::Position => {
+        let array = match buffer.memory {
+            Memory::Operand(k) => k as usize,
+            Memory::Scratch(k) => graph.operands.len() + k as usize,
+            Memory::Workspace(_) | Memory::Strip(_) | Memory::Position => {
                 unreachable!("these have no address to pass")
             }
         };
         let spans = self.moving_loops(nest, place).into_iter().map(span).collect();
-        Window { array, spans, reads: !writes || (is_update && is_loaded), writes }
+        let offset = buffer.window.as_ref().map_or(Size::default(), |x| x.address.origin());
+        Window {
+            array,
+            offset,
+            spans,
+            reads: !writes || buffer.is_overwritten && is_loaded,
+            writes,
+        }
     }
 
     /// The summaries of a split nest: for each block, a record for each row.
@@ -310,6 +336,7 @@ impl<'g> Windowed<'g> {
         });
         Window {
             array: self.dense.graph.operands.len() + scratch as usize,
+            offset: Size::default(),
             spans: [Span { covers, stride: product(kept) }].into_iter().chain(rows).collect(),
             reads: !writes,
             writes,

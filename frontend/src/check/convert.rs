@@ -1,5 +1,7 @@
 //! The type that operands meet in, and the conversions to it.
 
+use std::ops::Range;
+
 use lanefuse_ir::graph::{NodeId, NodeKind, Shape};
 use lanefuse_ir::{Op, Type, Typing};
 
@@ -54,33 +56,49 @@ impl Checker<'_> {
         self.convert_weak(value, ty, false)
     }
 
-    /// The branches of a weak `where` are converted rather than its result: that checks each of
-    /// them, and keeps 64-bit lanes out of a narrow kernel.
+    /// The places among a node's arguments of those whose elements it only passes on.
+    pub(super) fn passed_on(&self, id: NodeId) -> Range<usize> {
+        match self.node(id).kind {
+            NodeKind::Apply(Op::Select) if !self.early.has(id) => 1..3,
+            NodeKind::View(_) | NodeKind::Assemble(_) => 0..self.node(id).args.len(),
+            _ => 0..0,
+        }
+    }
+
+    /// The branches of a weak `where` and the items of a list are converted rather than the
+    /// whole: that checks each of them, and keeps 64-bit lanes out of a narrow kernel.
     fn convert_weak(&mut self, value: Value, ty: Type, checked: bool) -> Result<NodeId> {
         let value = if ty.is_float() { self.as_float(value) } else { value };
         if !value.weak || value.ty == ty {
             let node = self.widening(value, ty)?;
             return Ok(self.cast_node(node, ty));
         }
-        let is_choice = |checker: &Self, id| {
-            checker.node(id).kind == NodeKind::Apply(Op::Select) && !checker.early.has(id)
-        };
-        if ty.is_half() || !is_choice(self, value.node) {
+        if ty.is_half() || self.passed_on(value.node).is_empty() {
             return self.convert_leaf(value, ty, checked);
         }
         let mut pending = vec![value.node];
         while let Some(id) = pending.pop() {
-            let done = |id| self.converted.get(&(id, ty, checked)).copied();
-            let converted = match self.node(id).args[..] {
-                _ if done(id).is_some() => continue,
-                [condition, a, b] if is_choice(self, id) => match (done(a), done(b)) {
-                    (Some(a), Some(b)) => self.apply(Op::Select, &[condition, a, b])?,
-                    _ => {
-                        pending.extend([id, b, a]);
-                        continue;
-                    }
-                },
-                _ => self.convert_leaf(Value { node: id, ..value }, ty, checked)?,
+            let done = |id: &NodeId| self.converted.get(&(*id, ty, checked)).copied();
+            if done(&id).is_some() {
+                continue;
+            }
+            let (passed, mut node) = (self.passed_on(id), self.node(id).clone());
+            let sources = &mut node.args[passed];
+            if sources.iter().any(|source| done(source).is_none()) {
+                pending.push(id);
+                pending.extend(sources.iter().rev());
+                continue;
+            }
+            let converted = if sources.is_empty() {
+                let leaf = Value { node: id, ..value };
+                let leaf = if ty.is_float() { self.as_float(leaf) } else { leaf };
+                self.convert_leaf(leaf, ty, checked)?
+            } else {
+                sources.iter_mut().for_each(|source| *source = done(source).unwrap_or(*source));
+                match node.kind {
+                    NodeKind::Apply(op) => self.apply(op, &node.args)?,
+                    kind => self.push(kind, &node.args, ty, node.shape),
+                }
             };
             self.converted.insert((id, ty, checked), converted);
         }
@@ -115,11 +133,13 @@ impl Checker<'_> {
 
     pub(super) fn bitcast(&mut self, value: Value, ty: Type) -> Result<Value> {
         let from = value.ty;
+        if from.bytes() != ty.bytes() && ![from, ty].contains(&Type::Bool) && !value.weak {
+            return self.resize_elements(value, ty);
+        }
         if !Op::Bitcast.accepts(&[from], ty) {
             let help = match (from, ty) {
                 (Type::Bool, _) | (_, Type::Bool) => "convert a bool with a cast instead",
-                _ if value.weak => "a plain number has 64 bits; give it a type, as in `1u32`",
-                _ => "both types must have the same width",
+                _ => "a plain number has 64 bits; give it a type, as in `1u32`",
             };
             return Err(self
                 .term

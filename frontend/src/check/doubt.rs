@@ -108,7 +108,7 @@ impl Checker<'_> {
             let is_random = matches!(x.kind, NodeKind::Random { .. });
             if a == b {
                 continue;
-            } else if is_random || (x.kind, x.ty, &x.shape) != (y.kind, y.ty, &y.shape) {
+            } else if is_random || (&x.kind, x.ty, &x.shape) != (&y.kind, y.ty, &y.shape) {
                 return false;
             }
             pending.extend(x.args.iter().copied().zip(y.args.iter().copied()));

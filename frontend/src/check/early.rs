@@ -6,16 +6,19 @@ use std::sync::Arc;
 
 use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Operand, Role};
 use lanefuse_ir::size::{
-    Atom, Foreign, Prover, Requirement, Size, SizeOp, Statement, Term, whole_number,
+    Atom, Foreign, Prover, Requirement, Size, SizeOp, Spelled, Statement, Term, whole_number,
 };
 use lanefuse_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::shapes::DimClass;
+use super::shapes::{DimClass, Samples, always_differ};
 use super::{Checker, Value};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::promote::{does_not_fit, fits};
+
+/// A message shows a longer formula for an extent as `?`.
+const LONGEST_FORMULA: usize = 40;
 
 /// A size with more atoms than this gets a name.
 const MOST_ATOMS: usize = 8;
@@ -25,10 +28,17 @@ pub(super) struct Early {
     /// Here a dim may be defined more than once, or be an argument's too.
     pub statements: Vec<Statement>,
     pub conversions: Vec<(usize, Type)>,
+    /// Whether some view's extent is 1 in this call, and whether such extents are then typed as 1.
+    pub has_units: bool,
+    pub units_broadcast: bool,
+    /// Whether a dimension may be named before its extent is known.
+    pub is_solving: bool,
     /// For each node, who can compute it before the kernel runs.
     reach: Vec<Reach>,
     /// What each name stands for in this call, where it is known.
     named: Vec<Option<i128>>,
+    /// What it would be in each of the samples.
+    sampled: Vec<Samples>,
     sizes: FxHashMap<NodeId, Size>,
     fitted: FxHashSet<(NodeId, Type)>,
     required: FxHashSet<Requirement>,
@@ -51,9 +61,9 @@ impl Early {
     }
 
     /// Takes note of the next node.
-    pub fn note(&mut self, kind: NodeKind, args: &[NodeId], ty: Type, operands: &[Operand]) {
+    pub fn note(&mut self, kind: &NodeKind, args: &[NodeId], ty: Type, operands: &[Operand]) {
         let most = if ty.is_float() { Reach::Jit } else { Reach::AnyCaller };
-        self.reach.push(match kind {
+        self.reach.push(match *kind {
             NodeKind::Constant(_) | NodeKind::Extent(_) => most,
             NodeKind::Operand(place) if operands[place as usize].role == Role::Scalar => most,
             NodeKind::Apply(op) => {
@@ -105,10 +115,22 @@ impl Checker<'_> {
     /// A dim's extent, as a size.
     pub(super) fn extent(&mut self, dim: Dim) -> Result<Size> {
         let class = self.dims.class(dim);
-        if class.extent.is_none() && class.info.name.is_some() && self.arguments.is_some() {
+        if class.extent.is_none()
+            && class.info.name.is_some()
+            && self.arguments.is_some()
+            && !self.early.is_solving
+        {
             return Err(unknown_extent(class, self.term.at));
         }
-        Ok(class.info.fixed.map_or_else(|| self.dims.root(dim).into(), Size::from))
+        if let Some(extent) = class.info.fixed {
+            return Ok(extent.into());
+        }
+        // Sums and products stay in sight, so that what a later view takes off again cancels.
+        let is_plain = |size: &&Size| {
+            size.terms().len() < 4 && !size.any_atom(&mut |atom| !matches!(atom, Atom::Extent(_)))
+        };
+        let definition = self.early.definitions.get(&dim).filter(is_plain).cloned();
+        Ok(definition.unwrap_or_else(|| self.dims.root(dim).into()))
     }
 
     fn size_of_operation(&mut self, id: NodeId, op: Op) -> Result<Size> {
@@ -188,6 +210,7 @@ impl Checker<'_> {
             return size;
         }
         self.early.named.push(self.known(&size));
+        self.early.sampled.push(self.samples(&size).unwrap_or_default());
         self.early.statements.push(Statement::Name(size));
         Atom::Named(self.early.named.len() as u32 - 1).into()
     }
@@ -203,6 +226,28 @@ impl Checker<'_> {
             Atom::Named(place) => self.early.named[place as usize],
             _ => None,
         })
+    }
+
+    /// Without a call, a size's value in a few made-up ones.
+    fn samples(&self, size: &Size) -> Option<Samples> {
+        let sample = |k: usize| {
+            size.value(&|atom| match *atom {
+                Atom::Extent(dim) => Some(self.dims.samples(dim)[k]),
+                Atom::Argument(place) => Some(i128::from(place % 3) + 2 + 3 * k as i128),
+                Atom::Named(place) => Some(self.early.sampled[place as usize][k]),
+                _ => None,
+            })
+        };
+        self.arguments.is_none().then(|| std::array::from_fn(|k| sample(k).unwrap_or_default()))
+    }
+
+    /// Has every call see that two sizes are equal. Gives false if this one does not or, without a
+    /// call, if they always differ.
+    #[must_use]
+    pub(super) fn require_equal(&mut self, a: &Size, b: &Size) -> bool {
+        let samples = self.samples(a).zip(self.samples(b));
+        self.require(Requirement::Equal(a.clone(), b.clone()))
+            && !samples.is_some_and(always_differ)
     }
 
     /// Has every call see to something. Gives false if this one does not.
@@ -273,7 +318,31 @@ impl Checker<'_> {
     }
 
     /// The dim whose extent is a size, which every call must keep from being negative.
-    pub(super) fn dim_of(&mut self, size: Size, at: Span) -> Result<Dim> {
+    fn dim_of(&mut self, size: Size, at: Span) -> Result<Dim> {
+        let is_unsigned = |atom: &Atom| match *atom {
+            Atom::Argument(place) => !self.operands[place as usize].ty.is_signed(),
+            _ => false,
+        };
+        if !size.as_atom().is_some_and(is_unsigned) {
+            // Its definition refuses this call's.
+            let _ = self.require_at_least(&size, 0);
+        }
+        let dim = self.defined_as(size.clone(), at)?;
+        self.early.extents.entry(size.greater(0)).or_insert(dim);
+        Ok(dim)
+    }
+
+    /// The dim of a view, whose extent is a size that cannot be negative.
+    pub(super) fn natural_dim(&mut self, size: Size, at: Span) -> Result<Dim> {
+        let is_unit = size.as_constant().is_none() && self.known(&size) == Some(1);
+        self.early.has_units |= is_unit;
+        if is_unit && self.early.units_broadcast && self.require_equal(&size, &1.into()) {
+            return Ok(Dim::ONE);
+        }
+        self.defined_as(size, at)
+    }
+
+    fn defined_as(&mut self, size: Size, at: Span) -> Result<Dim> {
         let to_extent = |known: i128| {
             (isize::try_from(known).ok().and_then(|known| usize::try_from(known).ok()))
                 .ok_or_else(|| at.error(format!("an extent cannot be {known}")))
@@ -284,14 +353,21 @@ impl Checker<'_> {
             (_, Some(&Atom::Extent(dim)), _) | (.., Some(&dim)) => return Ok(dim),
             _ => {}
         }
-        let is_unsigned = |atom: &Atom| match *atom {
-            Atom::Argument(place) => !self.operands[place as usize].ty.is_signed(),
-            _ => false,
+        let name = |atom: &Atom| match *atom {
+            Atom::Extent(dim) => self.dims.text(dim),
+            Atom::Argument(place) => self.operands[place as usize].name.clone(),
+            _ => "?".to_owned(),
         };
-        if !size.as_atom().is_some_and(is_unsigned) && !self.proves(|it| it.at_most(0, &size)) {
-            let _ = self.require(Requirement::AtLeast(size.clone(), 0.into()));
-        }
-        let dim = self.dims.add(DimClass { extent, ..DimClass::default() });
+        let formula = extent
+            .is_none()
+            .then(|| Spelled(&size, &name).to_string())
+            .filter(|text| text.len() <= LONGEST_FORMULA);
+        let dim = self.dims.add(DimClass {
+            extent,
+            samples: self.samples(&size),
+            formula,
+            ..DimClass::default()
+        });
         self.early.statements.push(Statement::Define(dim, size.clone()));
         self.early.definitions.insert(dim, size.clone());
         self.early.extents.insert(size, dim);

@@ -1,29 +1,54 @@
 //! The end of checking: each class of extents becomes one dim, and the demands on them are tested.
 
-use lanefuse_ir::graph::{Dim, DimInfo, Graph, NodeKind, Role, Shape};
+use std::sync::Arc;
+
+use lanefuse_ir::graph::{Dim, DimInfo, Graph, Map, NodeKind, Operand, Role, Shape};
 use lanefuse_ir::size::{Atom, Requirement, Size, Statement};
 use rustc_hash::FxHashSet;
 
 use super::Checker;
+use super::assign::Blank;
 use super::early::unknown_extent;
 use crate::bind::{Argument, Checked, Claim, is_addressable};
+use crate::cover::first_gap;
 use crate::diagnostic::Result;
 
 impl Checker<'_> {
     pub(super) fn finish(mut self) -> Result<Checked> {
         self.settle_outputs()?;
+        let mut covers = self.settle_blanks()?;
         self.require_no_overflow()?;
         self.test_extents()?;
         self.streams.number(&mut self.nodes);
 
         let (dims, renamed) = self.number_dims();
         let rename = |dim: &mut Dim| *dim = renamed[dim.0 as usize];
+        let extent = |dim: Dim| {
+            let dim = renamed[dim.0 as usize];
+            dims[dim.0 as usize].fixed.map_or(dim.into(), Size::from)
+        };
+        let rename_map = |map: &mut Map| {
+            map.shape.iter_mut().for_each(rename);
+            *map = map.with_extents(&extent);
+        };
         for node in &mut self.nodes {
             node.shape.iter_mut().for_each(rename);
-            if let NodeKind::Extent(dim) = &mut node.kind {
-                rename(dim);
+            match &mut node.kind {
+                NodeKind::Extent(dim) => rename(dim),
+                NodeKind::View(map) => rename_map(Arc::make_mut(map)),
+                NodeKind::Assemble(pieces) => {
+                    Arc::make_mut(pieces).maps.iter_mut().for_each(rename_map)
+                }
+                NodeKind::Operand(_)
+                | NodeKind::Constant(_)
+                | NodeKind::Apply(_)
+                | NodeKind::Reduce { .. }
+                | NodeKind::Combine(..)
+                | NodeKind::Index
+                | NodeKind::Random { .. } => {}
             }
         }
+        covers.iter_mut().flat_map(|cover| &mut cover.1).for_each(rename_map);
         self.operands.iter_mut().flat_map(|operand| &mut operand.shape).for_each(rename);
 
         // Without a call, a named dimension is a parameter of the built function.
@@ -33,10 +58,6 @@ impl Checker<'_> {
             rename(dim);
             *is_first = !std::mem::replace(&mut is_set[dim.0 as usize], true);
         }
-        let extent = |dim: Dim| {
-            let dim = renamed[dim.0 as usize];
-            dims[dim.0 as usize].fixed.map_or(dim.into(), Size::from)
-        };
         let nonempty =
             self.nonempty.iter().map(|&(dim, _)| Requirement::AtLeast(dim.into(), 1.into()));
         self.early.statements.extend(nonempty.map(Statement::Require));
@@ -93,6 +114,7 @@ impl Checker<'_> {
             measures: self.measures,
             conversions: self.early.conversions,
             scalar_statements,
+            covers,
             sizes,
         })
     }
@@ -121,6 +143,30 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Sees that the parts of each new output leave no gap, and gives them for later calls.
+    fn settle_blanks(&mut self) -> Result<Vec<(usize, Vec<Map>)>> {
+        let mut blanks: Vec<_> = self.assignments.blanks.drain().collect();
+        blanks.sort_unstable_by_key(|blank| blank.0);
+        let dims = (0..self.dims.classes.len() as u32).map(|dim| self.dims.extent(Dim(dim)));
+        let extents: Option<Vec<_>> = if blanks.is_empty() { None } else { dims.collect() };
+        let settle = |(place, blank): (usize, Blank)| {
+            let Operand { name, shape, value, .. } = &self.operands[place];
+            if let Some(gap) = extents.as_ref().and_then(|all| first_gap(shape, &blank.parts, all))
+            {
+                let error = blank.at.error(format!("nothing is assigned to `{name}{gap:?}`"));
+                return Err(error.with_help(format!("assign the rest, or start with `{name} = 0;`, or pass a buffer whose other elements are to stay")));
+            }
+            let node = &mut self.nodes[value.expect("a part was assigned").index()];
+            if let (NodeKind::Assemble(pieces), true) = (&mut node.kind, node.args[0] == blank.zero)
+            {
+                Arc::make_mut(pieces).maps.remove(0);
+                node.args.remove(0);
+            }
+            Ok((place, blank.parts))
+        };
+        blanks.into_iter().map(settle).collect()
     }
 
     fn test_extents(&mut self) -> Result<()> {

@@ -1,15 +1,21 @@
 //! The type checker: a stack machine that runs a body's terms and leaves a graph.
 
+mod assign;
+mod axes;
 mod convert;
 mod doubt;
 mod early;
 mod exact;
 mod finish;
 mod generate;
+mod index;
+mod join;
 mod kept;
 mod lanewise;
+mod lists;
 mod marks;
 mod operands;
+mod pad;
 mod range;
 mod reduce;
 mod shapes;
@@ -28,10 +34,12 @@ use crate::limits;
 use crate::number::Number;
 use crate::resolve::too_many_operations;
 use crate::syntax::{Call, Symbol, Syntax, Term, TermKind};
+use assign::Assignments;
 use doubt::Doubts;
 use early::Early;
 use generate::Streams;
 use kept::KeptAxes;
+use lists::{Form, Lists};
 use marks::Marks;
 use range::Range;
 use shapes::Dims;
@@ -51,6 +59,7 @@ struct Value {
     /// Whether it is a number as written, perhaps passed on by name.
     literal: bool,
     marks: Marks,
+    form: Form,
     span: Span,
 }
 
@@ -76,6 +85,8 @@ struct Checker<'a> {
     doubts: Doubts,
     kept: KeptAxes,
     weak: WeakIntegers,
+    lists: Lists,
+    assignments: Assignments,
     /// Each weak `where` in the types that it has met, checked to fit or not.
     converted: FxHashMap<(NodeId, Type, bool), NodeId>,
     /// The extents that must not be 0, and the reductions that say so.
@@ -88,6 +99,22 @@ pub(crate) fn check(
     definition: &Definition,
     arguments: Option<&[Argument<'_>]>,
     shape: Option<&[usize]>,
+) -> Result<Checked> {
+    let mut has_units = false;
+    let usual = check_as(definition, arguments, shape, false, &mut has_units);
+    // NumPy would broadcast a slice that happens to be 1 long, so such a call is a kind of its own.
+    if usual.is_err() && has_units && definition.declared().is_none() {
+        return check_as(definition, arguments, shape, true, &mut has_units).or(usual);
+    }
+    usual
+}
+
+fn check_as(
+    definition: &Definition,
+    arguments: Option<&[Argument<'_>]>,
+    shape: Option<&[usize]>,
+    units_broadcast: bool,
+    has_units: &mut bool,
 ) -> Result<Checked> {
     let body = definition.body();
     let mut checker = Checker {
@@ -107,12 +134,20 @@ pub(crate) fn check(
         doubts: Doubts::default(),
         kept: KeptAxes::default(),
         weak: WeakIntegers::default(),
+        lists: Lists::default(),
+        assignments: Assignments::default(),
         converted: FxHashMap::default(),
         nonempty: Vec::new(),
         sizes: Vec::new(),
     };
+    checker.early.units_broadcast = units_broadcast;
+    if definition.declared().is_some() {
+        checker.run(&definition.syntax.constants)?;
+    }
     checker.receive(shape)?;
-    checker.run(body)?;
+    let verdict = checker.run(body);
+    *has_units = checker.early.has_units;
+    verdict?;
     checker.test_stretches()?;
     checker.finish()
 }
@@ -129,7 +164,10 @@ struct Frame<'a> {
 /// The values of a call of a built-in function.
 struct Arguments<'a> {
     call: &'a Call,
+    /// The positional ones, then one for each keyword.
     values: &'a [Value],
+    /// The items of `axis=` and `shape=`.
+    lists: SmallVec<[(Keyword, Vec<Value>); 1]>,
 }
 
 impl Arguments<'_> {
@@ -137,24 +175,32 @@ impl Arguments<'_> {
         &self.values[..self.call.positional]
     }
 
+    /// A keyword's value as it was given.
+    fn named(&self, wanted: Keyword) -> Option<Value> {
+        self.place_of(wanted).map(|place| self.values[place])
+    }
+
+    /// A keyword's value, or its items.
     fn keyword(&self, wanted: Keyword) -> Option<&[Value]> {
-        let mut start = self.call.positional;
-        self.call.keywords.iter().find_map(|&(keyword, count)| {
-            start += count;
-            (keyword == wanted).then(|| &self.values[start - count..start])
-        })
+        let items = self.lists.iter().find(|list| list.0 == wanted).map(|list| &list.1[..]);
+        items.or_else(|| self.place_of(wanted).map(|place| &self.values[place..=place]))
+    }
+
+    fn place_of(&self, wanted: Keyword) -> Option<usize> {
+        Some(self.call.positional + self.call.keywords.iter().position(|&it| it == wanted)?)
     }
 }
 
 impl<'a> Checker<'a> {
-    fn run(&mut self, body: &'a [Term]) -> Result<()> {
+    /// Runs terms, and gives any value that they leave.
+    fn run(&mut self, body: &'a [Term]) -> Result<Option<Value>> {
         let mut stack: Vec<Value> = Vec::with_capacity(16);
         let mut frames: Vec<Frame<'a>> = Vec::new();
-        let mut targets = self.definition.targets.iter();
+        let mut targets = self.definition.targets.iter().copied();
         let mut terms = body.iter();
         loop {
             let Some(&term) = terms.next() else {
-                let Some(frame) = frames.pop() else { return Ok(()) };
+                let Some(frame) = frames.pop() else { return Ok(stack.pop()) };
                 stack.drain(frame.base..stack.len() - 1);
                 stack[frame.base].span = frame.call;
                 terms = frame.rest;
@@ -171,15 +217,40 @@ impl<'a> Checker<'a> {
                 TermKind::Local(place) => {
                     (0, Ok(stack[frames[frames.len() - 1].base + place as usize]))
                 }
-                TermKind::Prefix(operator) => (1, self.prefix(operator, stack[top - 1])),
+                TermKind::Prefix(operator) => {
+                    (1, self.array(stack[top - 1]).and_then(|x| self.prefix(operator, x)))
+                }
                 TermKind::Infix(operator) => {
-                    (2, self.infix(operator, stack[top - 2], stack[top - 1]))
+                    let operands = self
+                        .array(stack[top - 2])
+                        .and_then(|a| Ok((a, self.array(stack[top - 1])?)));
+                    (2, operands.and_then(|(a, b)| self.infix(operator, a, b)))
                 }
                 TermKind::Call(call) => {
                     let call = &self.syntax.calls[call as usize];
-                    let used = call.positional + call.keywords.iter().map(|k| k.1).sum::<usize>();
-                    (used, self.call(Arguments { call, values: &stack[top - used..] }))
+                    let used = call.positional + call.keywords.len();
+                    (used, self.call(call, &mut stack[top - used..]))
                 }
+                TermKind::Word(word) => (0, Ok(self.form(Form::Word(word)))),
+                TermKind::List(count) => {
+                    (count as usize, self.list(&stack[top - count as usize..]))
+                }
+                TermKind::Slice(given) => {
+                    let used = given.count_ones() as usize;
+                    (used, self.slice(given, &stack[top - used..]))
+                }
+                TermKind::Index(count) => {
+                    let first = top - count as usize;
+                    (count as usize + 1, self.subscript(stack[first - 1], &stack[first..]))
+                }
+                TermKind::Transpose => {
+                    (1, self.array(stack[top - 1]).and_then(|x| self.transpose(x, None)))
+                }
+                TermKind::Shape => (1, self.shape_of(stack[top - 1])),
+                TermKind::Place(symbol) => {
+                    (0, self.place(symbol, targets.clone().next().flatten()))
+                }
+                TermKind::Current => (0, self.current(stack[top - 1])),
                 TermKind::Draw => {
                     self.streams.open();
                     continue;
@@ -190,13 +261,24 @@ impl<'a> Checker<'a> {
                     frames.push(Frame { rest, base: top - arguments as usize, call: term.span });
                     continue;
                 }
-                TermKind::Let(symbol) => {
+                TermKind::Let { symbol, .. } => {
+                    self.assignments.unread.remove(&symbol);
                     self.names[symbol.index()] = stack.pop();
                     continue;
                 }
-                TermKind::Assign(_) | TermKind::Result => {
-                    let target = *targets.next().expect("each store was resolved");
-                    self.store(target, stack.remove(top - 1))?;
+                TermKind::Assign(_) | TermKind::AssignPart(_) | TermKind::Result => {
+                    let value = self.array(stack.remove(top - 1))?;
+                    match (term.kind, targets.next().expect("each store was resolved")) {
+                        (TermKind::AssignPart(_), target) => {
+                            self.assign_part(stack.remove(top - 2), value, target)?
+                        }
+                        (TermKind::Assign(symbol), None) => {
+                            self.names[symbol.index()] = Some(value)
+                        }
+                        (_, target) => {
+                            self.store(target.expect("a bare expression is an output"), value)?
+                        }
+                    }
                     continue;
                 }
             };
@@ -209,7 +291,20 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn call(&mut self, arguments: Arguments<'_>) -> Result<Value> {
+    fn call(&mut self, call: &Call, values: &mut [Value]) -> Result<Value> {
+        let mut lists = SmallVec::new();
+        // A function that rearranges elements takes its lists apart itself.
+        for (place, value) in
+            values.iter_mut().enumerate().filter(|_| !matches!(call.builtin, Builtin::Move(_)))
+        {
+            match place.checked_sub(call.positional).map(|k| call.keywords[k]) {
+                Some(keyword @ (Keyword::Axis | Keyword::Shape)) => {
+                    lists.push((keyword, self.arrays(*value)?))
+                }
+                _ => *value = self.array(*value)?,
+            }
+        }
+        let arguments = Arguments { call, values, lists };
         let operands = arguments.positional();
         match arguments.call.builtin {
             Builtin::Lanewise(function) => self.lanewise(function, operands),
@@ -217,6 +312,7 @@ impl<'a> Checker<'a> {
             Builtin::Bitcast => {
                 self.bitcast(operands[0], arguments.call.ty.expect("it was parsed"))
             }
+            Builtin::Move(movement) => self.movement(movement, &arguments),
             Builtin::Reduce(reducer) => self.reduce(reducer, &arguments),
             Builtin::Index => self.index(&arguments),
             Builtin::Random(random) => self.random(random, &arguments),
@@ -229,6 +325,9 @@ impl<'a> Checker<'a> {
     }
 
     fn name(&mut self, symbol: Symbol) -> Value {
+        if !self.assignments.unread.is_empty() {
+            self.assignments.unread.remove(&symbol);
+        }
         self.names[symbol.index()].unwrap_or_else(|| {
             self.number(Number::constant(self.syntax.name(symbol)).expect("it was resolved"))
         })
@@ -242,7 +341,7 @@ impl<'a> Checker<'a> {
     fn value(&self, node: NodeId, ty: Type, weak: bool) -> Value {
         let is_rounded = ty.is_half() && self.node(node).ty == ty;
         let marks = Marks { is_rounded, ..Marks::default() };
-        Value { node, ty, weak, literal: false, marks, span: self.term.span }
+        Value { node, ty, weak, literal: false, marks, form: Form::Array, span: self.term.span }
     }
 
     fn node(&self, id: NodeId) -> &Node {
@@ -250,7 +349,7 @@ impl<'a> Checker<'a> {
     }
 
     fn push(&mut self, kind: NodeKind, args: &[NodeId], ty: Type, shape: Shape) -> NodeId {
-        self.early.note(kind, args, ty, &self.operands);
+        self.early.note(&kind, args, ty, &self.operands);
         self.nodes.push(Node { kind, args: SmallVec::from_slice(args), ty, shape });
         NodeId(self.nodes.len() as u32 - 1)
     }
@@ -272,7 +371,7 @@ impl<'a> Checker<'a> {
 
     /// The value of an integer that must be known from the source alone, such as an axis.
     fn fixed_integer(&self, value: Value, what: &str) -> Result<i128> {
-        let constant = self.as_constant(value.node).filter(|_| value.ty.is_integer());
+        let constant = value.ty.is_integer().then(|| self.as_constant(value.node)).flatten();
         constant.map(Scalar::to_integer).ok_or_else(|| {
             (value.span.error(format!("{what} must be a constant integer")))
                 .with_help("write the number in the source")

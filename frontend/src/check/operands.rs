@@ -1,13 +1,15 @@
 //! The kernel's boundary: arguments coming in, and values stored to outputs.
 
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::{Dim, DimInfo, NodeKind, Operand, Role, Shape};
+use lanefuse_ir::graph::{Dim, DimInfo, NodeId, NodeKind, Operand, Role, Shape};
+use lanefuse_ir::size::{Atom, Size, Statement};
 use rustc_hash::FxHashMap;
 
+use super::early::unknown_extent;
 use super::shapes::DimClass;
 use super::{Checker, Value};
 use crate::bind::{Argument, Claim, Measure};
-use crate::definition::{Access, Declaration, Extent, Parameter};
+use crate::definition::{Access, Declaration, Extent, Formula, Parameter};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::limits;
 use crate::number::Number;
@@ -35,9 +37,72 @@ impl<'a> Checker<'a> {
                 let node = self.push(NodeKind::Operand(place as u32), &[], ty, shape);
                 self.names[parameter.symbol.index()] = Some(self.value(node, ty, weak));
                 self.operands[place].value = (parameter.access == Access::Update).then_some(node);
+            } else if parameter.declaration.is_some() {
+                // It hides a constant of its name.
+                self.names[parameter.symbol.index()] = None;
             }
         }
-        call_shape.map_or(Ok(()), |extents| self.receive_call_shape(extents))
+        call_shape.map_or(Ok(()), |extents| self.receive_call_shape(extents))?;
+        for (place, parameter) in self.definition.operands().iter().enumerate() {
+            let extents = parameter.declaration.iter().flat_map(|it| it.shape.iter().flatten());
+            for (axis, extent) in extents.enumerate() {
+                if let Extent::Derived(formula) = extent {
+                    self.derive(place, axis, formula)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ties an axis to the formula that its declaration gives.
+    fn derive(&mut self, place: usize, axis: usize, formula: &'a Formula) -> Result<()> {
+        let (parameter, axis) =
+            (&self.definition.operands()[place], self.operands[place].shape[axis]);
+        let (given, first) = (self.dims.extent(axis), self.early.statements.len());
+        self.early.is_solving = given.is_some();
+        let value = self.run(&formula.terms)?.expect("a formula has a value");
+        let value = self.array(value)?;
+        let size = self.early_integer(value, "an extent")?;
+        self.early.is_solving = false;
+        let faulty = |checker: &Self| {
+            let shape = checker.dims.describe(&checker.operands[place].shape);
+            mismatch(parameter, &format!("the shape {shape}"))
+        };
+        if given.is_some()
+            && self.known(&size).is_none()
+            && self
+                .arguments
+                .is_some_and(|all| !all.iter().any(|it| matches!(it, Argument::Placeholder(_))))
+        {
+            let (dim, solution) = self.solve(&size, axis, value)?;
+            let extent = self.known(&solution).and_then(|extent| usize::try_from(extent).ok());
+            self.dims.class(dim).extent = Some(extent.ok_or_else(|| faulty(self))?);
+            self.early.statements.insert(first, Statement::Define(dim, solution));
+        }
+        let dim = self.dim_from(value)?;
+        if self.dims.unify(axis, dim) { Ok(()) } else { Err(faulty(self)) }
+    }
+
+    /// The one dimension in a formula that nothing has given, and its value if `axis` has that extent.
+    fn solve(&mut self, size: &Size, axis: Dim, value: Value) -> Result<(Dim, Size)> {
+        let mut unknown = Dim::ONE;
+        size.any_atom(&mut |atom| {
+            if let Atom::Extent(dim) = *atom
+                && self.dims.extent(dim).is_none()
+            {
+                unknown = dim;
+            }
+            false
+        });
+        let (slope, rest) = size.divide_terms(&unknown.into());
+        match (slope.as_constant(), self.known(&rest)) {
+            (Some(slope), Some(_))
+                if slope != 0 && !rest.any_atom(&mut |atom| matches!(atom, Atom::Named(_))) =>
+            {
+                Ok((unknown, (Size::from(axis) - rest) / slope))
+            }
+            _ => Err(unknown_extent(self.dims.class(unknown), value.span)),
+        }
     }
 
     pub(super) fn argument(&self, place: usize) -> Argument<'a> {
@@ -63,6 +128,7 @@ impl<'a> Checker<'a> {
             let dim = |extent: &Extent| match extent {
                 Extent::Named(name) => named[name.as_str()],
                 Extent::Fixed(extent) => self.dims.fixed(*extent),
+                Extent::Derived(_) => self.dims.add(DimClass::default()),
             };
             (operand.ty, operand.shape) = (*ty, shape.iter().flatten().map(dim).collect());
         }
@@ -178,6 +244,25 @@ impl<'a> Checker<'a> {
         self.definition.declared().is_some() || self.argument(place) != Argument::Absent
     }
 
+    /// Refuses a value that would need a cast to go among elements of a type.
+    pub(super) fn require_holds(
+        &self,
+        name: impl std::fmt::Display,
+        ty: Type,
+        value: Value,
+    ) -> Result<()> {
+        if holds(ty, value.ty, value.weak) || value.marks.is_count && ty.is_float() {
+            return Ok(());
+        }
+        let message = format!("{name} is {ty}, which cannot hold this {} value", value.ty);
+        Err(value.span.error(message).with_help(format!("cast it with `{ty}(...)`")))
+    }
+
+    /// A value as an array of some type holds it. Rounding to a storage type may give infinity.
+    pub(super) fn stored_as(&mut self, value: Value, ty: Type) -> Result<NodeId> {
+        if ty.is_half() { self.convert_unchecked(value, ty) } else { self.convert(value, ty) }
+    }
+
     pub(super) fn store(&mut self, place: usize, mut value: Value) -> Result<()> {
         if !self.is_shaped(place) {
             if self.as_large(value).is_some() {
@@ -186,21 +271,14 @@ impl<'a> Checker<'a> {
             self.operands[place].ty = value.ty;
             self.operands[place].shape = self.node(value.node).shape.clone();
         }
-        let Operand { ty, ref name, .. } = self.operands[place];
-        if !(holds(ty, value.ty, value.weak) || value.marks.is_count && ty.is_float()) {
-            let message = format!("`{name}` is {ty}, which cannot hold this {} value", value.ty);
-            return Err(value.span.error(message).with_help(format!("cast it with `{ty}(...)`")));
-        }
-        // Rounding to a storage type may overflow to infinity.
-        let node = if ty.is_half() {
-            self.convert_unchecked(value, ty)?
-        } else {
-            self.convert(value, ty)?
-        };
+        let (ty, name) = (self.operands[place].ty, &self.definition.operands()[place].name);
+        self.require_holds(format_args!("`{name}`"), ty, value)?;
+        let (node, shape) = (self.stored_as(value, ty)?, self.operands[place].shape.clone());
         // A kept axis that stretched is the likelier fault.
-        let node = self.fit_shape(node, place).or_else(|e| self.test_stretches().and(Err(e)))?;
+        let node =
+            self.fit_shape(node, &shape, name).or_else(|e| self.test_stretches().and(Err(e)))?;
         self.operands[place].value = Some(node);
-        let shape = self.operands[place].shape.clone();
+        self.assignments.blanks.remove(&place);
         let stored = self.broadcast_to(node, &shape);
         let symbol = self.definition.operands()[place].symbol;
         let mut stored = self.value(stored, ty, false);

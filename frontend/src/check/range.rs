@@ -117,10 +117,13 @@ impl Checker<'_> {
             NodeKind::Constant(value) => Some(Range(value.to_integer(), value.to_integer())),
             NodeKind::Extent(_) | NodeKind::Index => Some(Range(0, i64::MAX.into())),
             NodeKind::Apply(op) => Some(Range::exact(op, &args, node.ty)),
-            NodeKind::Broadcast
-            | NodeKind::Squeeze
+            NodeKind::Assemble(_) => args.into_iter().reduce(Range::or),
+            NodeKind::View(_)
             | NodeKind::Reduce { reduction: Reduction::Min | Reduction::Max, .. } => Some(args[0]),
-            NodeKind::Operand(_) | NodeKind::Reduce { .. } | NodeKind::Random { .. } => None,
+            NodeKind::Operand(_)
+            | NodeKind::Reduce { .. }
+            | NodeKind::Combine(..)
+            | NodeKind::Random { .. } => None,
         }
     }
 }

@@ -90,8 +90,7 @@ impl Checker<'_> {
         if keeps {
             node = self.broadcast_to(node, &kept[..rank]);
         } else if axes != every_axis {
-            let rest = (0..rank).filter(|&axis| !is_reduced(axis)).map(|axis| shape[axis]);
-            node = self.push(NodeKind::Squeeze, &[node], computed_in(ty), rest.collect());
+            node = self.squeezed(node, |axis| !is_reduced(axis));
         }
         let mut result = self.value(node, ty, false);
         if matches!(reducer, Reducer::Min | Reducer::Max) {

@@ -3,10 +3,20 @@
 //! Every choice here depends only on ranks and on which axes are [`Dim::ONE`]. This call's
 //! extents serve to report faults, so the graph stays right for other calls.
 
-use lanefuse_ir::graph::{Dim, DimInfo, NodeId, NodeKind, Shape};
+use lanefuse_ir::graph::{Dim, DimInfo, Map, NodeId, Shape, indices};
+use lanefuse_ir::size::Size;
 
 use super::Checker;
 use crate::diagnostic::{Diagnostic, Result};
+
+/// Something's values in a few made-up calls on large arrays. They stand in for the call that an
+/// ahead-of-time build lacks, so that extents which no real call could make equal are refused.
+pub(super) type Samples = [i128; 4];
+
+/// Whether two extents are the same distance apart in all the samples, and that is not 0.
+pub(super) fn always_differ((a, b): (Samples, Samples)) -> bool {
+    a[0] != b[0] && (1..a.len()).all(|k| a[k].saturating_sub(b[k]) == a[0].saturating_sub(b[0]))
+}
 
 /// What is known of a set of axes that must be equally long.
 #[derive(Clone, Default)]
@@ -14,6 +24,10 @@ pub(super) struct DimClass {
     pub info: DimInfo,
     /// The extent in this call.
     pub extent: Option<usize>,
+    /// Its samples, if it is derived and there is no call.
+    pub samples: Option<Samples>,
+    /// How it is derived, for messages without a call.
+    pub formula: Option<String>,
     /// Whether an array or the call's shape has it, so that its being 1 is part of the call's kind.
     pub is_measured: bool,
     /// Whether an axis of extent 1 was stored along it.
@@ -72,12 +86,27 @@ impl Dims {
         dim
     }
 
-    /// The extent in this call.
-    pub fn extent(&self, mut dim: Dim) -> Option<usize> {
+    fn find(&self, mut dim: Dim) -> (Dim, &DimClass) {
         while self.parents[dim.0 as usize] != dim {
             dim = self.parents[dim.0 as usize];
         }
-        self.classes[dim.0 as usize].extent
+        (dim, &self.classes[dim.0 as usize])
+    }
+
+    /// The extent in this call.
+    pub fn extent(&self, dim: Dim) -> Option<usize> {
+        self.find(dim).1.extent
+    }
+
+    pub fn samples(&self, dim: Dim) -> Samples {
+        let (root, class) = self.find(dim);
+        // Some are multiples of every small number, and the others have each small remainder.
+        let free = |k: usize| 720_720 * i128::from(root.0 + 1) * (k as i128 + 1) + k as i128;
+        class
+            .extent
+            .map(|extent| [extent as i128; 4])
+            .or(class.samples)
+            .unwrap_or_else(|| std::array::from_fn(free))
     }
 
     pub fn class(&mut self, dim: Dim) -> &mut DimClass {
@@ -93,6 +122,10 @@ impl Dims {
     pub fn unify(&mut self, a: Dim, b: Dim) -> bool {
         let (a, b) = (self.root(a), self.root(b));
         let (first, second) = (a.min(b), a.max(b));
+        let is_sampled = [a, b].iter().any(|dim| self.classes[dim.0 as usize].samples.is_some());
+        if is_sampled && always_differ((self.samples(a), self.samples(b))) {
+            return false;
+        }
         let Ok([kept, merged]) =
             self.classes.get_disjoint_mut([first, second].map(|d| d.0 as usize))
         else {
@@ -107,6 +140,8 @@ impl Dims {
             kept.info = std::mem::take(&mut merged.info);
         }
         kept.extent = kept.extent.or(merged.extent);
+        kept.samples = kept.samples.or(merged.samples.filter(|_| kept.info.name.is_none()));
+        kept.formula = kept.formula.take().or(merged.formula.take());
         kept.is_measured |= merged.is_measured;
         kept.received_one |= merged.received_one;
         self.parents[second.0 as usize] = first;
@@ -128,14 +163,18 @@ impl Dims {
         None
     }
 
-    /// A shape for a message, as in `[rows, 3]`.
-    pub fn describe(&mut self, shape: &[Dim]) -> String {
-        let mut describe = |dim| match &*self.class(dim) {
+    /// An extent for a message.
+    pub fn text(&self, dim: Dim) -> String {
+        match self.find(dim).1 {
             DimClass { info: DimInfo { name: Some(name), .. }, .. } => name.clone(),
             DimClass { extent: Some(extent), .. } => extent.to_string(),
-            _ => "?".to_owned(),
-        };
-        format!("[{}]", shape.iter().map(|&dim| describe(dim)).collect::<Vec<_>>().join(", "))
+            DimClass { formula, .. } => formula.as_deref().unwrap_or("?").to_owned(),
+        }
+    }
+
+    /// A shape for a message, as in `[rows, 3]`.
+    pub fn describe(&self, shape: &[Dim]) -> String {
+        format!("[{}]", shape.iter().map(|&dim| self.text(dim)).collect::<Vec<_>>().join(", "))
     }
 
     /// Adds to `error` why two dims cannot be one.
@@ -206,12 +245,29 @@ impl Checker<'_> {
         {
             return node;
         }
-        self.push(NodeKind::Broadcast, &[node], self.node(node).ty, Shape::from_slice(shape))
+        self.view_node(node, Map::broadcast(own, shape))
     }
 
-    /// `node` with no more axes than the operand that it is stored to, and broadcasting to it.
-    pub(super) fn fit_shape(&mut self, node: NodeId, operand: usize) -> Result<NodeId> {
-        let (own, target) = (&self.nodes[node.index()].shape, &self.operands[operand].shape);
+    /// `node` with only the axes that `is_kept` picks. The others have extent 1.
+    pub(super) fn squeezed(&mut self, node: NodeId, is_kept: impl Fn(usize) -> bool) -> NodeId {
+        let own = &self.node(node).shape;
+        let shape: Shape =
+            (0..own.len()).filter(|&axis| is_kept(axis)).map(|axis| own[axis]).collect();
+        let mut indices = Vec::from_iter(indices(&shape)).into_iter();
+        let coordinate = |axis| is_kept(axis).then(|| indices.next()).flatten();
+        let coordinates: Vec<Size> =
+            (0..own.len()).map(coordinate).map(Option::unwrap_or_default).collect();
+        self.view_node(node, Map { shape, coordinates })
+    }
+
+    /// `node` with no more axes than what it is stored to, and broadcasting to that.
+    pub(super) fn fit_shape(
+        &mut self,
+        node: NodeId,
+        target: &[Dim],
+        name: impl std::fmt::Display,
+    ) -> Result<NodeId> {
+        let own = &self.nodes[node.index()].shape;
         let dims = &mut self.dims;
         let shape = if own.len() > target.len() { dims.squeezed(own, target) } else { own.clone() };
         let is_too_long = shape.len() > target.len();
@@ -221,7 +277,6 @@ impl Checker<'_> {
             !is_too_long && !is_one && !dims.unify(dim, wanted)
         });
         if clash.is_some() || is_too_long {
-            let name = &self.operands[operand].name;
             let (own, target) = (dims.describe(own), dims.describe(target));
             let message = format!("`{name}` has shape {target}, but its value has shape {own}");
             let clash = clash.map_or([Dim::ONE; 2], |(&a, &b)| [a, b]);
@@ -231,6 +286,9 @@ impl Checker<'_> {
         if shape.len() == own.len() {
             return Ok(node);
         }
-        Ok(self.push(NodeKind::Squeeze, &[node], self.node(node).ty, shape))
+        // Which of several axes of extent 1 go makes no difference.
+        let mut rest = shape.iter().peekable();
+        let is_kept: Vec<_> = own.iter().map(|dim| rest.next_if_eq(&dim).is_some()).collect();
+        Ok(self.squeezed(node, |axis| is_kept[axis]))
     }
 }

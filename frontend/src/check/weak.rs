@@ -95,7 +95,7 @@ impl Checker<'_> {
 
     /// Whether the integer operation `id` may fail to give its true value, as far as ranges show.
     pub(super) fn may_overflow(&mut self, id: NodeId) -> bool {
-        let (NodeKind::Apply(op), ty) = (self.node(id).kind, self.node(id).ty) else {
+        let (&NodeKind::Apply(op), ty) = (&self.node(id).kind, self.node(id).ty) else {
             return false;
         };
         if !matches!(op.info().typing, Typing::Arithmetic) && !matches!(op, Op::Abs | Op::Shl) {
@@ -196,8 +196,9 @@ impl Checker<'_> {
     /// The operands at whose extremes, or at 0, an operation has its own. None, if it has not.
     fn bounding_operands(&mut self, id: NodeId) -> SmallVec<[NodeId; 3]> {
         use Op::*;
-        let (NodeKind::Apply(op), args) = (self.node(id).kind, self.node(id).args.clone()) else {
-            return SmallVec::new();
+        let args = self.node(id).args.clone();
+        let NodeKind::Apply(op) = self.node(id).kind else {
+            return SmallVec::from_slice(&args[self.passed_on(id)]);
         };
         match op {
             _ if self.is_size(id) => SmallVec::new(),
@@ -217,7 +218,8 @@ impl Checker<'_> {
             return Ok([size.clone(), size]);
         }
         let (ty, at) = (self.node(id).ty, self.weak.operations.get(&id).copied());
-        let (NodeKind::Apply(op), [first, ..]) = (self.node(id).kind, sources) else {
+        let op = if let NodeKind::Apply(op) = self.node(id).kind { op } else { Op::Select };
+        let [first, ..] = sources else {
             if let Some(at) = at {
                 let value = self.weak.large.get(&id).map(BigInt::to_string);
                 return Err(self.overflow(value.unwrap_or("what it may come to".into()), ty, at));

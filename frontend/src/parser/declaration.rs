@@ -3,11 +3,14 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Parser, defined_twice, too_many_axes};
-use crate::definition::{Access, Declaration, Extent, Parameter};
+use crate::definition::{Access, Declaration, Extent, Formula, Parameter};
 use crate::diagnostic::{Result, Span};
 use crate::lexer::Token;
 use crate::limits;
-use crate::syntax::{Kernel, Symbol, UserFunction};
+use crate::syntax::{Kernel, Symbol, TermKind, UserFunction};
+
+/// A name in a declared shape, and whether it is the whole extent.
+type Mention = (Symbol, Span, bool);
 
 impl Parser<'_> {
     pub(super) fn function(&mut self) -> Result<()> {
@@ -42,12 +45,16 @@ impl Parser<'_> {
     /// The rest of `{ let ...; value }`.
     fn block(&mut self, mut height: u32) -> Result<()> {
         while self.eat_keyword("let") {
+            if self.at_keyword("mut") {
+                let error = self.span().error("a `fn` cannot assign, so nothing in it is `mut`");
+                return Err(error.with_help("a later `let` may reuse the name"));
+            }
             let name = self.binding()?;
             self.locals.insert(self.text(name), height);
             height += 1;
             self.end_statement(Token::CloseBrace)?;
         }
-        if self.ahead(1) == Token::Equals {
+        if self.at_assignment() {
             let error = self.span().error("a `fn` cannot assign");
             return Err(error.with_help("name a temporary with `let`, and end with the value"));
         }
@@ -68,8 +75,14 @@ impl Parser<'_> {
                 })?;
             }
         }
+        // A formula may name a parameter, which is then no dimension.
         let mut seen = FxHashSet::default();
-        dimensions.retain(|&(symbol, _)| seen.insert(symbol));
+        let is_parameter =
+            |symbol| operands.iter().any(|operand: &Parameter| operand.symbol == symbol);
+        dimensions.retain(|&(symbol, _, is_alone)| {
+            (is_alone || !is_parameter(symbol)) && seen.insert(symbol)
+        });
+        let dimensions = dimensions.into_iter().map(|(symbol, at, _)| (symbol, at)).collect();
         self.expect(Token::OpenBrace, "`{`")?;
         let outer = std::mem::take(&mut self.terms);
         while !self.eat(Token::CloseBrace) {
@@ -84,7 +97,7 @@ impl Parser<'_> {
     }
 
     /// `name: mut type[extent stride extent, ...]`.
-    fn parameter(&mut self, access: Access, named: &mut Vec<(Symbol, Span)>) -> Result<Parameter> {
+    fn parameter(&mut self, access: Access, named: &mut Vec<Mention>) -> Result<Parameter> {
         let at = self.expect(Token::Name, "a name")?;
         self.expect(Token::Colon, "`:` and a type, as in `x: f32[n]`")?;
         let is_mut = access == Access::Read && self.eat_keyword("mut");
@@ -96,7 +109,7 @@ impl Parser<'_> {
                 if extents.len() == limits::RANK {
                     return Err(too_many_axes(parser.span()));
                 }
-                extents.push(parser.extent(named)?);
+                extents.push(parser.axis_extent(named)?);
                 strides.push(parser.stride()?);
                 Ok(())
             })?;
@@ -170,10 +183,44 @@ impl Parser<'_> {
         Ok(strides.into_iter().map(|stride| Some(stride?.0)).collect())
     }
 
-    fn extent(&mut self, named: &mut Vec<(Symbol, Span)>) -> Result<Extent> {
+    /// An axis's extent: a name, a number, or a formula of those.
+    fn axis_extent(&mut self, named: &mut Vec<Mention>) -> Result<Extent> {
+        if !matches!(self.ahead(1), Token::Infix(_) | Token::Open) && self.peek() != Token::Open {
+            return self.extent(named);
+        }
+        let outer = std::mem::take(&mut self.terms);
+        let span = self.expression()?;
+        let terms = std::mem::replace(&mut self.terms, outer);
+        for term in &terms {
+            match term.kind {
+                TermKind::Name(symbol) => named.push((symbol, term.at, false)),
+                TermKind::Inline { .. } | TermKind::Draw => {
+                    let error = term
+                        .at
+                        .error(format!("a declared extent cannot call `{}`", self.text(term.at)));
+                    return Err(
+                        error.with_help("use arithmetic on dimensions and scalar parameters")
+                    );
+                }
+                _ => {}
+            }
+        }
+        // The text goes into a header's comments, so it keeps to one line and has none of its own.
+        let words = self
+            .text(span)
+            .lines()
+            .flat_map(|line| line.split('#').next())
+            .flat_map(str::split_whitespace);
+        Ok(Extent::Derived(Formula {
+            text: words.collect::<Vec<_>>().join(" "),
+            terms: terms.into(),
+        }))
+    }
+
+    fn extent(&mut self, named: &mut Vec<Mention>) -> Result<Extent> {
         let at = self.span();
         if self.eat(Token::Name) {
-            named.push((self.symbol(at), at));
+            named.push((self.symbol(at), at, true));
             return Ok(Extent::Named(self.text(at).to_owned()));
         }
         self.expect(Token::Number, "a dimension: a name or a number")?;

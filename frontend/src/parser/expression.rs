@@ -2,26 +2,28 @@
 
 use smallvec::SmallVec;
 
+use super::brackets::Subscript;
 use super::{Parser, respelled_type};
-use crate::builtin::{Builtin, Keyword};
+use crate::builtin::Builtin;
 use crate::diagnostic::{Diagnostic, Result, Span, counted};
 use crate::lexer::Token;
 use crate::limits;
 use crate::number::large_literal;
 use crate::suggest;
-use crate::syntax::{Call, Infix, Prefix, Term, TermKind};
+use crate::syntax::{Call, Infix, Prefix, Term, TermKind, Word};
 
 /// Something begun whose last operand is still to come.
 #[derive(Clone, Copy)]
-enum Pending {
+pub(super) enum Pending {
     Prefix(Prefix),
     /// With the span of its left operand.
     Infix(Infix, Span),
     Group,
     /// A call of a built-in function, by its place in `Syntax::calls`.
     Call(usize),
-    /// The `[...]` of the latest keyword of such a call.
-    List(usize),
+    /// A list that this token closes, with so many items begun.
+    List(Token, u32),
+    Subscript(Subscript),
     Inline {
         function: u32,
         arguments: u32,
@@ -35,13 +37,13 @@ impl Pending {
 }
 
 #[derive(Default)]
-struct Stack {
-    pending: SmallVec<[(Pending, Span); 16]>,
+pub(super) struct Stack {
+    pub pending: SmallVec<[(Pending, Span); 16]>,
     depth: usize,
 }
 
 impl Stack {
-    fn push(&mut self, pending: Pending, at: Span) -> Result<()> {
+    pub fn push(&mut self, pending: Pending, at: Span) -> Result<()> {
         self.depth += usize::from(pending.is_level());
         if self.depth > limits::NESTING {
             let limit = limits::NESTING;
@@ -53,7 +55,7 @@ impl Stack {
         Ok(())
     }
 
-    fn pop(&mut self) {
+    pub fn pop(&mut self) {
         self.depth -= usize::from(self.pending.pop().is_some_and(|(top, _)| top.is_level()));
     }
 
@@ -63,11 +65,13 @@ impl Stack {
 }
 
 /// What the parser looks for next.
-enum State {
+pub(super) enum State {
     Operand,
     Operator,
     /// An argument of the innermost call or list, or its closing bracket.
     Argument,
+    /// An item of an index, or a part of a slice.
+    Item,
     /// A comma or a closing bracket, or the end of the expression.
     Separator,
     Done,
@@ -76,12 +80,28 @@ enum State {
 impl Parser<'_> {
     /// Appends an expression's terms, and gives its span.
     pub(super) fn expression(&mut self) -> Result<Span> {
+        self.parse_from(State::Operand, false)
+    }
+
+    /// Appends the terms of the indices that follow the last term, and gives the span of all that.
+    pub(super) fn subscripts(&mut self) -> Result<Span> {
+        self.parse_from(State::Operator, true)
+    }
+
+    fn parse_from(&mut self, mut state: State, only_indices: bool) -> Result<Span> {
         let mut stack = Stack::default();
-        let mut state = State::Operand;
         loop {
             state = match state {
                 State::Operand => self.operand(&mut stack)?,
+                State::Operator
+                    if only_indices
+                        && stack.pending.is_empty()
+                        && self.peek() != Token::OpenBracket =>
+                {
+                    State::Done
+                }
                 State::Operator => self.operator(&mut stack)?,
+                State::Item => self.item(&mut stack)?,
                 State::Argument => self.argument(&mut stack)?,
                 State::Separator => self.separator(&mut stack)?,
                 State::Done => return Ok(self.last_span()),
@@ -89,7 +109,7 @@ impl Parser<'_> {
         }
     }
 
-    fn last_span(&self) -> Span {
+    pub(super) fn last_span(&self) -> Span {
         self.terms.last().map_or(Span::default(), |term| term.span)
     }
 
@@ -124,6 +144,14 @@ impl Parser<'_> {
                 let span = sign.map_or(at, |(_, sign)| sign.to(at));
                 return Ok(self.leaf(kind, span));
             }
+            Token::Text => {
+                let inside = Span { start: at.start + 1, end: at.end - 1 };
+                return Ok(self.leaf(TermKind::Word(Word::Text(inside)), at));
+            }
+            Token::OpenBracket => return self.open_list(stack, Token::CloseBracket),
+            Token::Open if self.ahead(1) == Token::Close => {
+                return self.open_list(stack, Token::Close);
+            }
             Token::Open => Pending::Group,
             Token::Infix(Infix::Plus) => Pending::Prefix(Prefix::Plus),
             Token::Infix(Infix::Minus) => Pending::Prefix(Prefix::Minus),
@@ -135,7 +163,7 @@ impl Parser<'_> {
         Ok(State::Operand)
     }
 
-    fn leaf(&mut self, kind: TermKind, at: Span) -> State {
+    pub(super) fn leaf(&mut self, kind: TermKind, at: Span) -> State {
         self.advance();
         self.terms.push(Term { kind, at, span: at });
         State::Operator
@@ -144,22 +172,23 @@ impl Parser<'_> {
     fn missing_operand(&self, stack: &Stack) -> Diagnostic {
         let error = self.expected("a value");
         match (stack.top(), self.peek()) {
-            (Some((Pending::Infix(operator, _), _)), Token::Equals) => {
-                let symbol = operator.symbol();
-                error.with_help(format!("write `x = x {symbol} y` for `x {symbol}= y`"))
+            (Some((Pending::Infix(..), _)), Token::Equals) => {
+                error.with_help("an assignment is a statement of its own")
             }
             (_, Token::Infix(Infix::FloorDivide)) => error.with_help("comments start with `#`"),
-            (_, Token::OpenBracket) => {
-                error.with_help("only `axis=` and `shape=` take a list; pass an array as an input")
-            }
             _ => error,
         }
     }
 
     fn operator(&mut self, stack: &mut Stack) -> Result<State> {
-        let Token::Infix(operator) = self.peek() else {
-            self.reduce(stack, 0);
-            return Ok(State::Separator);
+        let operator = match self.peek() {
+            Token::Infix(operator) => operator,
+            Token::OpenBracket => return self.open_subscript(stack),
+            Token::Dot => return self.attribute(),
+            _ => {
+                self.reduce(stack, 0);
+                return Ok(State::Separator);
+            }
         };
         self.reduce(stack, operator.precedence() + 1);
         if operator.is_comparison()
@@ -257,17 +286,8 @@ impl Parser<'_> {
                 return Err(error.with_help("leave the name out"));
             }
             Some((Pending::Inline { arguments, .. }, _)) => *arguments += 1,
-            Some(&mut (Pending::List(call), _)) => self.count_keyword_value(call),
-            Some(&mut (Pending::Call(call), name)) if is_keyword => {
-                let keyword = self.keyword(call, name)?;
-                if self.peek() == Token::OpenBracket
-                    && matches!(keyword, Keyword::Axis | Keyword::Shape)
-                {
-                    stack.push(Pending::List(call), self.advance())?;
-                    return Ok(State::Argument);
-                }
-                self.count_keyword_value(call);
-            }
+            Some((Pending::List(_, count), _)) => *count += 1,
+            Some(&mut (Pending::Call(call), name)) if is_keyword => self.keyword(call, name)?,
             Some(&mut (Pending::Call(call), name)) => return self.positional(call, name),
             _ => unreachable!("arguments are read only inside a call"),
         }
@@ -306,7 +326,7 @@ impl Parser<'_> {
     }
 
     /// Reads `keyword=`, and adds it to the call.
-    fn keyword(&mut self, call: usize, function: Span) -> Result<Keyword> {
+    fn keyword(&mut self, call: usize, function: Span) -> Result<()> {
         let at = self.advance();
         self.advance();
         let (name, function) = (self.text(at), self.text(function));
@@ -317,35 +337,37 @@ impl Parser<'_> {
             let usage = format!("the form is `{}`", call.builtin.usage(function));
             return Err(error.suggesting(name, known.iter().map(|keyword| keyword.name()), usage));
         };
-        if call.keywords.iter().any(|&(earlier, _)| earlier == keyword) {
+        if call.keywords.contains(&keyword) {
             return Err(at.error(format!("`{name}` is given twice")).with_help("remove one"));
         }
-        call.keywords.push((keyword, 0));
-        Ok(keyword)
-    }
-
-    fn count_keyword_value(&mut self, call: usize) {
-        if let Some((_, count)) = self.syntax.calls[call].keywords.last_mut() {
-            *count += 1;
-        }
+        call.keywords.push(keyword);
+        Ok(())
     }
 
     fn separator(&mut self, stack: &mut Stack) -> Result<State> {
         let Some((pending, at)) = stack.top() else { return Ok(State::Done) };
         let (close, wanted) = match pending {
             Pending::Group => (Token::Close, "an operator or `)`"),
-            Pending::List(_) => (Token::CloseBracket, "`,` or `]`"),
+            Pending::List(Token::CloseBracket, _) | Pending::Subscript(_) => {
+                (Token::CloseBracket, "`,` or `]`")
+            }
             _ => (Token::Close, "`,` or `)`"),
         };
         match self.peek() {
+            Token::Colon | Token::Comma | Token::CloseBracket
+                if matches!(pending, Pending::Subscript(_)) =>
+            {
+                return self.after_item(stack);
+            }
             token if token == close => stack.pop(),
             Token::Comma if !matches!(pending, Pending::Group) => {
                 self.advance();
                 return Ok(State::Argument);
             }
             Token::Comma => {
-                let error = self.expected(wanted);
-                return Err(error.with_help("there are no tuples; a list is written `axis=[0, 1]`"));
+                stack.pop();
+                stack.push(Pending::List(Token::Close, 1), at)?;
+                return Ok(State::Separator);
             }
             Token::End | Token::Semicolon => {
                 let error = at.error("this bracket is never closed");
@@ -364,7 +386,7 @@ impl Parser<'_> {
                 TermKind::Call(call as u32)
             }
             Pending::Inline { function, arguments } => TermKind::Inline { function, arguments },
-            Pending::List(_) => return Ok(State::Separator),
+            Pending::List(_, count) => TermKind::List(count),
             _ => {
                 self.terms.last_mut().expect("brackets hold a value").span = span;
                 return Ok(State::Operator);

@@ -1,5 +1,7 @@
 //! Tokens to [`Syntax`]: statements here, and the rest in [`declaration`] and [`expression`].
 
+mod brackets;
+mod constants;
 mod declaration;
 mod expression;
 
@@ -33,6 +35,9 @@ pub(crate) fn parse(text: &str, grammar: Grammar) -> Result<Syntax> {
     }
     .map_err(|error| error.within(&source))?;
     parser.syntax.script = parser.terms;
+    if !parser.syntax.kernels.is_empty() {
+        constants::share(&mut parser.syntax);
+    }
     Ok(parser.syntax)
 }
 
@@ -90,6 +95,7 @@ impl<'a> Parser<'a> {
         };
         if ["let", "fn", "kernel"].iter().any(|keyword| self.at_keyword(keyword))
             || self.ahead(1) == Token::Equals
+            || self.at_assignment()
         {
             return Err(refused(self.span()));
         }
@@ -124,12 +130,13 @@ impl<'a> Parser<'a> {
         if self.eat(Token::Semicolon) {
             return Ok(());
         }
-        let is_let = self.eat_keyword("let");
-        if is_let || (self.peek(), self.ahead(1)) == (Token::Name, Token::Equals) {
+        if self.eat_keyword("let") {
+            let is_mut = self.eat_keyword("mut");
             let at = self.binding()?;
-            let symbol = self.symbol(at);
-            let kind = if is_let { TermKind::Let(symbol) } else { TermKind::Assign(symbol) };
+            let kind = TermKind::Let { symbol: self.symbol(at), is_mut };
             self.terms.push(Term { kind, at, span: at });
+        } else if self.at_assignment() {
+            self.assignment()?;
         } else if self.at_keyword("fn") || self.at_keyword("kernel") {
             let error = self.span().error("a declaration cannot stand inside a kernel");
             return Err(error.with_help("move it out, or close the kernel with `}`"));
@@ -137,6 +144,53 @@ impl<'a> Parser<'a> {
             self.bare_expression()?;
         }
         self.end_statement(end)
+    }
+
+    /// Whether a name follows, then any indices, then `=` alone or after an operator.
+    fn at_assignment(&self) -> bool {
+        let mut depth = 0;
+        let after = (1..).find(|&k| {
+            let token = self.ahead(k);
+            let is_outside = depth == 0 && token != Token::OpenBracket;
+            depth +=
+                i32::from(token == Token::OpenBracket) - i32::from(token == Token::CloseBracket);
+            is_outside || matches!(token, Token::End | Token::Semicolon)
+        });
+        let after = after.expect("the source ends");
+        self.peek() == Token::Name
+            && match self.ahead(after) {
+                Token::Infix(operator) => {
+                    !operator.is_comparison() && self.ahead(after + 1) == Token::Equals
+                }
+                token => token == Token::Equals,
+            }
+    }
+
+    /// `name[index] += value`, with or without the index and the operator.
+    fn assignment(&mut self) -> Result<()> {
+        let at = self.advance();
+        let (symbol, is_part) = (self.symbol(at), self.peek() == Token::OpenBracket);
+        let mut span = at;
+        if is_part {
+            self.terms.push(Term { kind: TermKind::Place(symbol), at, span });
+            span = self.subscripts()?;
+        }
+        let operator = match self.peek() {
+            Token::Infix(operator) => Some((operator, self.advance())),
+            _ => None,
+        };
+        self.advance();
+        let current = if is_part { TermKind::Current } else { TermKind::Name(symbol) };
+        self.terms.extend(operator.map(|_| Term { kind: current, at, span }));
+        let whole = span.to(self.expression()?);
+        self.terms.extend(operator.map(|(operator, at)| Term {
+            kind: TermKind::Infix(operator),
+            at,
+            span: whole,
+        }));
+        let kind = if is_part { TermKind::AssignPart(symbol) } else { TermKind::Assign(symbol) };
+        self.terms.push(Term { kind, at, span: at });
+        Ok(())
     }
 
     fn bare_expression(&mut self) -> Result<()> {
@@ -254,8 +308,7 @@ impl<'a> Parser<'a> {
             ("not", _) => "write `!` for `not`",
             ("return", _) => "a `fn` ends with its value, without `return`",
             ("if", _) | (_, "if") => "choose between values with `where(condition, a, b)`",
-            (_, "[") => "there is no indexing: slice the argument instead",
-            (_, "=") => "`==` compares; only a name can be assigned",
+            (_, "=") => "`==` compares; only a name or a part of one can be assigned",
             (_, ")") => "no `(` is open here",
             _ if starts_line && wanted.contains(';') => "end the statement before it with `;`",
             _ if matches!(self.peek(), Token::Name | Token::Number | Token::Open) => {

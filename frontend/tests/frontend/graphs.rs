@@ -118,7 +118,7 @@ fn streams_are_numbered_in_source_order_around_the_pins() {
             NodeKind::Random { stream, .. } => Some(stream),
             _ => None,
         };
-        checked.graph().nodes.iter().filter_map(|node| stream(node.kind)).collect()
+        checked.graph().nodes.iter().filter_map(|node| stream(node.kind.clone())).collect()
     };
     assert_eq!(streams("uniform(s) - uniform(s) + normal(s, stream=1) + normal(s)"), [0, 2, 1, 3]);
     assert_eq!(streams("uniform(random_bits(s))"), [1, 0]);

@@ -3,16 +3,22 @@
 //! Nodes lie in one arena, each after its operands, so every pass is a loop and none recurses.
 
 mod dot;
+mod extents;
+mod map;
 mod print;
 mod simplify;
 mod verify;
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::layout::{Layout, Stride};
-use crate::size::{Atom, Size, Statement};
+use crate::size::Statement;
 use crate::{Op, Scalar, Type};
+pub use extents::Extents;
+pub use map::{Map, Pieces, indices, trimmed};
 pub use simplify::simplify;
 
 /// The most axes that an array may have.
@@ -28,7 +34,7 @@ impl Dim {
 }
 
 /// What is known of a [`Dim`] before the call.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DimInfo {
     /// The name that a declaration gives it.
     pub name: Option<String>,
@@ -38,6 +44,21 @@ pub struct DimInfo {
 
 /// The extents of a value's axes, outermost first. Shapes broadcast with their last axes aligned.
 pub type Shape = SmallVec<[Dim; 4]>;
+
+/// The shape that all of `shapes` broadcast to.
+pub fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a [Dim]>) -> Option<Shape> {
+    let mut reversed = Shape::new();
+    for (axis, &dim) in shapes.into_iter().flat_map(|shape| shape.iter().rev().enumerate()) {
+        match reversed.get_mut(axis) {
+            None => reversed.push(dim),
+            Some(known @ &mut Dim::ONE) => *known = dim,
+            Some(known) if *known != dim && dim != Dim::ONE => return None,
+            Some(_) => {}
+        }
+    }
+    reversed.reverse();
+    Some(reversed)
+}
 
 /// How a kernel uses an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +74,7 @@ pub enum Role {
 }
 
 /// A parameter or a result of the kernel.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     /// Its name in the source.
     pub name: String,
@@ -116,7 +137,7 @@ pub enum Distribution {
 }
 
 /// What a [`Node`] computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NodeKind {
     /// The operand at this place of [`Graph::operands`], as it was before the call.
     Operand(u32),
@@ -126,10 +147,12 @@ pub enum NodeKind {
     Extent(Dim),
     /// A lane-wise operation. The node's shape is the broadcast of its operands' shapes.
     Apply(Op),
-    /// The operand, repeated to fill the node's shape.
-    Broadcast,
-    /// The operand with some axes of extent 1 removed.
-    Squeeze,
+    /// Elements of the operand, by a map over the node's shape. One that is not affine merges
+    /// axes, and does nothing else.
+    View(Arc<Map>),
+    /// An array whose every element comes from one of the operands: the last that gives it. Each
+    /// broadcasts to the shape of its map.
+    Assemble(Arc<Pieces>),
     /// A reduction. The node's shape has 1 for each reduced axis, or no axes if all are reduced.
     Reduce {
         /// How elements combine.
@@ -137,6 +160,8 @@ pub enum NodeKind {
         /// Bit `k` is set if the `k`th axis from the end is reduced.
         axes: u32,
     },
+    /// A reduction of as many operands as this, element by element. Any others follow them.
+    Combine(Reduction, u8),
     /// Each element's row-major position within the node's shape, as `i64`.
     Index,
     /// A random number from the operands seed (`u64`), an [`Index`](NodeKind::Index) node, and
@@ -150,7 +175,7 @@ pub enum NodeKind {
 }
 
 /// One whole-array value. Only operands and conversions may be `f16` or `bf16`, or pass them on
-/// by a broadcast or a squeeze.
+/// by a view or by assembling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     /// What it computes.
@@ -163,8 +188,20 @@ pub struct Node {
     pub shape: Shape,
 }
 
+impl Node {
+    /// If it is a reduction: which, of what, and with any `ddof`.
+    pub fn as_reduction(&self) -> Option<(Reduction, &[NodeId], Option<NodeId>)> {
+        let (reduction, count) = match self.kind {
+            NodeKind::Reduce { reduction, .. } => (reduction, 1),
+            NodeKind::Combine(reduction, count) => (reduction, count.into()),
+            _ => return None,
+        };
+        Some((reduction, &self.args[..count], self.args.get(count).copied()))
+    }
+}
+
 /// A kernel for given operand types and ranks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Graph {
     /// The extents; the first is [`Dim::ONE`].
     pub dims: Vec<DimInfo>,
@@ -208,32 +245,21 @@ impl Graph {
         reduced
     }
 
-    /// The extent of each dim that is declared, or that the operands' layouts fix.
-    pub fn fixed_extents(&self, layouts: &[Layout]) -> Vec<Option<usize>> {
-        let mut extents: Vec<_> = self.dims.iter().map(|dim| dim.fixed).collect();
-        extents[Dim::ONE.0 as usize] = Some(1);
-        for (operand, layout) in self.operands.iter().zip(layouts) {
-            for &(axis, extent) in &layout.short_axes {
-                extents[operand.shape[usize::from(axis)].0 as usize] = Some(extent.into());
-            }
+    /// Whether a node puts elements at other indices than they had.
+    pub fn moves(&self, id: NodeId) -> bool {
+        match &self[id].kind {
+            NodeKind::View(map) => !map.is_broadcast(&self[self[id].args[0]].shape),
+            kind => matches!(kind, NodeKind::Assemble(_)),
         }
-        for (dim, size) in self.definitions() {
-            let known = |atom: &Atom| match atom {
-                Atom::Extent(dim) => extents[dim.0 as usize].map(|extent| extent as i128),
-                _ => None,
-            };
-            let derived = size.value(&known).and_then(|extent| extent.try_into().ok());
-            extents[dim.0 as usize] = extents[dim.0 as usize].or(derived);
-        }
-        extents
     }
 
-    /// The derived extents, in the order that they are computed.
-    pub fn definitions(&self) -> impl Iterator<Item = (Dim, &Size)> {
-        self.statements.iter().filter_map(|statement| match statement {
-            Statement::Define(dim, size) => Some((*dim, size)),
-            Statement::Name(_) | Statement::Require(_) => None,
-        })
+    /// Whether two reductions run along the same axes of the same shape.
+    pub fn are_siblings(&self, a: NodeId, b: NodeId) -> bool {
+        let domain = |id: NodeId| match self[id].kind {
+            NodeKind::Reduce { axes, .. } => Some((axes, trimmed(&self[self[id].args[0]].shape))),
+            _ => None,
+        };
+        domain(a) == domain(b)
     }
 
     /// The layout of a row-major array of `shape`, some of whose axes may have any stride.

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Dim, DimInfo, Distribution, Graph, Node, NodeId, NodeKind, Operand, Reduction, Role};
+use super::{
+    Dim, DimInfo, Distribution, Graph, Map, Node, NodeId, NodeKind, Operand, Reduction, Role,
+};
 use crate::Type;
 use crate::size::{Atom, Spelled, Statement};
 
@@ -64,6 +66,18 @@ impl Graph {
         if dims.is_empty() { ty.to_string() } else { format!("{ty}[{}]", dims.join(", ")) }
     }
 
+    /// A map's coordinates, in which `i0` is the index along its last axis.
+    pub(crate) fn map_text(&self, map: &Map) -> String {
+        let text = |coordinate| Spelled(coordinate, &|atom| self.atom_text(atom)).to_string();
+        format!("[{}]", map.coordinates.iter().map(text).collect::<Vec<_>>().join(", "))
+    }
+
+    /// What a node does, and to which others.
+    pub(crate) fn node_text(&self, node: &Node) -> String {
+        let args: Vec<_> = node.args.iter().map(|arg| format!(" {arg}")).collect();
+        self.operation_text(node) + &args.join(",")
+    }
+
     /// What a node does, without its arguments.
     pub(super) fn operation_text(&self, node: &Node) -> String {
         match node.kind {
@@ -71,8 +85,15 @@ impl Graph {
             NodeKind::Constant(value) => value.to_string(),
             NodeKind::Extent(dim) => format!("extent {}", self.dim_text(dim)),
             NodeKind::Apply(op) => op.to_string(),
-            NodeKind::Broadcast => "broadcast".to_owned(),
-            NodeKind::Squeeze => "squeeze".to_owned(),
+            NodeKind::View(ref map) if map.is_broadcast(&self[node.args[0]].shape) => {
+                "broadcast".to_owned()
+            }
+            NodeKind::View(ref map) => format!("view{}", self.map_text(map)),
+            NodeKind::Assemble(ref pieces) => {
+                let maps: Vec<_> = pieces.maps.iter().map(|map| self.map_text(map)).collect();
+                format!("assemble{}", maps.concat())
+            }
+            NodeKind::Combine(reduction, _) => reduction.to_string(),
             NodeKind::Index => "index".to_owned(),
             NodeKind::Reduce { reduction, axes } => {
                 let axes: Vec<i32> = (-32..0).filter(|axis| axes >> (-1 - axis) & 1 == 1).collect();
@@ -108,11 +129,7 @@ impl Display for Graph {
         }
         for (id, node) in self.iter() {
             let ty = self.type_text(node.ty, &node.shape);
-            write!(f, "  {id}: {ty} = {}", self.operation_text(node))?;
-            for (place, arg) in node.args.iter().enumerate() {
-                write!(f, "{} {arg}", if place == 0 { "" } else { "," })?;
-            }
-            writeln!(f)?;
+            writeln!(f, "  {id}: {ty} = {}", self.node_text(node))?;
         }
         for operand in &self.operands {
             operand.value.map_or(Ok(()), |value| writeln!(f, "  {} <- {value}", operand.name))?;

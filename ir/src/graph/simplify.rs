@@ -15,13 +15,17 @@ pub fn simplify(graph: &Graph) -> Graph {
     for node in &graph.nodes {
         let args: SmallVec<[NodeId; 3]> =
             node.args.iter().map(|arg| renamed[arg.index()]).collect();
-        let (kind, ty) = (node.kind, node.ty);
-        renamed.push(match (kind, constant(graph, &nodes, node, &args)) {
+        let (kind, ty) = (node.kind.clone(), node.ty);
+        renamed.push(match (&kind, constant(graph, &nodes, node, &args)) {
             (_, Some(value)) => {
                 let kind = NodeKind::Constant(value);
                 nodes.intern(Node { kind, args: SmallVec::new(), ty, shape: Shape::new() })
             }
-            (NodeKind::Broadcast, _) if nodes[args[0]].shape == node.shape => args[0],
+            (NodeKind::View(map), _)
+                if nodes[args[0]].shape == node.shape && map.is_broadcast(&node.shape) =>
+            {
+                args[0]
+            }
             _ => nodes.intern(Node { kind, args, ty, shape: Shape::from_slice(&node.shape) }),
         });
     }

@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{
-    Dim, Distribution, Graph, MAX_RANK, Node, NodeId, NodeKind, Operand, Reduction, Role, Shape,
+    Dim, Distribution, Graph, MAX_RANK, Map, Node, NodeId, NodeKind, Operand, Reduction, Role,
+    Shape, broadcast, indices, trimmed,
 };
 use crate::Type;
 
@@ -13,30 +14,9 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(fault) }
 }
 
-/// The shape that all of `shapes` broadcast to.
-fn broadcast<'a>(shapes: impl IntoIterator<Item = &'a Shape>) -> Option<Shape> {
-    let mut reversed = Shape::new();
-    for (axis, &dim) in shapes.into_iter().flat_map(|shape| shape.iter().rev().enumerate()) {
-        match reversed.get_mut(axis) {
-            None => reversed.push(dim),
-            Some(known @ &mut Dim::ONE) => *known = dim,
-            Some(known) if *known != dim && dim != Dim::ONE => return None,
-            Some(_) => {}
-        }
-    }
-    reversed.reverse();
-    Some(reversed)
-}
-
-fn broadcasts_to(from: &Shape, to: &Shape) -> bool {
-    broadcast([from, to]).as_ref() == Some(to)
-}
-
-/// Whether `to` is `from` with some axes of extent 1 removed.
-fn squeezes_to(from: &Shape, to: &Shape) -> bool {
-    let mut rest = to.iter().peekable();
-    from.iter().all(|dim| rest.next_if_eq(&dim).is_some() || *dim == Dim::ONE)
-        && rest.next().is_none()
+/// Leading axes of extent 1 do not count.
+fn broadcasts_to(from: &[Dim], to: &[Dim]) -> bool {
+    broadcast([trimmed(from), to]).is_some_and(|shape| shape[..] == *to)
 }
 
 impl Graph {
@@ -67,35 +47,61 @@ impl Graph {
         require(broadcasts_to(&value.shape, &operand.shape), "its value does not broadcast to it")
     }
 
+    fn verify_map(&self, map: &Map, source: &[Dim]) -> Verdict {
+        self.verify_shape(&map.shape)?;
+        require(
+            map.coordinates.len() == source.len(),
+            "a map lacks a coordinate, or has too many",
+        )?;
+        let axes = indices(&map.shape).fold(0, |axes, index| axes | index.axes());
+        require(map.axes() & !axes == 0, "a map has an index that its shape lacks")
+    }
+
     fn verify_node(&self, id: NodeId, node: &Node) -> Verdict {
         require(node.args.iter().all(|&arg| arg < id), "an argument does not precede it")?;
         self.verify_shape(&node.shape)?;
         let args: SmallVec<[&Node; 3]> = node.args.iter().map(|&arg| &self[arg]).collect();
         let types: SmallVec<[Type; 3]> = args.iter().map(|arg| arg.ty).collect();
         let is_joint_shape =
-            || broadcast(args.iter().map(|arg| &arg.shape)).as_ref() == Some(&node.shape);
-        let (has_types, has_shape) = match (node.kind, &args[..]) {
-            (NodeKind::Operand(place), []) => {
+            || broadcast(args.iter().map(|arg| &arg.shape[..])).as_ref() == Some(&node.shape);
+        let (has_types, has_shape) = match (&node.kind, &args[..]) {
+            (&NodeKind::Operand(place), []) => {
                 let operand = self.operands.get(place as usize).ok_or("no such operand")?;
                 require(operand.role != Role::Output, "an output is read")?;
                 (node.ty == operand.ty, node.shape == operand.shape)
             }
             (NodeKind::Constant(value), []) => (node.ty == value.ty(), node.shape.is_empty()),
-            (NodeKind::Extent(dim), []) => {
+            (&NodeKind::Extent(dim), []) => {
                 self.verify_shape(&[dim])?;
                 (node.ty == Type::I64, node.shape.is_empty())
             }
             (NodeKind::Apply(op), _) => (op.accepts(&types, node.ty), is_joint_shape()),
-            (NodeKind::Broadcast, [x]) => (node.ty == x.ty, broadcasts_to(&x.shape, &node.shape)),
-            (NodeKind::Squeeze, [x]) => (node.ty == x.ty, squeezes_to(&x.shape, &node.shape)),
-            (NodeKind::Reduce { reduction, axes }, [x, rest @ ..]) => (
+            (NodeKind::View(map), [x]) => {
+                self.verify_map(map, &x.shape)?;
+                (node.ty == x.ty, node.shape == map.shape)
+            }
+            (NodeKind::Assemble(pieces), _) if pieces.maps.len() == args.len() => {
+                for map in &pieces.maps {
+                    self.verify_map(map, &node.shape)?;
+                    require(map.is_affine(), "a piece merges axes")?;
+                }
+                let fits = |(arg, map): (&&Node, &Map)| broadcasts_to(&arg.shape, &map.shape);
+                (types.iter().all(|&ty| ty == node.ty), args.iter().zip(&pieces.maps).all(fits))
+            }
+            (&NodeKind::Combine(reduction, count @ 1..), _) if args.len() >= count.into() => {
+                let (earlier, last) = types.split_at(usize::from(count) - 1);
+                let are_alike = earlier.iter().all(|&ty| ty == last[0]);
+                (are_alike && reduction.result(last) == Some(node.ty), is_joint_shape())
+            }
+            (&NodeKind::Reduce { reduction, axes }, [x, rest @ ..]) => (
                 reduction.result(&types) == Some(node.ty),
                 reduces_to(&x.shape, axes, &node.shape)
                     && rest.iter().all(|arg| arg.shape.is_empty()),
             ),
             (NodeKind::Index, []) => (node.ty == Type::I64, true),
             (NodeKind::Random { distribution, .. }, [_, index, _]) => {
-                require(index.kind == NodeKind::Index, "its position is not an index")?;
+                let source = index.args.first().map_or(*index, |&source| &self[source]);
+                require(source.kind == NodeKind::Index, "its position is not an index")?;
                 let has_types = types[..] == [Type::U64, Type::I64, Type::U64];
                 (has_types && distribution.yields(node.ty), is_joint_shape())
             }

@@ -49,6 +49,14 @@ impl Dense {
         Scalar::from_bits(self.ty, bits)
     }
 
+    /// Replaces the element at a row-major position.
+    pub fn set(&mut self, position: isize, element: Scalar) {
+        let bytes = self.ty.bytes();
+        let all = element.bits().to_ne_bytes();
+        let own = if cfg!(target_endian = "little") { &all[..bytes] } else { &all[8 - bytes..] };
+        self.bytes[position as usize * bytes..][..bytes].copy_from_slice(own);
+    }
+
     /// Each axis's extent and stride, outermost first; axes of extent 1 have stride 0.
     pub fn axes(&self) -> SmallVec<[(usize, isize); 4]> {
         let mut axes = SmallVec::from_elem((1, 0), self.shape.len());

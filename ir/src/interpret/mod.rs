@@ -4,6 +4,7 @@
 //! the compiler, only the meaning of each operation, so that each can check the other.
 
 mod dense;
+mod maps;
 mod offsets;
 mod reduce;
 
@@ -44,7 +45,7 @@ pub fn run(graph: &Graph, extents: &[usize], memory: &mut impl Memory) -> Result
             continue;
         }
         let args: SmallVec<[_; 3]> = node.args.iter().map(|&arg| live(&values, arg)).collect();
-        let value = evaluate(node, resolve(&node.shape), &args, extents, memory)?;
+        let value = evaluate(graph, node, resolve(&node.shape), &args, extents, memory)?;
         drop(args);
         values.push(Some(value));
         for arg in &node.args {
@@ -82,6 +83,7 @@ fn count_uses(graph: &Graph) -> Vec<u32> {
 }
 
 fn evaluate(
+    graph: &Graph,
     node: &Node,
     shape: Extents,
     args: &[&Dense],
@@ -96,8 +98,18 @@ fn evaluate(
             Dense::collect(ty, shape, iter::once((extents[dim.0 as usize] as i64).into()))
         }
         NodeKind::Apply(op) => map(node, shape, args, |operands| op.evaluate(ty, operands)),
-        NodeKind::Broadcast => map(node, shape, args, |operands| operands[0]),
-        NodeKind::Squeeze => Dense::collect(ty, shape, args[0].broadcast(&args[0].shape)),
+        NodeKind::View(ref own) if own.is_broadcast(&graph[node.args[0]].shape) => {
+            map(node, shape, args, |operands| operands[0])
+        }
+        NodeKind::View(ref map) => {
+            let elements = maps::positions(map, &args[0].shape, extents).map(|at| args[0].get(at));
+            Dense::collect(ty, shape, elements)
+        }
+        NodeKind::Assemble(ref pieces) => maps::assemble(ty, shape, &pieces.maps, args, extents),
+        NodeKind::Combine(reduction, count) => map(node, shape, args, |operands| {
+            let (row, ddof) = operands.split_at(count.into());
+            reduce::reduce(reduction, ty, ddof.first().copied(), row.iter().copied())
+        }),
         NodeKind::Index => Dense::collect(ty, shape, (0i64..).map(Scalar::from)),
         NodeKind::Reduce { reduction, axes } => {
             Dense::collect(ty, shape, reduce::along(reduction, axes, ty, args))
@@ -117,12 +129,12 @@ fn map(
     function: impl Fn(&[Scalar]) -> Scalar,
 ) -> Result<Dense, OutOfMemory> {
     let mut sources: SmallVec<[_; 3]> = args.iter().map(|arg| arg.broadcast(&shape)).collect();
-    let mut operands = [Scalar::from(false); 3];
+    let mut operands = SmallVec::<[_; 3]>::from_elem(Scalar::from(false), args.len());
     let elements = iter::from_fn(|| {
         for (operand, source) in operands.iter_mut().zip(&mut sources) {
             *operand = source.next()?;
         }
-        Some(function(&operands[..args.len()]))
+        Some(function(&operands))
     });
     Dense::collect(node.ty, shape, elements)
 }

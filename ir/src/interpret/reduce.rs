@@ -29,7 +29,7 @@ pub(super) fn along<'a>(
     })
 }
 
-fn reduce(
+pub(super) fn reduce(
     reduction: Reduction,
     result: Type,
     ddof: Option<Scalar>,

@@ -381,6 +381,17 @@ impl<'t> Builder<'t> {
         value
     }
 
+    /// Runs `build` without hoisting any of its work out of the current region.
+    pub fn confined<T>(&self, build: impl FnOnce() -> T) -> T {
+        let depth = self.state.borrow().depth();
+        let set = |floor| {
+            std::mem::replace(&mut self.state.borrow_mut().open[depth as usize].floor, floor)
+        };
+        let (outer, built) = (set(depth), build());
+        set(outer);
+        built
+    }
+
     /// Runs `build` as far out as `args` allow, so that its loops and rare paths are hoisted too.
     fn beside<T>(&self, args: &[Value], build: impl FnOnce() -> T) -> T {
         let mut state = self.state.borrow_mut();

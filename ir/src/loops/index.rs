@@ -96,10 +96,22 @@ impl<'b> Index<'b> {
             && function.integer(inst.args[1]).is_some_and(|by| by % factor == 0)
     }
 
-    /// Any operation, folded.
+    fn is_plainly_positive(self) -> bool {
+        let function = self.builder.function();
+        let inst = &function[self.value];
+        let least =
+            if inst.opcode == Opcode::Index(IndexOp::Max) { inst.args[1] } else { self.value };
+        function.integer(least).is_some_and(|least| least > 0)
+    }
+
+    /// Any operation, folded. A divisor of 0 counts as 1, since a division may be hoisted out of a
+    /// loop that does not run.
     pub fn apply(self, op: IndexOp, other: impl IndexOperand<'b>) -> Self {
         let builder = self.builder;
-        let other = other.index(builder);
+        let mut other = other.index(builder);
+        if matches!(op, IndexOp::Div | IndexOp::Rem) && !other.is_plainly_positive() {
+            other = other.max(1);
+        }
         let is_power_of_two = |b: i64| b.count_ones() == 1;
         match (op, self.as_constant(), other.as_constant()) {
             (_, Some(a), Some(b)) => builder.integer(op.evaluate(a, b)),

@@ -101,8 +101,22 @@ pub enum Access {
     Strided,
     /// `base[i % period * stride]`. Only loaded; the loop starts at a multiple of the period.
     Periodic(u8),
-    /// `base[2*i]` and `base[2*i + 1]`. Only stored, from two values.
-    Pairs,
+    /// `base[n*i]` to `base[n*i + n - 1]`, for this many channels. Only stored, from as many values.
+    Interleaved(u8),
+}
+
+impl Access {
+    /// How many values a store takes.
+    pub fn values(self) -> usize {
+        match self {
+            Access::Interleaved(channels) => channels.into(),
+            Access::Broadcast
+            | Access::Contiguous
+            | Access::Streamed
+            | Access::Strided
+            | Access::Periodic(_) => 1,
+        }
+    }
 }
 
 /// How a [`Region`] runs.

@@ -57,7 +57,7 @@ impl Function {
         let in_memory = |kind: &Kind| matches!(kind, Kind::Lanes(ty) if *ty != Type::Bool);
         let addressing = |access| match access {
             Access::Broadcast => Some(1),
-            Access::Contiguous | Access::Streamed | Access::Pairs => in_lanes.then_some(2),
+            Access::Contiguous | Access::Streamed | Access::Interleaved(_) => in_lanes.then_some(2),
             Access::Strided | Access::Periodic(_) => in_lanes.then_some(3),
         };
         match inst.opcode {
@@ -77,7 +77,7 @@ impl Function {
                 Some(counts) == addressing(access).map(|n| (n, 0)) && in_memory(&inst.kind)
             }
             Opcode::Store(access) => {
-                let values = 1 + usize::from(access == Access::Pairs);
+                let values = access.values();
                 Some(counts) == addressing(access).map(|n| (n, values))
                     && kinds[indices..].iter().all(in_memory)
             }

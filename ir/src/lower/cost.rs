@@ -20,7 +20,7 @@ pub(super) fn cost<'s>(plan: &Plan<'_>, steps: impl IntoIterator<Item = &'s Step
     let cost = |step: &Step| {
         let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
         let node = &plan.graph[id];
-        let per_byte = match (step, node.kind) {
+        let per_byte = match (step, &node.kind) {
             _ if node.shape.is_empty() && !matches!(step, Step::Store(..)) => 0,
             (Step::Compute(_), kind) => INSTRUCTION_PS * kind.cost() as usize,
             (_, NodeKind::Index) => INSTRUCTION_PS,
@@ -61,7 +61,7 @@ pub(super) fn busiest_pass(plan: &Plan<'_>, nest: &Nest) -> Option<usize> {
 /// About how many times as much code a pass's steps take as they would in an elementwise nest.
 pub fn copies(plan: &Plan<'_>, nest: &Nest, pass: &Pass) -> usize {
     let row: Shape = dims(&nest.loops[nest.kept..]).collect();
-    let unrolled = plan.fixed_extent(&row).filter(|&length| length <= SHORT_EXTENT);
+    let unrolled = plan.extents.product(&row).filter(|&length| length <= SHORT_EXTENT);
     let is_probed = pass.reductions.iter().any(|&x| reducer(plan, x).probe_length().is_some());
     // A sweep that carries totals has more kinds of step.
     let scanned = 1 + usize::from(!pass.reductions.is_empty()) + usize::from(is_probed);

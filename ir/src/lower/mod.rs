@@ -1,11 +1,13 @@
 //! Turns a plan into loop IR, with operations still as the user wrote them.
 
+mod channels;
 mod cost;
 mod elementwise;
 mod point;
 mod random;
 mod reduce;
 mod repeat;
+mod strips;
 
 use std::cell::RefCell;
 
@@ -17,18 +19,20 @@ use crate::plan::{Form, Loop, Memory, Nest, Plan};
 use crate::program::{self, Argument, Axis, Interface};
 use crate::size::Size;
 pub use cost::copies;
-use point::Lowering;
+use point::{Lowering, Scope};
 use reduce::{columns, split};
+use strips::Geometry;
 
 /// The bytes that each value kept in the workspace has for each element of a row.
 const WORKSPACE_SLOT: usize = 8;
 
 /// The loop IR of a plan.
 pub fn lower(plan: &Plan<'_>) -> Program {
-    let mut scratch = vec![Size::product(0, []); plan.scratch_buffers as usize];
-    for buffer in &plan.buffers {
+    let mut scratch = vec![Vec::new(); plan.scratch_buffers as usize];
+    for buffer in plan.buffers.iter().filter(|buffer| buffer.window.is_none()) {
         if let Memory::Scratch(k) = buffer.memory {
-            scratch[k as usize] = Size::product(buffer.ty.bytes(), buffer.shape.iter().copied());
+            scratch[k as usize]
+                .push(Size::product(buffer.ty.bytes(), buffer.shape.iter().copied()));
         }
     }
     let shared = Shared {
@@ -44,16 +48,36 @@ pub fn lower(plan: &Plan<'_>) -> Program {
         });
         let (workspace, work) = (workspace(plan, nest), cost::work(plan, nest));
         let whole = program::Nest { axes: axes.collect(), workspace, work };
-        if let Form::Split(summaries) | Form::SplitBands(summaries) = nest.form {
-            scratch[summaries as usize] = split::for_each_block(nest, summary_bytes(plan, nest));
-            nests.extend(split::halves(plan, nest, whole));
-            functions.push(shared.function(nest, |lowering| lowering.summarise_blocks(summaries)));
-            functions.push(shared.function(nest, |lowering| lowering.merge_blocks(summaries)));
+        let summaries = match nest.form {
+            Form::Split(summaries) | Form::SplitBands(summaries) => Some(summaries),
+            _ => None,
+        };
+        let [first, merging] = match summaries {
+            Some(_) => split::halves(plan, nest, whole).map(Some),
+            None => [Some(whole), None],
+        };
+        if let Some(geometry) = Geometry::of(plan, nest) {
+            nests.extend(geometry.functions());
+            functions.push(shared.function(nest, |lowering| lowering.strips()));
+            if let Some((delayed, bytes)) = geometry.scratch() {
+                scratch[delayed as usize].push(bytes);
+                functions.push(shared.function(nest, |lowering| lowering.edge_strips()));
+            }
         } else {
-            nests.push(whole);
-            functions.push(shared.function(nest, |lowering| lowering.whole_nest()));
+            nests.extend(first);
+            functions.push(shared.function(nest, |lowering| match summaries {
+                Some(summaries) => lowering.summarise_blocks(summaries),
+                None => lowering.whole_nest(),
+            }));
+        }
+        if let Some(summaries) = summaries {
+            scratch[summaries as usize]
+                .push(split::for_each_block(nest, summary_bytes(plan, nest)));
+            nests.extend(merging);
+            functions.push(shared.function(nest, |lowering| lowering.merge_blocks(summaries)));
         }
     }
+    let scratch = scratch.into_iter().map(Size::greatest).collect();
     Program {
         interface: Interface { arguments: shared.arguments.into_inner().list, scratch, nests },
         functions,
@@ -81,9 +105,8 @@ struct Arguments {
 
 impl Shared<'_> {
     fn function(&self, nest: &Nest, build: impl FnOnce(&Lowering<'_>)) -> Function {
-        let (plan, builder) = (self.plan, Builder::new(None));
-        let busiest_pass = cost::busiest_pass(plan, nest);
-        build(&Lowering { shared: self, plan, nest, builder: &builder, busiest_pass });
+        let builder = Builder::new(None);
+        build(&Lowering::new(self, nest, &builder, Scope::default()));
         builder.finish()
     }
 

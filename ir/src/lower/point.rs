@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{Shared, WORKSPACE_SLOT};
+use super::channels::Channels;
+use super::{Shared, WORKSPACE_SLOT, cost};
 use crate::Type;
 use crate::graph::{Dim, NodeId, NodeKind};
 use crate::layout::Stride;
@@ -10,6 +11,7 @@ use crate::loops::{Access, Builder, Control, Index, IndexOperand, Kind, Lane, Op
 use crate::maths::random;
 use crate::plan::{Buffer, Loop, Memory, Nest, Plan, Step, axes_of};
 use crate::program::Argument;
+use crate::size::{Atom, Size, SizeOp};
 
 /// One function in the making.
 pub(super) struct Lowering<'b> {
@@ -18,6 +20,17 @@ pub(super) struct Lowering<'b> {
     pub nest: &'b Nest,
     pub builder: &'b Builder<'b>,
     pub busiest_pass: Option<usize>,
+    pub scope: Scope,
+    channels: Channels,
+}
+
+/// What a nest is given by one that it runs inside.
+#[derive(Default)]
+pub(super) struct Scope {
+    /// Its box, rather than the caller's.
+    pub ranges: Option<Vec<(Value, Value)>>,
+    /// Where each strip buffer would have the element whose indices are all 0.
+    pub origins: Vec<Value>,
 }
 
 /// Where the loops stand.
@@ -44,16 +57,16 @@ pub(super) enum Staged {
 pub(super) struct Cursor<'b> {
     pub base: Index<'b>,
     pub strides: SmallVec<[Index<'b>; 4]>,
+    /// More bytes, which are added last.
+    pub offset: i64,
 }
 
 impl<'b> Cursor<'b> {
     /// The address at a point, for elements of this size.
     pub fn address(&self, point: &Point<'b>, bytes: usize) -> Index<'b> {
-        point
-            .at
-            .iter()
-            .zip(&self.strides)
-            .fold(self.base, |address, (&at, &stride)| address + at * (stride * bytes))
+        let moves = point.at.iter().zip(&self.strides);
+        moves.fold(self.base, |address, (&at, &stride)| address + at * (stride * bytes))
+            + self.offset as usize
     }
 }
 
@@ -81,6 +94,17 @@ fn stored_type(ty: Type) -> Type {
 }
 
 impl<'b> Lowering<'b> {
+    pub fn new(
+        shared: &'b Shared<'b>,
+        nest: &'b Nest,
+        builder: &'b Builder<'b>,
+        scope: Scope,
+    ) -> Self {
+        let plan = shared.plan;
+        let (busiest_pass, channels) = (cost::busiest_pass(plan, nest), Channels::of(plan, nest));
+        Lowering { shared, plan, nest, builder, busiest_pass, scope, channels }
+    }
+
     pub fn origin(&self) -> Point<'b> {
         Point {
             at: SmallVec::from_elem(self.integer(0), self.nest.loops.len()),
@@ -98,11 +122,28 @@ impl<'b> Lowering<'b> {
         self.builder.leaf(Opcode::Argument(self.shared.slot(argument)))
     }
 
-    fn dim(&self, dim: Dim) -> Index<'b> {
-        match self.plan.extents[dim.0 as usize] {
+    pub fn dim(&self, dim: Dim) -> Index<'b> {
+        match self.plan.extents.fixed[dim.0 as usize] {
             Some(extent) => self.integer(extent),
             None => self.argument(Argument::Extent(dim)),
         }
+    }
+
+    /// A size of extents and strides. What it divides is not negative.
+    pub fn size(&self, size: &Size) -> Index<'b> {
+        let atom = |atom: &Atom| match atom {
+            Atom::Extent(dim) => self.dim(*dim),
+            &Atom::Stride(operand, axis) => self.argument(Argument::Stride { operand, axis }),
+            Atom::Apply(SizeOp::Min, args) => self.size(&args[0]).min(self.size(&args[1])),
+            Atom::Apply(SizeOp::Max, args) => self.size(&args[0]).max(self.size(&args[1])),
+            Atom::Apply(SizeOp::Div, args) => self.size(&args[0]) / self.size(&args[1]),
+            _ => unreachable!("a plan has no use for {atom:?}"),
+        };
+        // The constant goes last, where it can become part of an address.
+        size.terms().iter().rev().fold(self.integer(0), |sum, term| {
+            let product = term.factors.iter().fold(self.integer(1), |product, x| product * atom(x));
+            sum + product * self.builder.integer(term.coefficient as i64)
+        })
     }
 
     /// How many iterations some loops have together.
@@ -112,6 +153,9 @@ impl<'b> Lowering<'b> {
 
     /// The caller's range for an axis of the function.
     pub fn range(&self, axis: usize) -> (Index<'b>, Index<'b>) {
+        if let Some(ranges) = &self.scope.ranges {
+            return (self.builder.index(ranges[axis].0), self.builder.index(ranges[axis].1));
+        }
         let bound = |end| self.builder.leaf(Opcode::Bound(2 * axis as u32 + end));
         (bound(0), bound(1))
     }
@@ -138,6 +182,9 @@ impl<'b> Lowering<'b> {
     }
 
     fn own_stride(&self, buffer: &Buffer, axis: usize) -> Index<'b> {
+        if let Some(window) = &buffer.window {
+            return self.size(&window.address.slope(buffer.shape.len() - 1 - axis));
+        }
         match (buffer.layout.strides[axis], buffer.memory) {
             (Stride::Fixed(step), _) => self.builder.integer(step.into()),
             (Stride::Spans(inner), _) => {
@@ -161,13 +208,23 @@ impl<'b> Lowering<'b> {
                 self.builder.leaf(Opcode::Workspace)
                     + self.row_length() * (row as usize * WORKSPACE_SLOT)
             }
+            Memory::Strip(place) => self.builder.index(self.scope.origins[place as usize]),
             Memory::Position => self.integer(0),
         };
+        let bytes = if buffer.memory == Memory::Position { 1 } else { buffer.ty.bytes() };
+        let offset = buffer.window.as_ref().map_or(Size::default(), |x| x.address.origin() * bytes);
+        // Views that differ by a constant share the rest of their addresses.
+        let (constant, varying) = offset.split_constant();
+        let base = base + self.size(&varying);
         let stride = |of: &Loop| match self.plan.own_axis(view, of.innermost()) {
             Some(axis) => self.own_stride(buffer, axis),
             None => self.integer(0),
         };
-        Cursor { base, strides: self.nest.loops.iter().map(stride).collect() }
+        Cursor {
+            base,
+            strides: self.nest.loops.iter().map(stride).collect(),
+            offset: constant as i64,
+        }
     }
 
     /// A cursor whose element at `point` is at `address`, and which only the given loops move.
@@ -178,7 +235,7 @@ impl<'b> Lowering<'b> {
         bytes: usize,
         moves: &[(usize, Index<'b>)],
     ) -> Cursor<'b> {
-        let mut cursor = Cursor { base: self.integer(0), strides: self.origin().at };
+        let mut cursor = Cursor { base: self.integer(0), strides: self.origin().at, offset: 0 };
         for &(moving, stride) in moves {
             cursor.strides[moving] = stride;
         }
@@ -258,6 +315,9 @@ impl<'b> Lowering<'b> {
             match step {
                 Step::Compute(node) => self.define(node, self.compute(node, point)),
                 Step::Load(node, view) => self.define(node, self.read(view, point)),
+                Step::Store(_, view) if self.channels.has(view, point) => {
+                    self.store_channels(&self.channels, view, point)
+                }
                 Step::Store(node, view) => match point.staged(Staged::View(view)) {
                     Some(cursor) => self.store(cursor, point, self.value(node), false),
                     None => {
@@ -329,7 +389,7 @@ impl<'b> Lowering<'b> {
         }
     }
 
-    fn compute(&self, id: NodeId, point: &Point<'b>) -> Lane<'b> {
+    pub fn compute(&self, id: NodeId, point: &Point<'b>) -> Lane<'b> {
         let node = &self.plan.graph[id];
         let arg = |k: usize| self.value(node.args[k]);
         match node.kind {
@@ -346,7 +406,10 @@ impl<'b> Lowering<'b> {
                     node.args.iter().map(|&arg| self.value(arg).value()).collect();
                 self.builder.apply(op, node.ty, &args)
             }
-            NodeKind::Broadcast | NodeKind::Squeeze => arg(0),
+            NodeKind::View(_) => arg(0),
+            NodeKind::Combine(_, count) => {
+                self.reduce_unrolled(id, &Vec::from_iter((0..count.into()).map(arg)))
+            }
             NodeKind::Reduce { .. } => self.reduce_unrolled(id, &[arg(0)]),
             NodeKind::Random { distribution, stream } => match point.staged(Staged::Random(id)) {
                 Some(cursor) => self.staged_random(distribution, node.ty, cursor, point),
@@ -358,7 +421,7 @@ impl<'b> Lowering<'b> {
                     arg(1).cast(Type::U64) + arg(2),
                 ),
             },
-            NodeKind::Index => unreachable!("positions are loaded"),
+            NodeKind::Index | NodeKind::Assemble(_) => unreachable!("{id} is loaded"),
         }
     }
 }

@@ -22,7 +22,7 @@ impl<'b> Lowering<'b> {
         let stageable = |step: &Step| {
             let Step::Compute(id) = *step else { return None };
             let (NodeKind::Random { .. }, &[seed, index, offset]) =
-                (graph[id].kind, &graph[id].args[..])
+                (&graph[id].kind, &graph[id].args[..])
             else {
                 return None;
             };
@@ -71,7 +71,7 @@ impl<'b> Lowering<'b> {
                 let counter = self.position(i, position / per_block, Type::U64)
                     & (u64::MAX / per_block as u64);
                 self.store_as(
-                    Access::Pairs,
+                    Access::Interleaved(2),
                     &[words.value(), i.value()],
                     &philox(seed, stream, counter),
                 );
@@ -87,7 +87,7 @@ impl<'b> Lowering<'b> {
                             self.load_as(Access::Strided, &operands, word_type(node.ty))
                         };
                         self.store_as(
-                            Access::Pairs,
+                            Access::Interleaved(2),
                             &[words.value(), i.value()],
                             &normal_pair([word(0), word(1)]),
                         );

@@ -3,7 +3,9 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
-use super::{Axes, Form, Loop, Memory, Plan, Rows, View, axes_of, members};
+use super::schedule::Draft;
+use super::strips::Outline;
+use super::{Axes, Form, Loop, Memory, Nest, Plan, Producer, Rows, Strips, View, axes_of, members};
 use crate::graph::{NodeKind, Reduction};
 use crate::layout::{SHORT_EXTENT, Stride};
 
@@ -13,15 +15,65 @@ const FEWEST_ROW_BYTES: usize = 32;
 /// More rows than this, written out, would crowd the level 1 cache.
 const MOST_REPEATED: usize = 4;
 
-/// The nest's loops, how many of them are kept, and its form.
-pub(super) fn arrange(
+/// The nests of some drafts, with those that `outlines` name inside others.
+pub(super) fn run(
     plan: &mut Plan<'_>,
-    group: &Group,
-    views: &[View],
-) -> (Vec<Loop>, usize, Form) {
-    let all = axes_of(&group.domain);
-    let arranger = Arranger { plan, group, views };
-    let order = arranger.memory_order(all);
+    drafts: Vec<Draft>,
+    outlines: Vec<Option<Outline>>,
+) -> Vec<Nest> {
+    let mut drafts: Vec<_> = drafts.into_iter().map(Some).collect();
+    let mut nests = Vec::with_capacity(drafts.len());
+    for (k, outline) in outlines.into_iter().enumerate().rev() {
+        let Some(draft) = drafts[k].take() else { continue };
+        let Some((strips, producers)) = outline else {
+            nests.push(nest(plan, draft, Cut::None));
+            continue;
+        };
+        let producers = producers.into_iter().map(|Producer { nest: k, axis, reach }| {
+            let draft = drafts[k].take().expect("a nest is inside one other at most");
+            Producer { nest: nest(plan, draft, Cut::Strips(axis)), axis, reach }
+        });
+        let strips = Strips { producers: producers.collect(), ..strips };
+        let root = nest(plan, draft, Cut::Strips(Some(strips.axis)));
+        nests.push(Nest { strips: Some(Box::new(strips)), ..root });
+    }
+    nests.reverse();
+    nests
+}
+
+/// How the ranges of a nest's loops are chosen.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cut {
+    /// By its caller.
+    None,
+    /// It runs in strips, along this axis if any.
+    Strips(Option<u8>),
+}
+
+fn nest(plan: &mut Plan<'_>, draft: Draft, cut: Cut) -> Nest {
+    let (loops, kept, mut form) = arrange(plan, &draft, cut);
+    // A short loop across the lanes is always taken whole.
+    if let Form::Tiled(across) = form
+        && cut == Cut::Strips(Some(loops[across].axes[0]))
+        && plan.short_extent(&loops[across]).is_some()
+    {
+        form = Form::Across;
+    }
+    Nest {
+        loops,
+        kept,
+        form,
+        views: draft.views,
+        passes: draft.passes,
+        steps: draft.steps,
+        strips: None,
+    }
+}
+
+/// The nest's loops, how many of them are kept, and its form.
+fn arrange(plan: &mut Plan<'_>, draft: &Draft, cut: Cut) -> (Vec<Loop>, usize, Form) {
+    let (group, arranger) = (&draft.group, Arranger::new(plan, draft, cut));
+    let order = arranger.memory_order();
     let mut loops =
         arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 0));
     if group.reduced == 0 {
@@ -30,7 +82,8 @@ pub(super) fn arrange(
         return (loops, kept, form);
     }
     let kept = loops.len();
-    loops.extend(if arranger.order_matters() {
+    let is_cut_in_blocks = kept == 0 && matches!(cut, Cut::Strips(Some(_)));
+    loops.extend(if arranger.order_matters() || is_cut_in_blocks {
         arranger.merge(members(group.reduced))
     } else {
         arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 1))
@@ -38,7 +91,10 @@ pub(super) fn arrange(
     let rows_are_innermost = group.reduced >> order[order.len() - 1] & 1 == 1;
     let form = arranger.reducing(&loops, kept, rows_are_innermost);
     let are_few = |loops: &[Loop]| loops.iter().all(|each| plan.short_extent(each).is_some());
-    let may_split = plan.options.parallel && group.passes.len() == 1 && !plan.has_short_rows(group);
+    let may_split = plan.options.parallel
+        && group.passes.len() == 1
+        && !plan.has_short_rows(group)
+        && (cut == Cut::None || is_cut_in_blocks);
     let has_few_rows = are_few(&loops[..kept]);
     let form = match form {
         _ if may_split && plan.distributed == Some(Rows::Split) => Form::Split(plan.next_scratch()),
@@ -56,13 +112,18 @@ pub(super) fn arrange(
     (loops, kept, form)
 }
 
-struct Arranger<'a> {
+pub(super) struct Arranger<'a> {
     plan: &'a Plan<'a>,
     group: &'a Group,
     views: &'a [View],
+    cut: Cut,
 }
 
-impl Arranger<'_> {
+impl<'a> Arranger<'a> {
+    pub fn new(plan: &'a Plan<'a>, draft: &'a Draft, cut: Cut) -> Arranger<'a> {
+        Arranger { plan, group: &draft.group, views: &draft.views, cut }
+    }
+
     /// Whether any reduction's result depends on the order of its elements.
     fn order_matters(&self) -> bool {
         let reductions = self.group.passes.iter().flat_map(|pass| &pass.reductions);
@@ -76,8 +137,8 @@ impl Arranger<'_> {
     }
 
     /// All axes, outermost first, in the order of the views that move the most bytes.
-    fn memory_order(&self, all: Axes) -> SmallVec<[u8; 8]> {
-        let mut order: SmallVec<[u8; 8]> = members(all).collect();
+    pub fn memory_order(&self) -> SmallVec<[u8; 8]> {
+        let mut order: SmallVec<[u8; 8]> = members(axes_of(&self.group.domain)).collect();
         if order.len() < 2 {
             return order;
         }
@@ -120,13 +181,14 @@ impl Arranger<'_> {
     fn merge(&self, axes: impl Iterator<Item = u8>) -> Vec<Loop> {
         let mut loops: Vec<Loop> = Vec::new();
         for axis in axes {
-            let dim = self.group.domain[self.group.domain.len() - 1 - usize::from(axis)];
+            let dim = self.group.dim(axis);
             match loops.last_mut() {
                 Some(outer)
-                    if self
-                        .views
-                        .iter()
-                        .all(|&view| self.continues(view, outer.innermost(), axis)) =>
+                    if self.cut != Cut::Strips(Some(axis))
+                        && self
+                            .views
+                            .iter()
+                            .all(|&view| self.continues(view, outer.innermost(), axis)) =>
                 {
                     outer.axes.push(axis);
                     outer.dims.push(dim);
@@ -153,6 +215,7 @@ impl Arranger<'_> {
         let flattens =
             |&view: &View| self.continues(view, outer.innermost(), inner.axes[0]) || repeats(view);
         if let Some(period) = self.plan.short_extent(inner)
+            && self.cut != Cut::Strips(Some(inner.axes[0]))
             && self.views.iter().all(flattens)
         {
             outer.axes.append(&mut inner.axes);
@@ -208,12 +271,14 @@ impl Arranger<'_> {
 impl Plan<'_> {
     /// Whether a group's reduced axes are fixed, and together so short that they can be unrolled.
     pub(super) fn has_short_rows(&self, group: &Group) -> bool {
-        self.fixed_extent(&group.restricted(group.reduced)).is_some_and(|row| row <= SHORT_EXTENT)
+        self.extents
+            .product(&group.restricted(group.reduced))
+            .is_some_and(|row| row <= SHORT_EXTENT)
     }
 
     /// A loop's extent, if it is fixed and so short that the loop can be unrolled.
     pub fn short_extent(&self, of: &Loop) -> Option<usize> {
-        self.fixed_extent(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
+        self.extents.product(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
     }
 
     /// Whether a view has the same contiguous elements along `lanes` for each index of `rows`.

@@ -4,12 +4,11 @@
 //! dependency order finds when each node's value can first be had, and puts every reduction and
 //! store into an existing group if one fits.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 
-use super::{Axes, Plan, Rows, View, axes_of};
-use crate::graph::{Dim, Node, NodeId, NodeKind, Role, Shape};
+use super::arrays::Homes;
+use super::{Axes, Memory, Plan, Rows, View, axes_of};
+use crate::graph::{Dim, Node, NodeId, NodeKind, Role, Shape, trimmed};
 
 /// Work that costs this much is worth a store and a load to avoid repeating.
 pub(super) const WORTH_KEEPING: u32 = 8;
@@ -26,6 +25,8 @@ pub(super) struct Group {
     pub passes: Vec<Roots>,
     /// The stores that happen once for each kept index.
     pub stores: Vec<(NodeId, View)>,
+    /// A temporary that it fills, which views or an update need.
+    pub owner: Option<u32>,
     /// Whether a row lies together in memory, so that a second pass finds it in the cache.
     revisits_rows: bool,
 }
@@ -48,6 +49,8 @@ pub(super) struct Facts {
     pub producer: Option<usize>,
     /// Where they load it from, once that is settled.
     pub home: Option<View>,
+    /// Where it is without being computed, if anywhere.
+    pub source: Option<View>,
     /// The cost of its dearest chain of operations of the same shape.
     pub cost: u32,
     ready: Ready,
@@ -55,7 +58,19 @@ pub(super) struct Facts {
     rounds: u32,
     /// Its operand with the most axes, whose layout suggests the loop order.
     guide: Option<View>,
+    /// Whether it is computed from an array that is overwritten.
     reads_updated: bool,
+}
+
+/// Where stores may go.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Placement {
+    /// The first group that may do them.
+    pub first: usize,
+    /// Whether they wait until nothing needs the old values.
+    pub overwrites: bool,
+    /// A part of a temporary whose stores share a nest with no others.
+    pub owner: Option<u32>,
 }
 
 /// The earliest place where a value can be had: in `group` after `passes` passes, or in any
@@ -66,27 +81,37 @@ struct Ready {
     passes: usize,
 }
 
-struct Fuser<'p, 'g> {
-    plan: &'p mut Plan<'g>,
+pub(super) struct Fuser<'p, 'g> {
+    pub plan: &'p mut Plan<'g>,
+    pub homes: Homes,
+    pub facts: Vec<Facts>,
+    /// Whether a nest may read an array at other indices than its own.
+    pub has_views: bool,
     groups: Vec<Group>,
-    facts: Vec<Facts>,
-    /// The last group for each domain and set of reduced axes.
-    latest: FxHashMap<(Shape, Axes), usize>,
-    /// The last group that reads an array which is updated in place.
-    last_reader: usize,
+    /// The last group for each domain, set of reduced axes and owner.
+    latest: FxHashMap<Key, usize>,
+    /// The group after the last that reads an array which is overwritten.
+    readers_end: usize,
 }
 
-pub(super) fn run(plan: &mut Plan<'_>) -> Fusion {
+type Key = (Shape, Axes, Option<u32>);
+
+pub(super) fn run(plan: &mut Plan<'_>, homes: Homes) -> Fusion {
     let graph = plan.graph;
-    let facts = Vec::with_capacity(graph.nodes.len());
-    let mut fuser =
-        Fuser { plan, groups: Vec::new(), facts, latest: FxHashMap::default(), last_reader: 0 };
-    let needed = needed_nodes(fuser.plan);
+    let mut fuser = Fuser {
+        plan,
+        homes,
+        facts: Vec::with_capacity(graph.nodes.len()),
+        has_views: graph.iter().any(|(id, _)| graph.moves(id)),
+        groups: Vec::new(),
+        latest: FxHashMap::default(),
+        readers_end: 0,
+    };
     for (id, node) in graph.iter() {
-        let facts = if needed[id.index()] { fuser.visit(id, node) } else { Facts::default() };
+        let facts = fuser.visit(id, node);
         fuser.facts.push(facts);
         if facts.rounds >= MOST_ROUNDS && fuser.plan.options.parallel {
-            let group = fuser.store_for_later(id);
+            let group = fuser.store_for_later(id, false);
             fuser.facts[id.index()].ready = Ready { group: group + 1, passes: 0 };
         }
     }
@@ -94,44 +119,20 @@ pub(super) fn run(plan: &mut Plan<'_>) -> Fusion {
     Fusion { groups: fuser.groups, facts: fuser.facts }
 }
 
-/// The node that a result stores. A plain output takes a squeeze's operand directly.
-fn stored_node(plan: &Plan<'_>, operand: usize) -> Option<NodeId> {
-    let operand = &plan.graph.operands[operand];
-    let node = &plan.graph[operand.value?];
-    let fills_it = trimmed(&node.shape) == trimmed(&operand.shape);
-    match node.kind {
-        NodeKind::Squeeze if operand.role == Role::Output && fills_it => Some(node.args[0]),
-        _ => operand.value,
-    }
-}
-
-fn needed_nodes(plan: &Plan<'_>) -> Vec<bool> {
-    let mut needed = vec![false; plan.graph.nodes.len()];
-    for node in (0..plan.graph.operands.len()).filter_map(|operand| stored_node(plan, operand)) {
-        needed[node.index()] = true;
-    }
-    for (id, node) in plan.graph.iter().rev() {
-        for arg in &node.args {
-            needed[arg.index()] |= needed[id.index()];
-        }
-    }
-    needed
-}
-
-fn trimmed(shape: &[Dim]) -> Shape {
-    shape.iter().copied().skip_while(|&dim| dim == Dim::ONE).collect()
-}
-
 impl Group {
     /// The domain with only the given axes.
     pub fn restricted(&self, axes: Axes) -> Shape {
         let last = self.domain.len().wrapping_sub(1);
         let dims = self.domain.iter().enumerate();
-        trimmed(
-            &dims
-                .map(|(k, &dim)| if axes >> (last - k) & 1 == 1 { dim } else { Dim::ONE })
-                .collect::<Shape>(),
-        )
+        let shape: Shape = dims
+            .map(|(k, &dim)| if axes >> (last - k) & 1 == 1 { dim } else { Dim::ONE })
+            .collect();
+        trimmed(&shape).into()
+    }
+
+    /// The extent of an axis, counted from the end.
+    pub fn dim(&self, axis: u8) -> Dim {
+        self.domain[self.domain.len() - 1 - usize::from(axis)]
     }
 
     fn pass(&mut self, pass: usize) -> &mut Roots {
@@ -142,6 +143,53 @@ impl Group {
 
 impl Fuser<'_, '_> {
     fn visit(&mut self, id: NodeId, node: &Node) -> Facts {
+        let graph = self.plan.graph;
+        let (source, group) = match &node.kind {
+            &NodeKind::Operand(operand)
+                if graph.operands[operand as usize].role != Role::Scalar =>
+            {
+                (self.plan.whole(operand), 0)
+            }
+            NodeKind::Index => {
+                (self.plan.add_buffer(Memory::Position, node.ty, node.shape.clone()), 0)
+            }
+            NodeKind::View(map) if graph.moves(id) => {
+                let array = self.facts[node.args[0].index()].source.expect("views are resolved");
+                (self.plan.through(array.buffer, map), self.first_group(node.args[0]))
+            }
+            NodeKind::Assemble(_) => match self.homes.buffers[id.index()] {
+                Some(array) => (self.plan.whole(array), self.place_pieces(id, array)),
+                None => return Facts::default(),
+            },
+            NodeKind::Operand(_)
+            | NodeKind::Constant(_)
+            | NodeKind::Extent(_)
+            | NodeKind::Apply(_)
+            | NodeKind::View(_)
+            | NodeKind::Reduce { .. }
+            | NodeKind::Combine(..)
+            | NodeKind::Random { .. } => return self.visit_computed(id, node),
+        };
+        let buffer = self.plan.buffer(source);
+        Facts {
+            source: Some(source),
+            ready: Ready { group, passes: 0 },
+            guide: (source.axes != 0 && buffer.memory != Memory::Position).then_some(source),
+            reads_updated: buffer.is_overwritten,
+            ..Facts::default()
+        }
+    }
+
+    /// The first group that can load a node that is in memory.
+    pub fn first_group(&self, node: NodeId) -> usize {
+        self.facts[node.index()].ready.group
+    }
+
+    pub fn reads_overwritten(&self, node: NodeId) -> bool {
+        self.facts[node.index()].reads_updated
+    }
+
+    fn visit_computed(&mut self, id: NodeId, node: &Node) -> Facts {
         let graph = self.plan.graph;
         let axes = axes_of(&node.shape);
         let guides = node.args.iter().rev().filter_map(|arg| self.facts[arg.index()].guide);
@@ -161,30 +209,13 @@ impl Fuser<'_, '_> {
             let Facts { rounds, ready, .. } = self.facts[arg.index()];
             facts.rounds = facts.rounds.max(rounds + u32::from(ready < facts.ready));
         }
-        match node.kind {
-            NodeKind::Operand(buffer) => {
-                facts.guide = (axes != 0).then_some(View { buffer, axes });
-                facts.reads_updated = graph.operands[buffer as usize].role == Role::Update;
-            }
-            NodeKind::Squeeze if axes != axes_of(&graph[node.args[0]].shape) => {
-                let stored = self.plan.add_scratch(node.args[0]);
-                let group =
-                    self.place_stores(&graph[node.args[0]].shape, &[(node.args[0], stored)], false);
-                let (producer, home) = (Some(group), Some(View { axes, ..stored }));
-                return Facts {
-                    producer,
-                    home,
-                    ready: Ready { group: group + 1, passes: 0 },
-                    ..Facts::default()
-                };
-            }
-            NodeKind::Reduce { axes, .. } if axes & axes_of(&graph[node.args[0]].shape) != 0 => {
-                let ready = self.place_reduction(id, &graph[node.args[0]].shape, axes, facts);
-                return Facts { producer: Some(ready.group), ready, ..Facts::default() };
-            }
-            kind => facts.cost += kind.cost(),
+        if let NodeKind::Reduce { axes, .. } = node.kind
+            && axes & axes_of(&graph[node.args[0]].shape) != 0
+        {
+            let ready = self.place_reduction(id, &graph[node.args[0]].shape, axes, facts);
+            return Facts { producer: Some(ready.group), ready, ..Facts::default() };
         }
-        facts
+        Facts { cost: facts.cost + node.kind.cost(), ..facts }
     }
 
     /// The one of `axes` that is likely to be innermost.
@@ -198,14 +229,24 @@ impl Fuser<'_, '_> {
     fn hoist(&mut self, node: NodeId) {
         let facts = self.facts[node.index()];
         if self.plan.options.parallel && facts.cost >= WORTH_KEEPING && facts.producer.is_none() {
-            self.store_for_later(node);
+            self.store_for_later(node, false);
         }
     }
 
+    /// Has a value computed, and put in scratch, before anything that it reads is overwritten.
+    pub fn store_apart(&mut self, node: NodeId) {
+        let group =
+            self.facts[node.index()].producer.unwrap_or_else(|| self.store_for_later(node, true));
+        let facts = &mut self.facts[node.index()];
+        (facts.ready, facts.reads_updated) = (Ready { group: group + 1, passes: 0 }, false);
+    }
+
     /// Has a group put a value in scratch for later groups to load, and returns that group.
-    fn store_for_later(&mut self, node: NodeId) -> usize {
+    fn store_for_later(&mut self, node: NodeId, is_alone: bool) -> usize {
         let home = self.plan.add_scratch(node);
-        let group = self.place_stores(&self.plan.graph[node].shape, &[(node, home)], false);
+        let placement =
+            Placement { owner: is_alone.then_some(home.buffer), ..Placement::default() };
+        let group = self.place_stores(&self.plan.graph[node].shape, &[(node, home)], placement);
         let facts = &mut self.facts[node.index()];
         let ready = facts.ready.max(Ready { group, passes: 0 });
         *facts =
@@ -221,7 +262,7 @@ impl Fuser<'_, '_> {
         operand: Facts,
     ) -> Ready {
         let all = axes_of(domain);
-        let key = (trimmed(domain), axes & all);
+        let key = (trimmed(domain).into(), axes & all, None);
         let joined = self
             .latest
             .get(&key)
@@ -249,13 +290,21 @@ impl Fuser<'_, '_> {
         (ready.group <= group && (pass == 0 || self.groups[group].revisits_rows)).then_some(pass)
     }
 
-    /// Places stores of one shape together. Updates wait until nothing needs the old values.
-    fn place_stores(&mut self, shape: &[Dim], stores: &[(NodeId, View)], updates: bool) -> usize {
+    /// Places stores of one shape together.
+    pub fn place_stores(
+        &mut self,
+        shape: &[Dim],
+        stores: &[(NodeId, View)],
+        placement: Placement,
+    ) -> usize {
+        let Placement { first, overwrites: updates, owner } = placement;
+        // Without views a nest reads an element only at the index where it writes it.
+        let unread = self.readers_end.saturating_sub(usize::from(!self.has_views));
         let facts = || stores.iter().map(|(node, _)| self.facts[node.index()]);
-        let barrier = Ready { group: if updates { self.last_reader } else { 0 }, passes: 0 };
+        let barrier = Ready { group: if updates { first.max(unread) } else { first }, passes: 0 };
         let ready = facts().map(|facts| facts.ready).fold(barrier, Ready::max);
         let reads_updated = facts().any(|facts| facts.reads_updated);
-        let domain = trimmed(shape);
+        let domain = Shape::from_slice(trimmed(shape));
         let first = self.groups.get(ready.group).filter(|group| group.reduced != 0);
         let shares_pass =
             first.filter(|group| group.domain == domain && group.revisits_rows).map(|group| {
@@ -267,7 +316,7 @@ impl Fuser<'_, '_> {
             self.groups[ready.group].pass(pass).stores.extend(stores);
             ready.group
         } else {
-            let key = (domain, 0);
+            let key = (domain, 0, owner);
             let group = match self.latest.get(&key) {
                 _ if follows_passes => ready.group,
                 Some(&group) if group >= ready.group => group,
@@ -276,39 +325,19 @@ impl Fuser<'_, '_> {
             self.groups[group].stores.extend(stores);
             group
         };
+        self.groups[group].owner = self.groups[group].owner.or(owner);
         self.note_reads(group, reads_updated);
         group
     }
 
-    fn place_results(&mut self) {
-        let graph = self.plan.graph;
-        let mut updates = Vec::new();
-        for (k, operand) in graph.operands.iter().enumerate() {
-            let Some(node) = stored_node(self.plan, k) else { continue };
-            let shape =
-                if Some(node) == operand.value { &operand.shape } else { &graph[node].shape };
-            let store = (node, View { buffer: k as u32, axes: axes_of(shape) });
-            if operand.role == Role::Update {
-                updates.push((trimmed(shape), store));
-            } else {
-                self.place_stores(shape, &[store], false);
-            }
-        }
-        // A store reads only arrays that broadcast to its shape, so larger shapes go first.
-        updates.sort_by_key(|(shape, store)| (Reverse(store.1.axes.count_ones()), shape.clone()));
-        for same_shape in updates.chunk_by(|a, b| a.0 == b.0) {
-            let stores: Vec<_> = same_shape.iter().map(|&(_, store)| store).collect();
-            self.place_stores(&same_shape[0].0, &stores, true);
-        }
-    }
-
-    fn add_group(&mut self, key: (Shape, Axes), revisits_rows: bool) -> usize {
-        let (domain, reduced) = key.clone();
+    fn add_group(&mut self, key: Key, revisits_rows: bool) -> usize {
+        let (domain, reduced, owner) = key.clone();
         self.groups.push(Group {
             domain,
             reduced,
             passes: Vec::new(),
             stores: Vec::new(),
+            owner,
             revisits_rows,
         });
         self.latest.insert(key, self.groups.len() - 1);
@@ -317,18 +346,25 @@ impl Fuser<'_, '_> {
 
     fn note_reads(&mut self, group: usize, reads_updated: bool) {
         if reads_updated {
-            self.last_reader = self.last_reader.max(group);
+            self.readers_end = self.readers_end.max(group + 1);
         }
     }
 }
 
 impl NodeKind {
     /// Roughly how many vector instructions an element takes.
-    pub(crate) fn cost(self) -> u32 {
-        match self {
+    pub(crate) fn cost(&self) -> u32 {
+        match *self {
             NodeKind::Apply(op) => op.info().cost,
+            NodeKind::Combine(_, count) => count.into(),
             NodeKind::Random { .. } => 32,
-            _ => 0,
+            NodeKind::Operand(_)
+            | NodeKind::Constant(_)
+            | NodeKind::Extent(_)
+            | NodeKind::View(_)
+            | NodeKind::Assemble(_)
+            | NodeKind::Reduce { .. }
+            | NodeKind::Index => 0,
         }
     }
 }

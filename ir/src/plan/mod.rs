@@ -1,18 +1,30 @@
 //! The planner: decides which loops a graph needs and what each of them computes.
 //!
-//! It is a pure function of the graph and its operands' layouts. Extents and strides stay
-//! symbolic, so one plan serves every size. `fuse` groups the work into nests, `schedule` lists
-//! what each computes and loads, and `axes` orders and merges its loops.
+//! It is a pure function of the graph, whose views are [resolved](crate::views), and of its
+//! operands' layouts. Extents and strides stay symbolic, so one plan serves every size.
+//!
+//! `arrays` finds a place for each assembled array, `fuse` and `stores` group the work into nests,
+//! `schedule` lists what each computes and loads, `strips` puts some inside others, `axes` orders
+//! and merges their loops, and `scratch` has temporaries share memory.
 
+mod arrays;
 mod axes;
+mod buffers;
 mod fuse;
+mod print;
 mod schedule;
+mod scratch;
+mod stores;
+mod strips;
+mod verify;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::Type;
-use crate::graph::{Dim, Graph, NodeId, Shape};
-use crate::layout::{Layout, Stride, is_narrow_row};
+use crate::graph::{Dim, Extents, Graph, Map, NodeId, Role, Shape};
+use crate::layout::{Layout, is_narrow_row};
+pub use buffers::{Buffer, Memory, View, Window};
+pub use strips::{Producer, Reach, StripBuffer, StripOrder, Strips};
 
 /// What the caller and the target allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,41 +62,6 @@ pub fn axes_of(shape: &[Dim]) -> Axes {
 /// The members of a set, outermost first.
 fn members(axes: Axes) -> impl DoubleEndedIterator<Item = u8> {
     (0..(Axes::BITS - axes.leading_zeros()) as u8).rev().filter(move |&axis| axes >> axis & 1 == 1)
-}
-
-/// Where a buffer's elements are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Memory {
-    /// In this operand.
-    Operand(u32),
-    /// In this scratch buffer.
-    Scratch(u32),
-    /// In this row of the nest's workspace.
-    Workspace(u32),
-    /// Nowhere: each element is its own offset.
-    Position,
-}
-
-/// An array that nests read or write.
-#[derive(Clone, Debug)]
-pub struct Buffer {
-    /// Where it is.
-    pub memory: Memory,
-    /// Its elements' type.
-    pub ty: Type,
-    /// Its shape.
-    pub shape: Shape,
-    /// Its access pattern.
-    pub layout: Layout,
-}
-
-/// A buffer as one nest sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct View {
-    /// Its place in [`Plan::buffers`].
-    pub buffer: u32,
-    /// The nest's axes that the buffer's axes of extent other than 1 run along, in order.
-    pub axes: Axes,
 }
 
 /// One step of a loop's body. Views are named by their place in [`Nest::views`].
@@ -159,6 +136,8 @@ pub struct Nest {
     pub passes: Vec<Pass>,
     /// What happens once for each kept index.
     pub steps: Vec<Step>,
+    /// Set if other nests run inside it.
+    pub strips: Option<Box<Strips>>,
 }
 
 /// How to compute a graph.
@@ -175,93 +154,49 @@ pub struct Plan<'g> {
     pub buffers: Vec<Buffer>,
     /// The nests, in the order that they run.
     pub nests: Vec<Nest>,
-    /// The extent of each [`Dim`], where the code is specialised for it.
-    pub extents: Vec<Option<usize>>,
+    /// What is known of the extents.
+    pub extents: Extents,
     /// How many scratch buffers there are.
     pub scratch_buffers: u32,
+    /// The buffer for each map into an array.
+    windows: FxHashMap<(u32, Map), u32>,
 }
 
-/// Plans `graph` for operands with these layouts, one for each.
-pub fn plan<'g>(graph: &'g Graph, layouts: &[Layout], options: Options) -> Plan<'g> {
-    plan_for(graph, layouts, options, None)
-}
-
-/// Plans `graph` for cores that each have their own memory.
-pub fn distribute<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> {
-    plan_for(
-        graph,
-        layouts,
-        Options { parallel: true, staging: false, caches: false, stack_bytes: None },
-        Some(rows),
-    )
-}
-
-fn plan_for<'g>(
+/// Plans `graph` for operands with these layouts, one for each. `distributed` is set for cores
+/// that each have their own memory.
+pub fn plan<'g>(
     graph: &'g Graph,
     layouts: &[Layout],
     options: Options,
     distributed: Option<Rows>,
 ) -> Plan<'g> {
-    let mut buffers = Vec::with_capacity(graph.operands.len());
-    for (k, (operand, layout)) in graph.operands.iter().zip(layouts).enumerate() {
-        let (ty, shape) = (operand.ty, operand.shape.clone());
-        buffers.push(Buffer {
-            memory: Memory::Operand(k as u32),
-            ty,
-            shape,
-            layout: layout.clone(),
+    let buffers =
+        (0..).zip(graph.operands.iter().zip(layouts)).map(|(k, (operand, layout))| Buffer {
+            is_overwritten: operand.role == Role::Update,
+            ..Buffer::new(Memory::Operand(k), operand.ty, operand.shape.clone(), layout.clone())
         });
-    }
     let mut plan = Plan {
         graph,
         options,
         distributed,
-        buffers,
+        buffers: buffers.collect(),
         nests: Vec::new(),
-        extents: graph.fixed_extents(layouts),
+        extents: Extents::new(graph, layouts),
         scratch_buffers: 0,
+        windows: FxHashMap::default(),
     };
-    let fusion = fuse::run(&mut plan);
-    plan.nests = schedule::run(&mut plan, fusion);
+    let homes = arrays::run(&mut plan);
+    let fusion = fuse::run(&mut plan, homes);
+    let drafts = schedule::run(&mut plan, fusion);
+    let outlines = strips::run(&mut plan, &drafts);
+    plan.nests = axes::run(&mut plan, drafts, outlines);
+    if distributed.is_none() && plan.scratch_buffers > 1 {
+        scratch::share(&mut plan);
+    }
     plan
 }
 
 impl Plan<'_> {
-    /// The buffer behind a view.
-    pub fn buffer(&self, view: View) -> &Buffer {
-        &self.buffers[view.buffer as usize]
-    }
-
-    /// Each axis of the nest that `view` has, with the buffer's own number for it.
-    fn axis_pairs(&self, view: View) -> impl Iterator<Item = (u8, usize)> {
-        let shape = &self.buffer(view).shape;
-        members(view.axes).zip((0..shape.len()).filter(|&own| shape[own] != Dim::ONE))
-    }
-
-    /// The buffer's own number for an axis of the nest, if the view moves along that axis.
-    pub fn own_axis(&self, view: View, axis: u8) -> Option<usize> {
-        let (_, own) = self.axis_pairs(view).find(|&(member, _)| member == axis)?;
-        (self.buffer(view).layout.strides[own] != Stride::Fixed(0)).then_some(own)
-    }
-
-    /// The stride of a view along an axis of the nest.
-    pub fn stride(&self, view: View, axis: u8) -> Stride {
-        self.own_axis(view, axis)
-            .map_or(Stride::Fixed(0), |own| self.buffer(view).layout.strides[own])
-    }
-
-    /// The nest's axes that a view moves along, fastest first.
-    fn memory_order(&self, view: View) -> impl DoubleEndedIterator<Item = u8> {
-        let axis = move |&own: &u8| self.axis_pairs(view).find(|pair| pair.1 == usize::from(own));
-        self.buffer(view).layout.order.iter().filter_map(axis).map(|(axis, _)| axis)
-    }
-
-    /// The product of some extents, if the code is specialised for them all.
-    pub fn fixed_extent(&self, dims: &[Dim]) -> Option<usize> {
-        dims.iter()
-            .try_fold(1usize, |product, dim| product.checked_mul(self.extents[dim.0 as usize]?))
-    }
-
     /// Whether rows with these extents are planned for as [narrow](is_narrow_row).
     fn has_narrow_rows(&self, dims: &[Dim]) -> bool {
         let sorted = |mut dims: Shape| {
@@ -270,7 +205,7 @@ impl Plan<'_> {
             dims
         };
         let row = sorted(dims.into());
-        let fixed = self.fixed_extent(dims);
+        let fixed = self.extents.product(dims);
         let shows_it = |Buffer { ty, shape, layout, .. }: &Buffer| {
             let fastest = layout.order.iter().take(row.len()).map(|&axis| shape[usize::from(axis)]);
             let is_known = usize::from(layout.narrow_axes) >= row.len();
@@ -279,24 +214,19 @@ impl Plan<'_> {
         };
         self.options.caches && self.buffers[..self.graph.operands.len()].iter().any(shows_it)
     }
+}
 
-    /// A view of a new dense buffer with the axes of `shape`.
-    fn add_buffer(&mut self, memory: Memory, ty: Type, shape: Shape) -> View {
-        let view = View { buffer: self.buffers.len() as u32, axes: axes_of(&shape) };
-        let layout = Layout::row_major(shape.iter().map(|&dim| dim != Dim::ONE));
-        self.buffers.push(Buffer { memory, ty, shape, layout });
-        view
+impl Nest {
+    /// The nests inside it in order, and then itself.
+    pub fn with_producers(&self) -> impl Iterator<Item = &Nest> {
+        let producers = self.strips.iter().flat_map(|strips| &strips.producers);
+        producers.map(|producer| &producer.nest).chain([self])
     }
 
-    /// A view of a new scratch buffer that can hold `node`.
-    fn add_scratch(&mut self, node: NodeId) -> View {
-        let memory = Memory::Scratch(self.next_scratch());
-        self.add_buffer(memory, self.graph[node].ty, self.graph[node].shape.clone())
-    }
-
-    fn next_scratch(&mut self) -> u32 {
-        self.scratch_buffers += 1;
-        self.scratch_buffers - 1
+    /// The extent of one of its axes.
+    pub fn dim(&self, axis: u8) -> Dim {
+        let mut axes = self.loops.iter().flat_map(|each| each.axes.iter().zip(&each.dims));
+        axes.find(|(own, _)| **own == axis).map_or(Dim::ONE, |(_, &dim)| dim)
     }
 }
 

@@ -3,11 +3,18 @@
 use rustc_hash::FxHashMap;
 
 use super::fuse::{Facts, Fusion, Group, WORTH_KEEPING};
-use super::{Memory, Nest, Pass, Plan, Step, View, axes, axes_of};
-use crate::Type;
-use crate::graph::{NodeId, NodeKind, Role};
+use super::{Memory, Pass, Plan, Step, View, axes_of};
+use crate::graph::{NodeId, NodeKind};
 
-pub(super) fn run(plan: &mut Plan<'_>, fusion: Fusion) -> Vec<Nest> {
+/// A nest whose loops are yet to be arranged.
+pub(super) struct Draft {
+    pub group: Group,
+    pub views: Vec<View>,
+    pub passes: Vec<Pass>,
+    pub steps: Vec<Step>,
+}
+
+pub(super) fn run(plan: &mut Plan<'_>, fusion: Fusion) -> Vec<Draft> {
     let Fusion { mut groups, mut facts } = fusion;
     let mut visits = Visits { last: vec![0; facts.len()], body: 0 };
     let mut nests = Vec::with_capacity(groups.len());
@@ -27,7 +34,8 @@ pub(super) fn run(plan: &mut Plan<'_>, fusion: Fusion) -> Vec<Nest> {
             computed_in: FxHashMap::default(),
             kept: FxHashMap::default(),
         };
-        nests.push(scheduler.run());
+        let (views, passes, steps) = scheduler.run();
+        nests.push(Draft { group, views, passes, steps });
     }
     nests.reverse();
     nests
@@ -55,7 +63,7 @@ struct Scheduler<'s, 'g> {
 }
 
 impl Scheduler<'_, '_> {
-    fn run(mut self) -> Nest {
+    fn run(mut self) -> (Vec<View>, Vec<Pass>, Vec<Step>) {
         let (graph, group) = (self.plan.graph, self.group);
         // Short rows are unrolled, and then values stay in registers from pass to pass.
         let keeps_values = !self.plan.has_short_rows(group);
@@ -75,8 +83,7 @@ impl Scheduler<'_, '_> {
             self.passes.push(Pass { steps, reductions: roots.reductions.clone() });
         }
         let steps = self.body([].into_iter(), &group.stores);
-        let (loops, kept, form) = axes::arrange(self.plan, group, &self.views);
-        Nest { loops, kept, form, views: self.views, passes: self.passes, steps }
+        (self.views, self.passes, steps)
     }
 
     /// The steps that find `values` and do `stores`.
@@ -93,7 +100,7 @@ impl Scheduler<'_, '_> {
         for &(node, view) in stores {
             self.list(node, &mut steps);
             let store = Step::Store(node, self.view(view));
-            if self.has_role(view, Role::Update) || !self.computed_in.is_empty() {
+            if self.plan.buffer(view).is_overwritten || !self.computed_in.is_empty() {
                 late.push(store);
             } else {
                 steps.push(store);
@@ -130,22 +137,11 @@ impl Scheduler<'_, '_> {
 
     /// Where to load a node from, unless it is computed here.
     fn source(&mut self, id: NodeId) -> Option<View> {
-        let node = &self.plan.graph[id];
         let facts = &mut self.facts[id.index()];
-        match node.kind {
-            NodeKind::Operand(buffer)
-                if self.plan.graph.operands[buffer as usize].role != Role::Scalar =>
-            {
-                Some(View { buffer, axes: axes_of(&node.shape) })
-            }
-            NodeKind::Index => Some(*facts.home.get_or_insert_with(|| {
-                self.plan.add_buffer(Memory::Position, Type::I64, node.shape.clone())
-            })),
-            _ if facts.producer.is_some_and(|producer| producer < self.place) => {
-                Some(*facts.home.get_or_insert_with(|| self.plan.add_scratch(id)))
-            }
-            _ => self.keep(id),
+        if facts.producer.is_some_and(|producer| producer < self.place) {
+            return Some(*facts.home.get_or_insert_with(|| self.plan.add_scratch(id)));
         }
+        facts.source.or_else(|| self.keep(id))
     }
 
     /// Has the pass that first computed a costly value put it where this one can load it.
@@ -158,7 +154,8 @@ impl Scheduler<'_, '_> {
         let mut last_stores = self.group.passes.last()?.stores.iter().map(|&(_, view)| view);
         let unwritten_output = last_stores.find(|&view| {
             let buffer = self.plan.buffer(view);
-            self.has_role(view, Role::Output)
+            matches!(buffer.memory, Memory::Operand(_))
+                && !buffer.is_overwritten
                 && buffer.ty == ty
                 && !buffer.layout.streamed
                 && !self.kept.values().any(|&taken| taken == view)
@@ -177,10 +174,6 @@ impl Scheduler<'_, '_> {
         let store = Step::Store(node, self.view(view));
         self.passes[first].steps.push(store);
         Some(view)
-    }
-
-    fn has_role(&self, view: View, role: Role) -> bool {
-        self.plan.graph.operands.get(view.buffer as usize).is_some_and(|x| x.role == role)
     }
 
     fn view(&mut self, view: View) -> usize {

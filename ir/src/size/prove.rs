@@ -69,7 +69,11 @@ impl Prover<'_> {
                 _ => None,
             });
             [divisor, &expanded].into_iter().find_map(|divisor| {
-                let (whole, rest) = dividend.divide_terms(divisor);
+                let (mut whole, mut rest) = dividend.divide_terms(divisor);
+                if divisor.as_constant().is_some() {
+                    let more = Size::from(rest.split_constant().0) / divisor;
+                    (whole, rest) = (whole + &more, rest - more * divisor);
+                }
                 (self.at_most(0, &rest) && self.at_most(rest + 1, divisor)).then_some(whole)
             })
         })

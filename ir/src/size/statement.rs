@@ -7,7 +7,7 @@ use crate::Type;
 use crate::graph::Dim;
 
 /// One step towards a call's extents. It uses only what the arguments or earlier steps give.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Statement {
     /// The next [`Atom::Named`] stands for this. Names keep sizes small however often they are used.
     Name(Size),

@@ -10,7 +10,7 @@ use crate::loops::{
 use crate::{Scalar, Type};
 
 /// Elements at most this far apart are loaded in whole registers and picked out.
-const SHUFFLED_STRIDE: u64 = 4;
+const SHUFFLED_STRIDE: u64 = 8;
 
 /// How many elements a scalar copy moves in each iteration, when their number allows.
 const COPY_UNROLL: usize = 8;
@@ -345,7 +345,8 @@ impl<'b> Vectoriser<'b> {
                     _ => out.gather([first.address(), stride], ty, step),
                 })
             }
-            _ => contiguous(self.place(args, out.builder.integer(1), ty), step),
+            Access::Contiguous => contiguous(self.place(args, out.builder.integer(1), ty), step),
+            Access::Streamed | Access::Interleaved(_) => unreachable!("{access:?} is only stored"),
         }
     }
 
@@ -395,22 +396,27 @@ impl<'b> Vectoriser<'b> {
                 let stride = self.index(args[2]);
                 out.scatter([self.place(args, stride, ty).address(), stride], ty, &registers, step);
             }
-            Access::Pairs => {
-                for (k, (&even, odd)) in
-                    self.spread(args[2], ty.bytes(), step).iter().zip(registers).enumerate()
-                {
-                    for half in 0..2 {
-                        let zipped = out.select_lanes(&[even, odd], lanes, |lane| {
-                            (lane % 2, (half * lanes + lane) / 2)
+            Access::Interleaved(_) => {
+                let channels: SmallVec<[_; 4]> =
+                    args[2..].iter().map(|&x| self.spread(x, ty.bytes(), step)).collect();
+                let count = channels.len();
+                for k in 0..registers.len() {
+                    let pixels: Registers = channels.iter().map(|channel| channel[k]).collect();
+                    for part in 0..count {
+                        let element = |lane: usize| part * lanes + lane;
+                        let joined = out.select_lanes(&pixels, lanes, |lane| {
+                            (element(lane) % count, element(lane) / count)
                         });
-                        let count =
-                            step.count.map(|count| (count * 2 - half * lanes).max(0).min(lanes));
-                        let at = place(2).plus((2 * k + half) * lanes * ty.bytes());
-                        out.store_registers(at, ty, &[zipped], Step { lanes, count });
+                        let left = step.count.map(|n| (n * count - part * lanes).max(0).min(lanes));
+                        let at = place(count as i64).plus((count * k + part) * lanes * ty.bytes());
+                        out.store_registers(at, ty, &[joined], Step { lanes, count: left });
                     }
                 }
             }
-            _ => out.store_registers(place(1), ty, &registers, step),
+            Access::Contiguous | Access::Streamed => {
+                out.store_registers(place(1), ty, &registers, step)
+            }
+            Access::Periodic(_) => unreachable!("{access:?} is only loaded"),
         }
     }
 }

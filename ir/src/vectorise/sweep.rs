@@ -133,7 +133,11 @@ impl<'b> Vectoriser<'b> {
                 }
                 _ => return,
             };
-            masks_suit &= self.out.can_mask(self.source.ty(moved));
+            let is_strided = matches!(
+                inst.opcode,
+                Opcode::Load(Access::Strided) | Opcode::Store(Access::Strided)
+            );
+            masks_suit &= self.out.can_mask(self.source.ty(moved)) && !is_strided;
         });
         !masks_suit && stored.iter().all(|array| array.is_some() && !loaded.contains(array))
     }

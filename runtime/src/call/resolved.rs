@@ -11,7 +11,7 @@ use lanefuse_ir::layout::{DISTANT_FOOTPRINT, Layout, STREAMING_FOOTPRINT};
 use super::argument::{Given, Kind};
 use super::memory_order::fastest_first;
 use super::outputs::{Named, Outputs};
-use super::variants::{self, Typed};
+use super::variants::Typed;
 use crate::array::{Alignment, Extents, Geometry, Strided};
 use crate::{Array, Error, Kernel, float_mode};
 
@@ -62,10 +62,13 @@ impl Resolved {
             self.typed = kernel.0.variants.typed(definition, &self.given, self.shape.as_deref())?;
         }
         if !self.measure() {
-            variants::check(definition, &self.given, self.shape.as_deref())?;
-            return Err(Error::argument(
-                "an extent depends on a number that has only a type; give its value",
-            ));
+            self.typed =
+                kernel.0.variants.typed_afresh(definition, &self.given, self.shape.as_deref())?;
+            if !self.measure() {
+                return Err(Error::argument(
+                    "an extent depends on a number that has only a type; give its value",
+                ));
+            }
         }
 
         self.operands.clear();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lanefuse_codegen::Target;
 use lanefuse_frontend::{Argument, Checked, Definition};
 use lanefuse_ir::Type;
+use lanefuse_ir::graph::Graph;
 use lanefuse_ir::layout::Layout;
 
 use super::argument::Given;
@@ -21,6 +22,8 @@ const NODES: usize = 2048;
 
 pub(crate) struct Variants {
     graphs: Cache<Vec<Typing>, Arc<Typed>>,
+    /// The graphs for calls that the first of their kind does not admit.
+    rare: Cache<(Vec<Typing>, Graph), Arc<Typed>>,
     programs: Cache<(u64, Vec<Layout>, Target), Program>,
 }
 
@@ -85,7 +88,7 @@ fn kind_of_call<'a>(
 }
 
 /// Types a call afresh, which is also how to learn what is wrong with one.
-pub(super) fn check(
+fn check(
     definition: &Definition,
     given: &[Given],
     shape: Option<&[usize]>,
@@ -96,7 +99,11 @@ pub(super) fn check(
 
 impl Variants {
     pub fn new() -> Variants {
-        Variants { graphs: Cache::new(CAPACITY), programs: Cache::new(CAPACITY) }
+        Variants {
+            graphs: Cache::new(CAPACITY),
+            rare: Cache::new(CAPACITY),
+            programs: Cache::new(CAPACITY),
+        }
     }
 
     /// The graph for this kind of call. The arguments have yet to be bound to it.
@@ -109,6 +116,22 @@ impl Variants {
         let kind: Vec<_> = kind_of_call(given, shape).collect();
         self.graphs.get_or_make(&kind, || {
             let typed = Typed::new(kind.clone(), check(definition, given, shape)?);
+            let weight = typed.weight();
+            Ok((typed, weight))
+        })
+    }
+
+    /// The graph for this very call, or what is wrong with it.
+    pub(super) fn typed_afresh(
+        &self,
+        definition: &Definition,
+        given: &[Given],
+        shape: Option<&[usize]>,
+    ) -> Result<Arc<Typed>, Error> {
+        let checked = check(definition, given, shape)?;
+        let key = (kind_of_call(given, shape).collect::<Vec<_>>(), checked.graph().clone());
+        self.rare.get_or_make(&key, || {
+            let typed = Typed::new(key.0.clone(), checked);
             let weight = typed.weight();
             Ok((typed, weight))
         })

@@ -79,6 +79,7 @@ pub(super) struct Side {
     /// How many indices there is room for on the tile.
     pub pitch: usize,
     pub tile_stride: usize,
+    /// It wraps if it is negative, as offsets in the array do on the way to their sum.
     array_stride: usize,
 }
 
@@ -87,6 +88,8 @@ pub(super) struct Side {
 pub(super) struct Piece {
     pub array: usize,
     pub element_bytes: usize,
+    /// Where the array has the element whose indices are all 0.
+    offset: usize,
     pub sides: SmallVec<[Side; 2]>,
     /// If the last side stands for several axes of the array, each one's extent and stride.
     gathered: Vec<[usize; 2]>,
@@ -125,13 +128,14 @@ fn covered(covers: &Covers, cuboid: &Cuboid, extents: &[usize]) -> Range<usize> 
 
 impl Piece {
     pub fn new(window: &Window, element_bytes: usize, cuboid: &Cuboid, extents: &[usize]) -> Piece {
+        let in_bytes = |size: &Size| (size.signed(extents) as usize).wrapping_mul(element_bytes);
         let mut bytes = element_bytes;
         let sides = window.spans.iter().rev().map(|span| {
             let range = covered(&span.covers, cuboid, extents);
             let is_aligned =
                 |&pitch: &usize| pitch.wrapping_mul(bytes).is_multiple_of(ROW_ALIGNMENT);
             let pitch = (range.len()..).find(is_aligned).expect("one in eight is");
-            let array_stride = span.stride.evaluate(extents) * element_bytes;
+            let array_stride = in_bytes(&span.stride);
             let side = Side { range, pitch, tile_stride: bytes, array_stride };
             bytes = bytes.saturating_mul(pitch);
             side
@@ -141,14 +145,13 @@ impl Piece {
             Some(Covers::Gathered(axes)) => &axes[..],
             _ => &[],
         };
-        let in_bytes = |[extent, stride]: &[Size; 2]| {
-            [extent.evaluate(extents), stride.evaluate(extents) * element_bytes]
-        };
+        let axis = |[extent, stride]: &[Size; 2]| [extent.evaluate(extents), in_bytes(stride)];
         Piece {
             array: window.array,
             element_bytes,
+            offset: in_bytes(&window.offset),
             sides,
-            gathered: gathered.iter().map(in_bytes).collect(),
+            gathered: gathered.iter().map(axis).collect(),
             bytes: bytes.next_multiple_of(ROW_ALIGNMENT),
         }
     }
@@ -162,11 +165,15 @@ impl Piece {
     pub fn runs(&self) -> Vec<Run> {
         let (mut runs, outer) = match &self.sides[..] {
             [outer @ .., last] if !self.gathered.is_empty() => (self.gather(&last.range), outer),
-            sides => (vec![Run { in_array: 0, in_piece: 0, bytes: self.element_bytes }], sides),
+            sides => {
+                (vec![Run { in_array: self.offset, in_piece: 0, bytes: self.element_bytes }], sides)
+            }
         };
         for side in outer.iter().rev() {
             let moved = |run: &Run, k: usize| Run {
-                in_array: run.in_array + (side.range.start + k) * side.array_stride,
+                in_array: run
+                    .in_array
+                    .wrapping_add((side.range.start + k).wrapping_mul(side.array_stride)),
                 in_piece: run.in_piece + k * side.tile_stride,
                 bytes: run.bytes,
             };
@@ -189,10 +196,12 @@ impl Piece {
         let run = |stretch: usize| {
             let (start, end) =
                 (range.start.max(stretch * length), range.end.min((stretch + 1) * length));
-            let (_, in_array) =
-                self.gathered.iter().rfold((start, 0), |(index, offset), [extent, stride]| {
-                    (index / extent, offset + index % extent * stride)
-                });
+            let (_, in_array) = self.gathered.iter().rfold(
+                (start, self.offset),
+                |(index, offset), [extent, stride]| {
+                    (index / extent, offset.wrapping_add((index % extent).wrapping_mul(*stride)))
+                },
+            );
             let [in_piece, bytes] =
                 [start - range.start, end - start].map(|n| n * self.element_bytes);
             Run { in_array, in_piece, bytes }

@@ -202,11 +202,13 @@ impl Launcher<'_> {
             for (_, Placed { piece, address, .. }) in written {
                 for run in piece.runs() {
                     let place = at(tile, *address, run.in_piece);
+                    let (directory, end) =
+                        (&mut self.directories[piece.array], run.in_array + run.bytes);
+                    forget(directory, run.in_array..end);
                     if piece.array < self.first_resident {
                         outgoing[piece.array].push((run, place));
                     } else {
-                        self.directories[piece.array]
-                            .insert(run.in_array, (run.in_array + run.bytes, place));
+                        directory.insert(run.in_array, (end, place));
                     }
                 }
             }
@@ -222,6 +224,22 @@ impl Launcher<'_> {
             }
         }
         self.chip.read(reads)
+    }
+}
+
+/// Drops the copies of some bytes that have been written anew.
+fn forget(directory: &mut Directory, bytes: Range<usize>) {
+    while let Some((&first, &(end, place))) =
+        directory.range(..bytes.end).next_back().filter(|(_, (end, _))| *end > bytes.start)
+    {
+        directory.remove(&first);
+        if end > bytes.end {
+            directory
+                .insert(bytes.end, (end, at(place.tile, place.address.into(), bytes.end - first)));
+        }
+        if first < bytes.start {
+            directory.insert(first, (bytes.start, place));
+        }
     }
 }
 

@@ -156,7 +156,19 @@ impl<'a> Mapping<'a> {
                 }
                 (placement.end <= self.machine.tile_bytes.into()).then_some(placement)
             });
-            Some(Batch { nest, tiles: placements.collect::<Option<_>>()? })
+            let batch = Batch { nest, tiles: placements.collect::<Option<_>>()? };
+            // Other copies of an array that has been written may be out of date.
+            let windows = self.compiled.nests[nest].windows.iter().enumerate();
+            let written: Vec<_> = windows.filter(|(_, window)| window.writes).collect();
+            for (k, held) in tiles.iter_mut().enumerate().filter(|_| !written.is_empty()) {
+                held.pieces.retain(|piece, _| {
+                    let is_new =
+                        |own: &Placement| written.iter().any(|x| own.pieces[x.0].piece == *piece);
+                    written.iter().all(|x| x.1.array != piece.array)
+                        || batch.tiles.get(k).is_some_and(is_new)
+                });
+            }
+            Some(batch)
         });
         batches.collect()
     }

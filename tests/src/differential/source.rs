@@ -136,7 +136,10 @@ impl Grower {
             0..=5 => format!("({a} {} {b})", dice.pick(&OPERATORS)),
             6 => format!("({}{first})", dice.pick(&["-", "~", "!"])),
             7 | 8 => format!("{}({first})", dice.pick(&Type::ALL)),
-            9 => format!("bitcast({}, {})", no_nan(&first, ty), dice.pick(&Type::ALL)),
+            9 => {
+                let alike = Type::ALL.into_iter().filter(|to| to.bytes() == ty.bytes());
+                format!("bitcast({}, {})", no_nan(&first, ty), dice.pick(&Vec::from_iter(alike)))
+            }
             10 => {
                 format!("where({a} {} {b}, {}, {first})", dice.pick(&OPERATORS[12..18]), texts[2])
             }

@@ -53,7 +53,8 @@ fn expression(dice: &mut Dice, depth: usize) -> String {
         ]),
         _ => {
             let function = &Function::all()[dice.between(0, Function::all().len() - 1)];
-            format!("{}({})", function.name, [x, y, z][..function.operands().len()].join(", "))
+            let count = function.operands().len().min(3);
+            format!("{}({})", function.name, [x, y, z][..count].join(", "))
         }
     }
 }

@@ -18,9 +18,11 @@ mod collect;
 pub(super) mod columns;
 pub(super) mod split;
 
+use rustc_hash::FxHashMap;
+
 use super::point::{Lowering, Point};
 use crate::Type;
-use crate::graph::{NodeId, NodeKind};
+use crate::graph::NodeId;
 use crate::layout::SHORT_EXTENT;
 use crate::loops::{Control, Index, Lane, Value};
 use crate::maths::reduce::{BLOCK, Reducer};
@@ -28,10 +30,8 @@ use crate::plan::{Pass, Plan, Step};
 use block::{Each, cut, names};
 
 pub(super) fn reducer(plan: &Plan<'_>, node: NodeId) -> Reducer {
-    let NodeKind::Reduce { reduction, .. } = plan.graph[node].kind else {
-        unreachable!("{node:?} is no reduction")
-    };
-    Reducer { reduction, ty: plan.graph[plan.graph[node].args[0]].ty }
+    let (reduction, elements, _) = plan.graph[node].as_reduction().expect("it is a reduction");
+    Reducer { reduction, ty: plan.graph[elements[0]].ty }
 }
 
 impl<'b> Lowering<'b> {
@@ -66,12 +66,21 @@ impl<'b> Lowering<'b> {
     pub fn passes(&self, point: &Point<'b>) {
         let is_short = |length: &i64| (1..=SHORT_EXTENT as i64).contains(length);
         let short = self.row_length().as_constant().filter(is_short);
+        // An unrolled row keeps what it has computed, or each pass would repeat all before it.
+        let mut computed = FxHashMap::default();
         for (k, pass) in self.nest.passes.iter().enumerate() {
             let point = &self.in_pass(k, point, self.integer(1));
             if let (Some(length), Some(_)) = (short, point.lanes) {
-                let at = |r| self.in_row(point, self.builder.integer(r));
                 let operands = |r| {
-                    self.run(&pass.steps, &at(r));
+                    let at = self.in_row(point, self.builder.integer(r));
+                    for step in &pass.steps {
+                        let Step::Compute(node) = *step else {
+                            self.run([step], &at);
+                            continue;
+                        };
+                        let value = computed.entry((node, r));
+                        self.define(node, *value.or_insert_with(|| self.compute(node, &at)));
+                    }
                     pass.reductions.iter().map(|&node| self.operand(node)).collect()
                 };
                 let row: Vec<Vec<_>> = (0..length).map(operands).collect();
@@ -126,7 +135,7 @@ impl<'b> Lowering<'b> {
     }
 
     fn ddof(&self, node: NodeId) -> Option<Lane<'b>> {
-        self.plan.graph[node].args.get(1).map(|&ddof| self.value(ddof))
+        self.plan.graph[node].as_reduction().and_then(|(.., ddof)| Some(self.value(ddof?)))
     }
 
     /// A loop that carries values over a row's blocks, each given by its start and length.

@@ -22,7 +22,7 @@ pub(in crate::lower) fn summary_layout(plan: &Plan<'_>, nest: &Nest) -> (usize, 
 }
 
 /// How many blocks a row has.
-fn blocks(nest: &Nest) -> Size {
+pub fn blocks(nest: &Nest) -> Size {
     Size::product(1, dims(&nest.loops[nest.kept..])).div_ceil(BLOCK)
 }
 
@@ -73,6 +73,7 @@ impl<'b> Lowering<'b> {
         (0..record).step_by(slot).map(move |offset| Cursor {
             base: base + side_by_side * offset,
             strides: strides.clone(),
+            offset: 0,
         })
     }
 

@@ -1,0 +1,149 @@
+//! Assignment to a part of a variable.
+//!
+//! The variable's new value is its old one with a piece on top. Pieces that follow one another
+//! with no read between them are pieces of one node.
+
+use std::sync::Arc;
+
+use lanefuse_ir::graph::{Map, NodeId, NodeKind, Pieces, Role};
+use lanefuse_ir::{Scalar, Type};
+use rustc_hash::FxHashMap;
+
+use super::lists::Form;
+use super::{Checker, Value};
+use crate::bind::Argument;
+use crate::diagnostic::{Result, Span};
+use crate::syntax::Symbol;
+
+/// The elements of a variable that a statement assigns.
+pub(super) struct Place {
+    symbol: Symbol,
+    map: Map,
+}
+
+#[derive(Default)]
+pub(super) struct Assignments {
+    /// Each variable's value, while that is an assembled array that nothing has read.
+    pub unread: FxHashMap<Symbol, NodeId>,
+    /// The outputs that the call allocates and that are assigned only in parts.
+    pub blanks: FxHashMap<usize, Blank>,
+}
+
+pub(super) struct Blank {
+    /// What stands for the elements that are not yet assigned.
+    pub zero: NodeId,
+    pub parts: Vec<Map>,
+    /// The last assignment.
+    pub at: Span,
+}
+
+impl Checker<'_> {
+    /// All of a variable, as the target of an assignment.
+    pub(super) fn place(&mut self, symbol: Symbol, operand: Option<usize>) -> Result<Value> {
+        let variable = match (self.names[symbol.index()], operand) {
+            (Some(value), _) => self.array(value)?,
+            (None, operand) => self.unassigned_output(operand.expect("it was resolved")),
+        };
+        if operand.is_none() {
+            self.refuse_kept(variable, "changes the elements that an index assigns")?;
+        }
+        self.names[symbol.index()] = Some(variable);
+        self.lists.places.push(Place { symbol, map: Map::identity(&self.shape(variable)) });
+        Ok(self.form(Form::Place(self.lists.places.len() as u32 - 1)))
+    }
+
+    /// What a declared output holds before anything is assigned: the caller's values, if any.
+    fn unassigned_output(&mut self, place: usize) -> Value {
+        let (ty, shape) = (self.operands[place].ty, self.operands[place].shape.clone());
+        let node = if self.arguments.is_some() && self.argument(place) == Argument::Absent {
+            let zero = self.constant(Scalar::from_bits(ty, 0));
+            let zero = self.broadcast_to(zero, &shape);
+            self.assignments
+                .blanks
+                .insert(place, Blank { zero, parts: Vec::new(), at: self.term.span });
+            zero
+        } else {
+            self.operands[place].role = Role::Update;
+            self.push(NodeKind::Operand(place as u32), &[], ty, shape)
+        };
+        self.value(node, ty, false)
+    }
+
+    pub(super) fn narrow_place(&mut self, place: u32, items: &[Value]) -> Result<Value> {
+        let outer = self.lists.places[place as usize].map.clone();
+        let (inner, _) = self.index_map(&outer.shape, items, true)?;
+        self.lists.places[place as usize].map = self.proves(|prover| outer.through(&inner, prover));
+        Ok(self.form(Form::Place(place)))
+    }
+
+    fn target(&self, place: Value) -> (Symbol, Map) {
+        let Form::Place(place) = place.form else { unreachable!("the parser put it there") };
+        let Place { symbol, map } = &self.lists.places[place as usize];
+        (*symbol, map.clone())
+    }
+
+    /// What a place holds now.
+    pub(super) fn current(&mut self, place: Value) -> Result<Value> {
+        let (symbol, map) = self.target(place);
+        let variable = self.name(symbol);
+        self.view(variable, map, |_| None)
+    }
+
+    pub(super) fn assign_part(
+        &mut self,
+        place: Value,
+        value: Value,
+        operand: Option<usize>,
+    ) -> Result<()> {
+        let (symbol, map) = self.target(place);
+        let (variable, name) =
+            (self.names[symbol.index()].expect("its place bound it"), self.syntax.name(symbol));
+        if !variable.weak {
+            self.require_holds(format_args!("`{name}`"), variable.ty, value)?;
+        }
+        let [old, new] = match operand {
+            Some(_) => {
+                let node = self.stored_as(value, variable.ty)?;
+                let stored = self.value(node, variable.ty, false);
+                [
+                    variable,
+                    if value.is_doubtful() && value.ty == variable.ty {
+                        stored.mixed_with(&value)
+                    } else {
+                        stored
+                    },
+                ]
+            }
+            None => self.of_one_type(&[variable, value])?.try_into().expect("there are two"),
+        };
+        let piece = self
+            .fit_shape(new.node, &map.shape, self.syntax.quote(place.span))
+            .or_else(|e| self.test_stretches().and(Err(e)))?;
+        if let Some(blank) = operand.and_then(|place| self.assignments.blanks.get_mut(&place)) {
+            blank.parts.push(map.clone());
+            blank.at = place.span;
+        }
+
+        let shape = self.shape(old);
+        let (mut args, mut maps) = (vec![old.node], vec![Map::identity(&shape)]);
+        if self.assignments.unread.get(&symbol) == Some(&old.node) {
+            let earlier = &mut self.nodes[old.node.index()];
+            let unused = NodeKind::Constant(Scalar::from_bits(Type::Bool, 0));
+            if let NodeKind::Assemble(pieces) = std::mem::replace(&mut earlier.kind, unused) {
+                (args, maps) = (
+                    std::mem::take(&mut earlier.args).into_vec(),
+                    Arc::unwrap_or_clone(pieces).maps,
+                );
+            }
+        }
+        args.push(piece);
+        maps.push(map);
+        let kind = NodeKind::Assemble(Arc::new(Pieces { maps, are_disjoint: false }));
+        let node = self.push(kind, &[], self.node(piece).ty, shape);
+        self.nodes[node.index()].args = args.into();
+        self.assignments.unread.insert(symbol, node);
+        self.names[symbol.index()] = Some(Value { node, literal: false, ..old }.mixed_with(&new));
+        operand.iter().for_each(|&place| self.operands[place].value = Some(node));
+        Ok(())
+    }
+}
