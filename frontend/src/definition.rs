@@ -1,14 +1,17 @@
 //! Parsed source as callers see it: the kernels of a text, and what each reads and writes.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lanefuse_ir::Type;
 
 use crate::bind::{Argument, Checked};
 use crate::check;
 use crate::diagnostic::{Diagnostic, Result, Span, listed};
-use crate::expr::Expr;
+use crate::expr::flat::Flat;
+use crate::expr::terms;
+use crate::expr::text::Text;
+use crate::expr::{Expr, Script};
 use crate::number::Number;
 use crate::parser::{self, Grammar};
 use crate::resolve::{self, Cost};
@@ -156,7 +159,7 @@ impl Module {
         let (operands, targets) =
             resolve::operands(&syntax, &self.costs, kernel.map(|place| &syntax.kernels[place]))
                 .map_err(|error| error.within(&syntax.source))?;
-        Ok(Definition { syntax, kernel, operands, targets })
+        Ok(Definition { syntax, kernel, operands, targets, trees: None })
     }
 }
 
@@ -165,12 +168,27 @@ impl Module {
 pub struct Definition {
     pub(crate) syntax: Arc<Syntax>,
     kernel: Option<usize>,
-    operands: Vec<Parameter>,
+    pub(crate) operands: Vec<Parameter>,
     /// The operand that each assignment and bare expression stores to, in order, unless that is a `let mut`.
     pub(crate) targets: Vec<Option<usize>>,
+    /// What it was made from, if it has no text.
+    trees: Option<Arc<Trees>>,
+}
+
+#[derive(Debug)]
+struct Trees {
+    flat: Flat,
+    /// The same definition, with text for its terms to point at.
+    written: OnceLock<Definition>,
 }
 
 impl Definition {
+    /// A script with no statements.
+    pub(crate) fn empty() -> Definition {
+        let syntax = Arc::default();
+        Definition { syntax, kernel: None, operands: Vec::new(), targets: Vec::new(), trees: None }
+    }
+
     /// Parses a script, or a text that declares one kernel.
     pub fn parse(source: &str) -> Result<Definition> {
         Module::parse(source)?.definition(None)
@@ -181,14 +199,40 @@ impl Definition {
         Module::new(source, Grammar::Expression)?.resolve(None)
     }
 
-    /// The definition whose output `out` is `expr`. Its source is the tree written as text.
+    /// The definition whose output `out` is `expr`.
     pub fn from_expr(expr: &Expr) -> Result<Definition> {
-        Definition::parse(&expr.to_source()?)
+        Definition::from_flat(Script::of(expr).flat)
     }
 
-    /// The text that it was parsed from.
+    /// The definition that runs these statements.
+    pub fn from_script(script: &Script) -> Result<Definition> {
+        Definition::from_flat(script.flat.clone())
+    }
+
+    fn from_flat(flat: Flat) -> Result<Definition> {
+        flat.require_writable()?;
+        let definition = Definition::lower(&flat, None)
+            .or_else(|_| Definition::lower(&flat, Some(&Text::new(&flat))))?;
+        let trees = Some(Arc::new(Trees { flat, written: OnceLock::new() }));
+        Ok(Definition { trees, ..definition })
+    }
+
+    /// The errors of one that has no `text` point at nothing.
+    pub(crate) fn lower(flat: &Flat, text: Option<&Text>) -> Result<Definition> {
+        Module { syntax: Arc::new(terms::lower(flat, text)?), costs: Vec::new() }.resolve(None)
+    }
+
+    /// Itself, with text.
+    fn written(&self) -> &Definition {
+        let Some(Trees { flat, written }) = self.trees.as_deref() else { return self };
+        written.get_or_init(|| {
+            Definition::lower(flat, Some(&Text::new(flat))).expect("text adds no fault")
+        })
+    }
+
+    /// The text that it was parsed from, or that its trees are written as.
     pub fn source(&self) -> &str {
-        &self.syntax.source
+        &self.written().syntax.source
     }
 
     /// A declared kernel's name; a script has none.
@@ -253,7 +297,10 @@ impl Definition {
     /// and with `shape`, if any, as the shape of its generators.
     pub fn check(&self, arguments: &[Argument<'_>], shape: Option<&[usize]>) -> Result<Checked> {
         assert_eq!(arguments.len(), self.operands.len(), "one argument for each operand");
-        check::check(self, Some(arguments), shape).map_err(|e| e.within(&self.syntax.source))
+        check::check(self, Some(arguments), shape).or_else(|error| match self.trees {
+            Some(_) => self.written().check(arguments, shape),
+            None => Err(error.within(&self.syntax.source)),
+        })
     }
 
     /// Types a declared kernel with no call at hand. Each of the graph's extents is then named,
@@ -270,7 +317,7 @@ impl Definition {
     /// An error that points at a declared kernel's name.
     pub fn error_at_name(&self, message: &str, help: &str) -> Diagnostic {
         let at = self.declared().map(|kernel| kernel.name).unwrap_or_default();
-        at.error(message).with_help(help).within(&self.syntax.source)
+        at.error(message).with_help(help).within(&self.written().syntax.source)
     }
 
     pub(crate) fn declared(&self) -> Option<&Kernel> {

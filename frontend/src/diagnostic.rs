@@ -51,7 +51,7 @@ struct Details {
     span: Option<Span>,
     /// The call through which a fault inside a `fn` was reached.
     call: Option<Span>,
-    source: Arc<str>,
+    source: Arc<String>,
 }
 
 impl Diagnostic {
@@ -88,7 +88,7 @@ impl Diagnostic {
         self
     }
 
-    pub(crate) fn within(mut self, source: &Arc<str>) -> Diagnostic {
+    pub(crate) fn within(mut self, source: &Arc<String>) -> Diagnostic {
         self.0.source = source.clone();
         self
     }

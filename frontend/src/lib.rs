@@ -28,6 +28,7 @@
 
 mod bind;
 mod builtin;
+mod call;
 mod catalogue;
 mod check;
 mod cover;
@@ -48,6 +49,6 @@ pub use bind::{Argument, Checked};
 pub use catalogue::{Accepts, Function, Group};
 pub use definition::{Access, Declaration, Definition, Extent, Formula, Module, Parameter};
 pub use diagnostic::Diagnostic;
-pub use expr::Expr;
+pub use expr::{Builder, Expr, Index, Place, Script, Slice, Value};
 pub use number::Number;
 pub use op_types::{BinaryOpType, TernaryOpType, UnaryOpType, UnknownName};

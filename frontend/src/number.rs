@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::promote::{does_not_fit, fits};
 
 /// A number as the language spells it: `2.5`, `-0xff`, `7u64`, `pi`, `-inf` or `true`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Number {
     /// The value. A weak one is a `bool`, an `i64`, an `f64`, or a `u64` above every `i64`.
     pub value: Scalar,

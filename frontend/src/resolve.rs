@@ -96,55 +96,19 @@ pub(crate) fn operands(
     costs: &[Cost],
     kernel: Option<&Kernel>,
 ) -> Result<(Vec<Parameter>, Vec<Option<usize>>)> {
-    let mut scope = Scope {
-        syntax,
-        is_declared: kernel.is_some(),
-        names: vec![Meaning::default(); syntax.names.len()],
-        operands: Vec::new(),
-        targets: Vec::new(),
-        inlined: FxHashSet::default(),
-    };
-    let (mut cost, mut has_result) = (Cost::default(), false);
+    let mut scope = Scope { is_declared: kernel.is_some(), ..Scope::default() };
+    scope.names.resize(syntax.names.len(), Meaning::default());
     if let Some(kernel) = kernel {
         for term in &syntax.constants {
-            cost.add(syntax, term, costs)?;
+            scope.cost.add(syntax, term, costs)?;
             if let TermKind::Let { symbol, .. } = term.kind {
                 scope.names[symbol.index()].binding = Binding::Let;
             }
         }
-        scope.declare(kernel)?;
+        scope.declare(syntax, kernel)?;
     }
-    // The variable that the statement under way assigns a part of.
-    let mut place = Symbol::OUT;
-    for term in kernel.map_or(&syntax.script, |kernel| &kernel.body) {
-        cost.add(syntax, term, costs)?;
-        if cost.is_over_limit() {
-            return Err(too_many_operations(term.at));
-        }
-        match term.kind {
-            TermKind::Name(symbol) => scope.read(symbol, term.at)?,
-            TermKind::Inline { function, .. } => scope.read_through(function)?,
-            TermKind::Let { symbol, is_mut } => {
-                scope.names[symbol.index()].binding =
-                    if is_mut { Binding::Mutable } else { Binding::Let }
-            }
-            TermKind::Place(symbol) => {
-                place = symbol;
-                scope.prepare_part(symbol, term.at)?;
-            }
-            TermKind::Current => scope.read(place, term.at)?,
-            TermKind::Assign(symbol) | TermKind::AssignPart(symbol) => {
-                scope.assign(symbol, term.at)?
-            }
-            TermKind::Result if std::mem::replace(&mut has_result, true) => {
-                let error = term.at.error("only one expression can be the output `out`");
-                return Err(error.with_help("name each output, as in `y = ...;`"));
-            }
-            TermKind::Result => scope.result(term.at)?,
-            _ => {}
-        }
-    }
-    scope.finish(kernel)
+    scope.run(syntax, costs, kernel.map_or(&syntax.script, |kernel| &kernel.body))?;
+    scope.finish(syntax, kernel)
 }
 
 /// What reading a name gives at this point of the body.
@@ -164,19 +128,58 @@ struct Meaning {
     operand: Option<u32>,
 }
 
-struct Scope<'a> {
-    syntax: &'a Syntax,
+/// What the statements so far have made of the names.
+#[derive(Default)]
+pub(crate) struct Scope {
+    cost: Cost,
+    has_result: bool,
     is_declared: bool,
     names: Vec<Meaning>,
     /// In order of first use, inputs and outputs mixed.
-    operands: Vec<Parameter>,
-    targets: Vec<Option<usize>>,
+    pub operands: Vec<Parameter>,
+    pub targets: Vec<Option<usize>>,
     /// The functions whose free names have been read. A name stays bound, so once is enough.
     inlined: FxHashSet<u32>,
 }
 
-impl Scope<'_> {
-    fn declare(&mut self, kernel: &Kernel) -> Result<()> {
+impl Scope {
+    /// Takes in more statements.
+    pub fn run(&mut self, syntax: &Syntax, costs: &[Cost], terms: &[Term]) -> Result<()> {
+        self.names.resize(syntax.names.len(), Meaning::default());
+        // The variable that the statement under way assigns a part of.
+        let mut place = Symbol::OUT;
+        for term in terms {
+            self.cost.add(syntax, term, costs)?;
+            if self.cost.is_over_limit() {
+                return Err(too_many_operations(term.at));
+            }
+            match term.kind {
+                TermKind::Name(symbol) => self.read(syntax, symbol, term.at)?,
+                TermKind::Inline { function, .. } => self.read_through(syntax, function)?,
+                TermKind::Let { symbol, is_mut } => {
+                    self.names[symbol.index()].binding =
+                        if is_mut { Binding::Mutable } else { Binding::Let }
+                }
+                TermKind::Place(symbol) => {
+                    place = symbol;
+                    self.prepare_part(syntax, symbol, term.at)?;
+                }
+                TermKind::Current => self.read(syntax, place, term.at)?,
+                TermKind::Assign(symbol) | TermKind::AssignPart(symbol) => {
+                    self.assign(syntax, symbol, term.at)?
+                }
+                TermKind::Result if std::mem::replace(&mut self.has_result, true) => {
+                    let error = term.at.error("only one expression can be the output `out`");
+                    return Err(error.with_help("name each output, as in `y = ...;`"));
+                }
+                TermKind::Result => self.result(syntax, term.at)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, syntax: &Syntax, kernel: &Kernel) -> Result<()> {
         for parameter in &kernel.operands {
             if self.names[parameter.symbol.index()].operand.is_some() {
                 return Err(defined_twice(&parameter.name, parameter.at));
@@ -185,7 +188,7 @@ impl Scope<'_> {
         }
         for &(symbol, at) in &kernel.dimensions {
             if self.names[symbol.index()].operand.is_some() {
-                let name = self.syntax.name(symbol);
+                let name = syntax.name(symbol);
                 return Err(at
                     .error(format!("`{name}` is both a parameter and a dimension"))
                     .with_help("drop the parameter: the body can read a dimension as a number"));
@@ -218,8 +221,14 @@ impl Scope<'_> {
         Ok(place)
     }
 
-    fn add_undeclared(&mut self, symbol: Symbol, access: Access, at: Span) -> Result<usize> {
-        let name = self.syntax.name(symbol);
+    fn add_undeclared(
+        &mut self,
+        syntax: &Syntax,
+        symbol: Symbol,
+        access: Access,
+        at: Span,
+    ) -> Result<usize> {
+        let name = syntax.name(symbol);
         if !self.is_declared {
             return self.add(Parameter {
                 name: name.into(),
@@ -233,8 +242,7 @@ impl Scope<'_> {
             Access::Read => meaning.binding != Binding::Nothing,
             _ => meaning.operand.is_some(),
         };
-        let known =
-            (0..).zip(&self.names).filter(is_known).map(|(k, _)| self.syntax.name(Symbol(k)));
+        let known = (0..).zip(&self.names).filter(is_known).map(|(k, _)| syntax.name(Symbol(k)));
         let (message, help) = match access {
             Access::Read => ("is not defined", "add it to the kernel's parameters"),
             _ => ("is not an output", "declare it after `->`, or name a temporary with `let`"),
@@ -242,33 +250,35 @@ impl Scope<'_> {
         Err(at.error(format!("`{name}` {message}")).suggesting(name, known, help))
     }
 
-    fn read(&mut self, symbol: Symbol, at: Span) -> Result<()> {
+    fn read(&mut self, syntax: &Syntax, symbol: Symbol, at: Span) -> Result<()> {
         let Meaning { binding: Binding::Nothing, operand } = self.names[symbol.index()] else {
             return Ok(());
         };
-        let name = self.syntax.name(symbol);
+        let name = syntax.name(symbol);
         if operand.is_some() {
             return Err(at
                 .error(format!("the output `{name}` is read before it is assigned"))
                 .with_help("to update an array in place, make it a `mut` parameter"));
         }
         if Number::constant(name).is_none() {
-            self.add_undeclared(symbol, Access::Read, at)?;
+            self.add_undeclared(syntax, symbol, Access::Read, at)?;
         }
         Ok(())
     }
 
     /// Reads the free names of a function and of those that it calls.
-    fn read_through(&mut self, function: u32) -> Result<()> {
+    fn read_through(&mut self, syntax: &Syntax, function: u32) -> Result<()> {
         let mut path = Vec::new();
         let mut next = Some(function);
         loop {
             if let Some(function) = next.take().filter(|&function| self.inlined.insert(function)) {
-                path.push(self.syntax.functions[function as usize].body.iter());
+                path.push(syntax.functions[function as usize].body.iter());
             }
             let Some(terms) = path.last_mut() else { return Ok(()) };
             match terms.next() {
-                Some(&Term { kind: TermKind::Name(symbol), at, .. }) => self.read(symbol, at)?,
+                Some(&Term { kind: TermKind::Name(symbol), at, .. }) => {
+                    self.read(syntax, symbol, at)?
+                }
                 Some(&Term { kind: TermKind::Inline { function, .. }, .. }) => {
                     next = Some(function)
                 }
@@ -279,13 +289,13 @@ impl Scope<'_> {
     }
 
     /// In a script, a name of which only a part is assigned must be an input.
-    fn prepare_part(&mut self, symbol: Symbol, at: Span) -> Result<()> {
+    fn prepare_part(&mut self, syntax: &Syntax, symbol: Symbol, at: Span) -> Result<()> {
         let is_new = self.names[symbol.index()].operand.is_none();
-        if is_new && !self.is_declared { self.read(symbol, at) } else { Ok(()) }
+        if is_new && !self.is_declared { self.read(syntax, symbol, at) } else { Ok(()) }
     }
 
-    fn assign(&mut self, symbol: Symbol, at: Span) -> Result<()> {
-        let name = self.syntax.name(symbol);
+    fn assign(&mut self, syntax: &Syntax, symbol: Symbol, at: Span) -> Result<()> {
+        let name = syntax.name(symbol);
         let refused = |what: &str, help: String| {
             Err(at.error(format!("`{name}` is {what}, so it cannot be assigned")).with_help(help))
         };
@@ -306,7 +316,7 @@ impl Scope<'_> {
             (_, None) if Number::CONSTANTS.contains(&name) => {
                 return refused("a constant", shadow());
             }
-            (_, None) => self.add_undeclared(symbol, Access::Write, at)?,
+            (_, None) => self.add_undeclared(syntax, symbol, Access::Write, at)?,
             (_, Some(place)) => place as usize,
         };
         if let Parameter { access: access @ Access::Read, declaration, .. } =
@@ -323,7 +333,7 @@ impl Scope<'_> {
     }
 
     /// A bare expression. It leaves an input that happens to be called `out` as it is.
-    fn result(&mut self, at: Span) -> Result<()> {
+    fn result(&mut self, syntax: &Syntax, at: Span) -> Result<()> {
         let out = &mut self.names[Symbol::OUT.index()];
         out.binding = Binding::Nothing;
         out.operand.take_if(|place| self.operands[*place as usize].access == Access::Read);
@@ -331,10 +341,14 @@ impl Scope<'_> {
             let error = at.error("this value goes nowhere");
             return Err(error.with_help("assign it to one of the kernel's outputs"));
         }
-        self.assign(Symbol::OUT, at)
+        self.assign(syntax, Symbol::OUT, at)
     }
 
-    fn finish(mut self, kernel: Option<&Kernel>) -> Result<(Vec<Parameter>, Vec<Option<usize>>)> {
+    fn finish(
+        mut self,
+        syntax: &Syntax,
+        kernel: Option<&Kernel>,
+    ) -> Result<(Vec<Parameter>, Vec<Option<usize>>)> {
         let mut is_assigned = vec![false; self.operands.len()];
         self.targets.iter().flatten().for_each(|&place| is_assigned[place] = true);
         let is_output = |operand: &Parameter| operand.access == Access::Write;
@@ -348,10 +362,10 @@ impl Scope<'_> {
             return Err(error.with_help(format!("add `{} = ...;`", output.name)));
         }
         if self.targets.iter().all(Option::is_none) {
-            return Err(match (kernel, self.syntax.script.last()) {
+            return Err(match (kernel, syntax.script.last()) {
                 (Some(kernel), _) => (kernel.name.error("this kernel writes nothing"))
                     .with_help("assign an output, as in `-> (y: f32[n])`, or a `mut` parameter"),
-                (None, Some(last)) if !self.syntax.kernels.is_empty() => {
+                (None, Some(last)) if !syntax.kernels.is_empty() => {
                     (last.at.error("a kernel sees a `let` outside it only if that is a constant"))
                         .with_help("move it inside the kernel")
                 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use lanefuse_ir::{Op, Type};
+use lanefuse_ir::Op;
 use num_bigint::BigInt;
-use smallvec::SmallVec;
 
-use crate::builtin::{Builtin, Keyword, Lanewise};
+use crate::builtin::Lanewise;
+use crate::call::Call;
 use crate::definition::Parameter;
 use crate::diagnostic::Span;
 use crate::lexer::{Token, tokenize};
@@ -28,10 +28,10 @@ impl Symbol {
     }
 }
 
-/// A whole source text.
+/// A whole source text, or what a tree has in its place.
 #[derive(Debug, Default)]
 pub(crate) struct Syntax {
-    pub source: Arc<str>,
+    pub source: Arc<String>,
     /// Where each name first appears.
     pub names: Vec<Span>,
     pub functions: Vec<UserFunction>,
@@ -183,17 +183,7 @@ pub(crate) enum Word {
     Text(Span),
 }
 
-/// A call of a built-in function. Its values lie on the stack in the order written.
-#[derive(Debug)]
-pub(crate) struct Call {
-    pub builtin: Builtin,
-    pub positional: usize,
-    /// The argument that is a type, as in `bitcast(x, u32)`.
-    pub ty: Option<Type>,
-    pub keywords: SmallVec<[Keyword; 2]>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Prefix {
     Plus,
     Minus,
@@ -203,11 +193,20 @@ pub(crate) enum Prefix {
 
 impl Prefix {
     pub const PRECEDENCE: u8 = 10;
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Prefix::Plus => "+",
+            Prefix::Minus => "-",
+            Prefix::Not => "!",
+            Prefix::Invert => "~",
+        }
+    }
 }
 
 macro_rules! infix_operators {
     ($($variant:ident $symbol:literal $precedence:literal $meaning:expr;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum Infix {
             $($variant,)*
         }

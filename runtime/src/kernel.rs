@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use lanefuse_codegen::Target;
-use lanefuse_frontend::{Definition, Expr, Module};
+use lanefuse_frontend::{Definition, Expr, Module, Script};
 
 use crate::cache::Cache;
 use crate::call::{Call, Specialized, Variants, recent};
@@ -83,6 +83,11 @@ impl Kernel {
         Kernel::new(|| Definition::from_expr(&expr.into()))
     }
 
+    /// The kernel that runs these statements.
+    pub fn from_script(script: &Script) -> Result<Kernel, Error> {
+        Kernel::new(|| Definition::from_script(script))
+    }
+
     /// As [`parse`](Self::parse), but gives the same kernel, with its compiled code, for a text
     /// that is among the last 256 that this process asked for.
     pub fn cached(source: &str) -> Result<Kernel, Error> {
@@ -95,8 +100,10 @@ impl Kernel {
         Ok(crate::float_mode::isolated(parse)?.into())
     }
 
-    /// The text that it was parsed from.
+    /// The text that it was parsed from, or that its trees are written as.
     pub fn source(&self) -> &str {
+        // A child forked while a tree's text is being written would wait for it for ever.
+        let _postponed = fork::postpone();
         self.0.definition.source()
     }
 

@@ -14,7 +14,8 @@
 //! | call in a hot loop | [`Prepared`] |
 //! | pass strided or raw memory | [`View`] and [`ViewMut`] |
 //! | see inferred types, the IR or the assembly | [`Kernel::specialize`] |
-//! | build a formula as a tree | [`Expr`] |
+//! | build a formula as a tree, or a kernel from trees | [`Expr`] and [`Script`] |
+//! | know each value's type and shape while building | [`Builder`] |
 //! | quantise, normalise or draw random numbers | [`ops`] |
 
 mod array;
@@ -39,8 +40,9 @@ pub use error::{Error, ErrorKind};
 pub use kernel::{CacheStatistics, Kernel, Literal};
 pub use lanefuse_codegen::{Stage, Target};
 pub use lanefuse_frontend::{
-    Accepts, Access, BinaryOpType, Declaration, Definition, Diagnostic, Expr, Extent, Function,
-    Group, Module, Number, Parameter, TernaryOpType, UnaryOpType, limits,
+    Accepts, Access, BinaryOpType, Builder, Declaration, Definition, Diagnostic, Expr, Extent,
+    Function, Group, Index, Module, Number, Parameter, Place, Script, Slice, TernaryOpType,
+    UnaryOpType, Value, ix, limits,
 };
 pub use lanefuse_ir::{Class, Scalar, Type};
 pub use settings::Settings;

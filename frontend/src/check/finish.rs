@@ -169,7 +169,7 @@ impl Checker<'_> {
         blanks.into_iter().map(settle).collect()
     }
 
-    fn test_extents(&mut self) -> Result<()> {
+    pub(super) fn test_extents(&mut self) -> Result<()> {
         for &(dim, at) in &self.nonempty {
             if self.dims.class(dim).extent == Some(0) {
                 let error =

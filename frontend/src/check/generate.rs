@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Arguments, Checker, Value};
 use crate::builtin::{Keyword, Random};
+use crate::definition::Access;
 use crate::diagnostic::Result;
 use crate::limits;
 use crate::parser::too_many_axes;
@@ -136,13 +137,12 @@ impl Checker<'_> {
     fn shape_of_operands(&mut self) -> Result<Shape> {
         let help = "give the call a shape, or write `shape=[...]` in the generator";
         let (mut shape, mut has_array) = (Shape::new(), false);
-        for place in 0..self.operands.len() {
-            let operand = &self.operands[place];
-            let is_first_output = place == self.definition.inputs().len();
-            if is_first_output && !shape.is_empty() {
-                break;
-            }
-            if operand.role == Role::Scalar || !self.is_shaped(place) {
+        let is_input = |place: usize| self.definition.operands()[place].access != Access::Write;
+        let mut operands = self.operands.iter().enumerate();
+        let inputs_have_axes = operands.any(|(place, it)| is_input(place) && !it.shape.is_empty());
+        for (place, operand) in self.operands.iter().enumerate() {
+            let counts = is_input(place) || !inputs_have_axes;
+            if !counts || operand.role == Role::Scalar || !self.is_shaped(place) {
                 continue;
             }
             has_array = true;

@@ -19,6 +19,7 @@ mod pad;
 mod range;
 mod reduce;
 mod shapes;
+mod steps;
 mod weak;
 
 use lanefuse_ir::graph::{Dim, Node, NodeId, NodeKind, Operand, Shape};
@@ -28,12 +29,13 @@ use smallvec::SmallVec;
 
 use crate::bind::{Argument, Checked, Measure};
 use crate::builtin::{Builtin, Keyword};
+use crate::call::Call;
 use crate::definition::Definition;
 use crate::diagnostic::{Result, Span};
 use crate::limits;
 use crate::number::Number;
 use crate::resolve::too_many_operations;
-use crate::syntax::{Call, Symbol, Syntax, Term, TermKind};
+use crate::syntax::{Symbol, Syntax, Term, TermKind};
 use assign::Assignments;
 use doubt::Doubts;
 use early::Early;
@@ -43,6 +45,7 @@ use lists::{Form, Lists};
 use marks::Marks;
 use range::Range;
 use shapes::Dims;
+pub(crate) use steps::{Inferred, Paused};
 use weak::WeakIntegers;
 
 /// A few operations expand to many nodes; this bounds the memory of a kernel made of them.
@@ -117,29 +120,7 @@ fn check_as(
     has_units: &mut bool,
 ) -> Result<Checked> {
     let body = definition.body();
-    let mut checker = Checker {
-        definition,
-        syntax: &definition.syntax,
-        arguments,
-        term: body[0],
-        names: vec![None; definition.syntax.names.len()],
-        nodes: Vec::with_capacity(2 * body.len()),
-        operands: Vec::with_capacity(definition.operands().len()),
-        dims: Dims::new(),
-        measures: Vec::new(),
-        kernel_shape: None,
-        early: Early::with_capacity(2 * body.len()),
-        streams: Streams::default(),
-        ranges: Vec::new(),
-        doubts: Doubts::default(),
-        kept: KeptAxes::default(),
-        weak: WeakIntegers::default(),
-        lists: Lists::default(),
-        assignments: Assignments::default(),
-        converted: FxHashMap::default(),
-        nonempty: Vec::new(),
-        sizes: Vec::new(),
-    };
+    let mut checker = Checker::new(definition, arguments, body[0]);
     checker.early.units_broadcast = units_broadcast;
     if definition.declared().is_some() {
         checker.run(&definition.syntax.constants)?;
@@ -192,6 +173,33 @@ impl Arguments<'_> {
 }
 
 impl<'a> Checker<'a> {
+    fn new(definition: &'a Definition, arguments: Option<&'a [Argument<'a>]>, term: Term) -> Self {
+        let body = definition.body();
+        Checker {
+            definition,
+            syntax: &definition.syntax,
+            arguments,
+            term,
+            names: vec![None; definition.syntax.names.len()],
+            nodes: Vec::with_capacity(2 * body.len()),
+            operands: Vec::with_capacity(definition.operands().len()),
+            dims: Dims::new(),
+            measures: Vec::new(),
+            kernel_shape: None,
+            early: Early::with_capacity(2 * body.len()),
+            streams: Streams::default(),
+            ranges: Vec::new(),
+            doubts: Doubts::default(),
+            kept: KeptAxes::default(),
+            weak: WeakIntegers::default(),
+            lists: Lists::default(),
+            assignments: Assignments::default(),
+            converted: FxHashMap::default(),
+            nonempty: Vec::new(),
+            sizes: Vec::new(),
+        }
+    }
+
     /// Runs terms, and gives any value that they leave.
     fn run(&mut self, body: &'a [Term]) -> Result<Option<Value>> {
         let mut stack: Vec<Value> = Vec::with_capacity(16);

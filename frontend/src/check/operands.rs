@@ -29,8 +29,24 @@ impl<'a> Checker<'a> {
             let node = self.push(NodeKind::Extent(dim), &[], Type::I64, Shape::new());
             self.names[symbol.index()] = Some(self.value(node, Type::I64, true));
         }
+        self.receive_operands(&named)?;
+        call_shape.map_or(Ok(()), |extents| self.receive_call_shape(extents))?;
         for (place, parameter) in self.definition.operands().iter().enumerate() {
-            let (operand, weak) = self.operand(place, parameter, &named)?;
+            let extents = parameter.declaration.iter().flat_map(|it| it.shape.iter().flatten());
+            for (axis, extent) in extents.enumerate() {
+                if let Extent::Derived(formula) = extent {
+                    self.derive(place, axis, formula)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes an operand of each parameter that has none yet.
+    pub(super) fn receive_operands(&mut self, named: &FxHashMap<&str, Dim>) -> Result<()> {
+        let parameters = self.definition.operands().iter().enumerate();
+        for (place, parameter) in parameters.skip(self.operands.len()) {
+            let (operand, weak) = self.operand(place, parameter, named)?;
             let (ty, shape) = (operand.ty, operand.shape.clone());
             self.operands.push(operand);
             if parameter.access != Access::Write {
@@ -40,15 +56,6 @@ impl<'a> Checker<'a> {
             } else if parameter.declaration.is_some() {
                 // It hides a constant of its name.
                 self.names[parameter.symbol.index()] = None;
-            }
-        }
-        call_shape.map_or(Ok(()), |extents| self.receive_call_shape(extents))?;
-        for (place, parameter) in self.definition.operands().iter().enumerate() {
-            let extents = parameter.declaration.iter().flat_map(|it| it.shape.iter().flatten());
-            for (axis, extent) in extents.enumerate() {
-                if let Extent::Derived(formula) = extent {
-                    self.derive(place, axis, formula)?;
-                }
             }
         }
         Ok(())
@@ -155,8 +162,7 @@ impl<'a> Checker<'a> {
             Argument::Placeholder(ty) => (ty, false),
         };
         if role != Role::Input {
-            let error = at.error(format!("`{name}` is assigned, so it must be an array"));
-            return Err(error.with_help("pass an array, or give the result another name"));
+            return Err(assigned_number(parameter));
         }
         operand.role = Role::Scalar;
         if declaration.is_none() {
@@ -292,6 +298,11 @@ impl<'a> Checker<'a> {
         self.names[symbol.index()] = Some(stored);
         Ok(())
     }
+}
+
+pub(super) fn assigned_number(Parameter { name, at, .. }: &Parameter) -> Diagnostic {
+    at.error(format!("`{name}` is assigned, so it must be an array"))
+        .with_help("pass an array, or give the result another name")
 }
 
 fn mismatch(parameter: &Parameter, given: &str) -> Diagnostic {

@@ -1,24 +1,39 @@
 //! Expression trees, for programs that build kernels.
 //!
-//! A tree is written out as source text and parsed. So it means exactly what that text means, and
-//! its errors have a line to point at.
+//! A [`Script`] lays trees out flat, and `terms` turns that into the terms that the parser
+//! would give. The text is written only to be shown, or for an error to point at.
 
+mod builder;
+pub(crate) mod flat;
+mod index;
 mod operators;
-mod text;
+mod script;
+pub(crate) mod terms;
+pub(crate) mod text;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use lanefuse_ir::{Scalar, Type};
+use smallvec::SmallVec;
 
 use crate::number::Number;
 use crate::op_types::{BinaryOpType, TernaryOpType, UnaryOpType};
-use crate::syntax::Infix;
+use crate::syntax::{Infix, Prefix};
+pub use builder::{Builder, Value};
+pub use index::{Index, Slice};
+pub use script::{Place, Script};
 
 /// An expression. Cloning is cheap, and a clone is the same value, computed once.
 ///
 /// Rust's operators mean what they mean in source text, so `/` is true division and `%` rounds
-/// down; `!` is `~`. Rust numbers are weak.
+/// down; `!` is `~`. Rust numbers are weak, arrays and `Vec`s are lists, and a `&str` is quoted text.
+///
+/// Each generator that is built is one stream, however often it is cloned. Streams are numbered in
+/// order of first appearance from the left.
+///
+/// Two trees are equal if they are built alike and share the same parts.
 ///
 /// ```
 /// use lanefuse_frontend::{Expr, UnaryOpType};
@@ -32,17 +47,64 @@ pub struct Expr(Arc<Tree>);
 
 struct Tree {
     form: Form,
-    operands: Vec<Expr>,
+    operands: SmallVec<[Expr; 2]>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Form {
-    Input(String),
+    Name(String),
     Number(Number),
     Type(Type),
-    Prefix(&'static str),
+    Text(String),
+    Prefix(Prefix),
     Infix(Infix),
-    /// With each keyword, and how many of the last operands are its values.
-    Call(String, Vec<(String, usize)>),
+    /// Its keywords are its last operands.
+    Call(String),
+    Keyword(String),
+    List,
+    /// Its first operand, indexed by the others.
+    Index,
+    /// With a bit for each of its start, stop and step that is given.
+    Slice(u8),
+    NewAxis,
+    Ellipsis,
+    Transpose,
+    Shape,
+    /// A `let`: the value that its operand had when the script first met it.
+    Temporary,
+    /// A variable that is being assigned.
+    Place(String),
+    /// A place, indexed by the other operands.
+    Part,
+    /// Of a place and a value.
+    Assign,
+    LetMut(String),
+    /// A bare expression.
+    Result,
+}
+
+impl Form {
+    /// Whether several uses refer to one node, which a `let` can name. The rest are written out at
+    /// each use: they are leaves, or have a meaning only inside what holds them.
+    fn is_shareable(&self) -> bool {
+        use Form::*;
+        match self {
+            Prefix(_) | Infix(_) | Call(_) | List | Index | Transpose | Shape | Temporary => true,
+            Name(_) | Number(_) | Type(_) | Text(_) | Keyword(_) | Slice(_) | NewAxis
+            | Ellipsis | Place(_) | Part | Assign | LetMut(_) | Result => false,
+        }
+    }
+
+    /// The part of its text that the caller chose.
+    fn word(&self) -> Option<&str> {
+        use Form::*;
+        match self {
+            Name(word) | Text(word) | Call(word) | Keyword(word) | Place(word) | LetMut(word) => {
+                Some(word)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Expr {
@@ -50,9 +112,10 @@ impl Expr {
         Expr(Arc::new(Tree { form, operands: operands.into_iter().collect() }))
     }
 
-    /// The input of this name, which must be an identifier.
+    /// The input of this name, which must be an identifier. In a [`Script`] it reads whatever the
+    /// name holds when the statement runs, so also an output or a `let mut`.
     pub fn input(name: impl Into<String>) -> Expr {
-        Expr::new(Form::Input(name.into()), [])
+        Expr::new(Form::Name(name.into()), [])
     }
 
     /// A number that keeps its type, as `0.5f32` does.
@@ -82,7 +145,7 @@ impl Expr {
 
     /// A call of any built-in function. A [`Type`] converts to an operand, as `bitcast` needs.
     pub fn call(function: &str, operands: impl IntoIterator<Item = Expr>) -> Expr {
-        Expr::call_with(function, operands, [])
+        Expr::new(Form::Call(function.to_owned()), operands)
     }
 
     /// A call with keywords, as in `Expr::call_with("sum", [x], [("axis", vec![0.into()])])`.
@@ -91,12 +154,26 @@ impl Expr {
         operands: impl IntoIterator<Item = Expr>,
         keywords: impl IntoIterator<Item = (&'a str, Vec<Expr>)>,
     ) -> Expr {
-        let (counts, values): (Vec<_>, Vec<_>) = keywords
-            .into_iter()
-            .map(|(name, values)| ((name.to_owned(), values.len()), values))
-            .unzip();
-        let operands = operands.into_iter().chain(values.into_iter().flatten());
-        Expr::new(Form::Call(function.to_owned(), counts), operands)
+        keywords.into_iter().fold(Expr::call(function, operands), |call, (keyword, mut values)| {
+            call.with(keyword, if values.len() == 1 { values.remove(0) } else { values.into() })
+        })
+    }
+
+    /// This call with one more keyword, as in `Expr::call("sum", [x]).with("axis", [0, 1])`.
+    ///
+    /// # Panics
+    ///
+    /// If this is not a call.
+    #[track_caller]
+    pub fn with(self, keyword: &str, value: impl Into<Expr>) -> Expr {
+        assert!(matches!(self.0.form, Form::Call(_)), "only a call takes the keyword `{keyword}`");
+        let keyword = Expr::new(Form::Keyword(keyword.to_owned()), [value.into()]);
+        Expr::new(self.0.form.clone(), self.0.operands.iter().cloned().chain([keyword]))
+    }
+
+    /// `[a, b, ...]`.
+    pub fn list(items: impl IntoIterator<Item = impl Into<Expr>>) -> Expr {
+        Expr::new(Form::List, items.into_iter().map(Into::into))
     }
 
     /// The cast `ty(self)`.
@@ -107,6 +184,54 @@ impl Expr {
     /// `self ** exponent`.
     pub fn pow(self, exponent: impl Into<Expr>) -> Expr {
         Expr::new(Form::Infix(Infix::Power), [self, exponent.into()])
+    }
+
+    /// `self // divisor`.
+    pub fn floor_div(self, divisor: impl Into<Expr>) -> Expr {
+        Expr::new(Form::Infix(Infix::FloorDivide), [self, divisor.into()])
+    }
+
+    /// `self[index]`, as in `x.at([0])` or `x.at(ix![1..-1, ..;2])`.
+    pub fn at(&self, index: impl IntoIterator<Item = impl Into<Index>>) -> Expr {
+        let items = index.into_iter().map(|item| item.into().into_operand());
+        let indexed = Expr::new(Form::Index, [self.clone()].into_iter().chain(items));
+        if indexed.0.operands.len() == 1 { self.clone() } else { indexed }
+    }
+
+    /// `self.T`.
+    pub fn t(&self) -> Expr {
+        Expr::new(Form::Transpose, [self.clone()])
+    }
+
+    /// `self.shape`, a list of weak integers.
+    pub fn shape(&self) -> Expr {
+        Expr::new(Form::Shape, [self.clone()])
+    }
+
+    /// `self.shape[axis]`.
+    pub fn extent(&self, axis: isize) -> Expr {
+        self.shape().at([axis])
+    }
+}
+
+/// Source text that means the same. Shared and very deep parts come first, each as a `let`.
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&Script::of(self), f)
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Expr) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || Script::of(self) == Script::of(other)
+    }
+}
+
+impl Eq for Expr {}
+
+impl Hash for Expr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Script::of(self).hash(state);
     }
 }
 
@@ -142,6 +267,36 @@ impl From<Number> for Expr {
 impl From<Type> for Expr {
     fn from(ty: Type) -> Expr {
         Expr::new(Form::Type(ty), [])
+    }
+}
+
+impl From<&str> for Expr {
+    fn from(text: &str) -> Expr {
+        Expr::new(Form::Text(text.to_owned()), [])
+    }
+}
+
+impl<T: Into<Expr>, const N: usize> From<[T; N]> for Expr {
+    fn from(items: [T; N]) -> Expr {
+        Expr::list(items)
+    }
+}
+
+impl<T: Into<Expr>> From<Vec<T>> for Expr {
+    fn from(items: Vec<T>) -> Expr {
+        Expr::list(items)
+    }
+}
+
+impl From<usize> for Expr {
+    fn from(value: usize) -> Expr {
+        (value as u64).into()
+    }
+}
+
+impl From<isize> for Expr {
+    fn from(value: isize) -> Expr {
+        (value as i64).into()
     }
 }
 

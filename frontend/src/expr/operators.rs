@@ -2,8 +2,8 @@
 
 use std::ops;
 
-use super::{Expr, Form};
-use crate::syntax::Infix;
+use super::{Expr, Form, Value};
+use crate::syntax::{Infix, Prefix};
 
 fn infix(operator: Infix, a: Expr, b: Expr) -> Expr {
     match operator {
@@ -15,7 +15,7 @@ fn infix(operator: Infix, a: Expr, b: Expr) -> Expr {
 
 macro_rules! operators {
     ($($trait:ident $method:ident $operator:ident;)*) => {$(
-        operators!(@any $trait $method $operator: Expr, &Expr);
+        operators!(@any $trait $method $operator: Expr, &Expr, &Value);
         // One type of each kind, so that a literal on the left needs no suffix.
         operators!(@number $trait $method $operator: i64, f64);
     )*};
@@ -31,6 +31,7 @@ macro_rules! operators {
     (@number $trait:ident $method:ident $operator:ident: $($left:ty),*) => {$(
         operators!(@pair $trait $method $operator: $left, Expr);
         operators!(@pair $trait $method $operator: $left, &Expr);
+        operators!(@pair $trait $method $operator: $left, &Value);
     )*};
     (@pair $trait:ident $method:ident $operator:ident: $left:ty, $right:ty) => {
         impl ops::$trait<$right> for $left {
@@ -57,20 +58,22 @@ operators! {
 }
 
 macro_rules! prefix_operators {
-    ($($trait:ident $method:ident $symbol:literal $operand:ty;)*) => {$(
+    ($($trait:ident $method:ident $operator:ident $operand:ty;)*) => {$(
         impl ops::$trait for $operand {
             type Output = Expr;
 
             fn $method(self) -> Expr {
-                Expr::new(Form::Prefix($symbol), [self.into()])
+                Expr::new(Form::Prefix(Prefix::$operator), [self.into()])
             }
         }
     )*};
 }
 
 prefix_operators! {
-    Neg neg "-" Expr;
-    Neg neg "-" &Expr;
-    Not not "~" Expr;
-    Not not "~" &Expr;
+    Neg neg Minus Expr;
+    Neg neg Minus &Expr;
+    Neg neg Minus &Value;
+    Not not Invert Expr;
+    Not not Invert &Expr;
+    Not not Invert &Value;
 }

@@ -2,15 +2,14 @@
 
 use smallvec::SmallVec;
 
+use super::Parser;
 use super::brackets::Subscript;
-use super::{Parser, respelled_type};
-use crate::builtin::Builtin;
-use crate::diagnostic::{Diagnostic, Result, Span, counted};
+use crate::call::{Call, Wanted};
+use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::lexer::Token;
 use crate::limits;
 use crate::number::large_literal;
-use crate::suggest;
-use crate::syntax::{Call, Infix, Prefix, Term, TermKind, Word};
+use crate::syntax::{Infix, Prefix, Term, TermKind, Word};
 
 /// Something begun whose last operand is still to come.
 #[derive(Clone, Copy)]
@@ -248,31 +247,13 @@ impl Parser<'_> {
         let pending = if let Some(&function) = self.functions.get(name) {
             Pending::Inline { function, arguments: 0 }
         } else {
-            let builtin = Builtin::named(name).ok_or_else(|| self.unknown_function(at))?;
-            if let Builtin::Random(_) = builtin {
-                self.terms.push(Term { kind: TermKind::Draw, at, span: at });
-            }
-            let call = Call { builtin, positional: 0, ty: None, keywords: SmallVec::new() };
+            let call = Call::open(name, at, self.functions.keys().copied())?;
+            self.terms.extend(call.draws().then_some(Term { kind: TermKind::Draw, at, span: at }));
             self.syntax.calls.push(call);
             Pending::Call(self.syntax.calls.len() - 1)
         };
         stack.push(pending, at)?;
         Ok(State::Argument)
-    }
-
-    fn unknown_function(&self, at: Span) -> Diagnostic {
-        let name = self.text(at);
-        let error = at.error(format!("there is no function `{name}`"));
-        match (name, respelled_type(name)) {
-            (_, Some(ty)) => error.with_help(format!("cast with `{ty}(...)`")),
-            ("ln", _) => error.with_help("the natural logarithm is `log`"),
-            ("gelu", _) => error.with_help("choose `gelu_erf` or `gelu_tanh`"),
-            ("if", _) => error.with_help("choose between values with `where(condition, a, b)`"),
-            _ => match suggest::function(name, self.functions.keys().copied()) {
-                Some(meant) => error.with_help(format!("did you mean `{meant}`?")),
-                None => error.with_help("define it with `fn`, or see `lanefuse ops`"),
-            },
-        }
     }
 
     fn argument(&mut self, stack: &mut Stack) -> Result<State> {
@@ -295,34 +276,15 @@ impl Parser<'_> {
     }
 
     fn positional(&mut self, call: usize, name: Span) -> Result<State> {
-        let Call { builtin, positional, ty, ref keywords } = self.syntax.calls[call];
-        if !keywords.is_empty() {
+        if !self.syntax.calls[call].keywords.is_empty() {
             return Err(self.expected("`keyword=value`").with_help("put keywords last"));
         }
-        let place = positional + usize::from(ty.is_some());
-        if place == *builtin.arity().end() {
-            return Err(self.wrong_arity(builtin, name, self.span(), "more"));
-        }
-        if builtin.takes_type_at(place) {
+        let (name, at) = (self.text(name), self.span());
+        if self.syntax.calls[call].add_positional(name, at)? == Wanted::Type {
             self.syntax.calls[call].ty = Some(self.ty()?);
             return Ok(State::Separator);
         }
-        self.syntax.calls[call].positional += 1;
         Ok(State::Operand)
-    }
-
-    fn wrong_arity(&self, builtin: Builtin, name: Span, at: Span, found: &str) -> Diagnostic {
-        let (name, (least, most)) = (self.text(name), builtin.arity().into_inner());
-        let least = if least < most { format!("{least} or ") } else { String::new() };
-        let wanted = counted(most, "operand");
-        at.error(format!("`{name}` takes {least}{wanted}, but has {found}")).with_help(
-            match builtin {
-                Builtin::Reduce(_) if found == "more" && most == 1 => {
-                    format!("axes go by keyword, as in `{name}(x, axis=-1)`")
-                }
-                _ => format!("the form is `{}`", builtin.usage(name)),
-            },
-        )
     }
 
     /// Reads `keyword=`, and adds it to the call.
@@ -330,18 +292,7 @@ impl Parser<'_> {
         let at = self.advance();
         self.advance();
         let (name, function) = (self.text(at), self.text(function));
-        let call = &mut self.syntax.calls[call];
-        let known = call.builtin.keywords();
-        let Some(&keyword) = known.iter().find(|keyword| keyword.name() == name) else {
-            let error = at.error(format!("`{function}` has no keyword `{name}`"));
-            let usage = format!("the form is `{}`", call.builtin.usage(function));
-            return Err(error.suggesting(name, known.iter().map(|keyword| keyword.name()), usage));
-        };
-        if call.keywords.contains(&keyword) {
-            return Err(at.error(format!("`{name}` is given twice")).with_help("remove one"));
-        }
-        call.keywords.push(keyword);
-        Ok(())
+        self.syntax.calls[call].add_keyword(function, name, at)
     }
 
     fn separator(&mut self, stack: &mut Stack) -> Result<State> {
@@ -378,11 +329,7 @@ impl Parser<'_> {
         let span = at.to(self.advance());
         let kind = match pending {
             Pending::Call(call) => {
-                let Call { builtin, positional, ty, .. } = self.syntax.calls[call];
-                let found = positional + usize::from(ty.is_some());
-                if !builtin.arity().contains(&found) {
-                    return Err(self.wrong_arity(builtin, at, span, &found.to_string()));
-                }
+                self.syntax.calls[call].close(self.text(at), span)?;
                 TermKind::Call(call as u32)
             }
             Pending::Inline { function, arguments } => TermKind::Inline { function, arguments },

@@ -27,7 +27,7 @@ pub(crate) fn parse(text: &str, grammar: Grammar) -> Result<Syntax> {
     if text.len() > limits::SOURCE_BYTES {
         return Err(source_too_long());
     }
-    let source: Arc<str> = text.into();
+    let source = Arc::new(text.to_owned());
     let mut parser = Parser::new(text, source.clone()).map_err(|error| error.within(&source))?;
     match grammar {
         Grammar::Module => parser.module(),
@@ -41,7 +41,7 @@ pub(crate) fn parse(text: &str, grammar: Grammar) -> Result<Syntax> {
     Ok(parser.syntax)
 }
 
-pub(crate) fn source_too_long() -> Diagnostic {
+fn source_too_long() -> Diagnostic {
     Diagnostic::new(format!("the source is over the limit of {} MiB", limits::SOURCE_BYTES >> 20))
         .with_help("split it into several kernels, and pass data as arrays")
 }
@@ -61,7 +61,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn new(text: &'a str, source: Arc<str>) -> Result<Parser<'a>> {
+    fn new(text: &'a str, source: Arc<String>) -> Result<Parser<'a>> {
         let tokens = tokenize(text)?;
         let mut functions = FxHashMap::default();
         for pair in tokens.windows(2) {
@@ -320,7 +320,7 @@ impl<'a> Parser<'a> {
 }
 
 /// The type that NumPy or C calls `name`.
-fn respelled_type(name: &str) -> Option<Type> {
+pub(crate) fn respelled_type(name: &str) -> Option<Type> {
     match name {
         "half" => Some(Type::F16),
         "float" => Some(Type::F32),

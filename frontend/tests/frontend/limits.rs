@@ -1,6 +1,6 @@
 //! What is just within each limit works, and what is just past it is refused, on a 2 MiB stack.
 
-use lanefuse_frontend::{Definition, Expr, limits};
+use lanefuse_frontend::{Definition, Expr, Script, limits};
 
 use crate::{Call, check};
 
@@ -88,10 +88,34 @@ fn dimensions() {
 }
 
 #[test]
-fn a_tree_may_not_outgrow_the_source_limit() {
+fn a_tree_may_outgrow_the_source_limit() {
+    let name = "x".repeat(100);
+    let x = Expr::input(&name);
+    let sum = (0..50_000).fold(x.clone(), |sum, _| sum + &x);
+    let definition = Definition::from_expr(&!sum).unwrap();
+    let checked = Call::new(&format!("{name}=i32[2]")).check(&definition).unwrap();
+    assert_eq!(checked.graph().nodes.len(), 50_002);
+
+    let error = Call::new(&format!("{name}=f32[2]")).check(&definition).unwrap_err();
+    assert!(error.message().starts_with("`~` takes"), "{error}");
+    assert!(error.span().unwrap().end > limits::SOURCE_BYTES && error.to_string().len() < 1000);
+}
+
+#[test]
+fn a_tree_must_be_small_enough_to_show() {
     let name = Expr::input("x".repeat(1 << 20));
-    let error = Definition::from_expr(&Expr::call("f", vec![name; 100_000])).unwrap_err();
-    assert!(error.message().contains("limit of 4 MiB"), "{error}");
+    let error = Definition::from_expr(&vec![name; 1025].into()).unwrap_err();
+    assert!(error.message().contains("limit of 1 GiB"), "{error}");
+}
+
+#[test]
+fn an_update_leaves_what_does_not_read_it_computed() {
+    let x = Expr::input("x");
+    let long = (0..20_000).fold(x.clone(), |sum, _| sum + &x);
+    let mut script = Script::new();
+    (0..20_000).for_each(|_| script.update("u", |u| u * &long));
+    let checked = Call::new("u=f32[2] x=f32[2]").check(&Definition::from_script(&script).unwrap());
+    assert_eq!(checked.unwrap().graph().nodes.len(), 40_002);
 }
 
 #[test]
@@ -104,6 +128,8 @@ fn trees_of_any_depth_or_sharing() {
         for (tree, nodes) in [(left, 100_001), (right, 100_001), (shared, 1001)] {
             let checked = Call::new("x=f32[2]").check(&Definition::from_expr(&tree).unwrap());
             assert_eq!(checked.unwrap().graph().nodes.len(), nodes);
+            assert!(&tree + 1 == &tree + 1);
+            Definition::parse(&tree.to_string()).unwrap();
         }
     });
 }

@@ -1,6 +1,7 @@
 //! The front end through its public interface.
 
 mod binding;
+mod builder;
 mod diagnostics;
 mod graphs;
 mod limits;
