@@ -229,9 +229,14 @@ pub fn compile(
         nest.state_bytes = binding.bytes.next_multiple_of(8);
         let mut vertex = Vertex { entry, frame_bytes, ..Vertex::default() };
         for (slot, offset) in binding.offsets {
-            let (source, name) = windowed.bind(k, arguments[slot as usize], &mut nest);
-            if let (Source::Address(window), true) = (source, banked.contains(&slot)) {
-                nest.banked.push(window);
+            let (mut source, name) = windowed.bind(k, arguments[slot as usize], &mut nest);
+            if let (Source::Address(window), true) = (&mut source, banked.contains(&slot)) {
+                // Two views of the same elements cannot stream through one bank.
+                if nest.banked.contains(window) {
+                    nest.windows.push(nest.windows[*window].clone());
+                    *window = nest.windows.len() - 1;
+                }
+                nest.banked.push(*window);
                 vertex.banked.push(name.clone());
             }
             nest.state.push((offset, source));

@@ -1,7 +1,7 @@
 //! Functions that rearrange an array's axes, each as one or two views.
 
 use lanefuse_ir::graph::{Dim, Map, Shape, indices};
-use lanefuse_ir::size::{Requirement, Size, SizeOp};
+use lanefuse_ir::size::{Atom, Requirement, Size, SizeOp};
 use lanefuse_ir::{Op, Type};
 
 use super::index::{Run, runs_map};
@@ -281,6 +281,19 @@ impl Checker<'_> {
         })
     }
 
+    /// Whether two products of extents are equal in every call.
+    fn are_equal_counts(&self, a: &Size, b: &Size) -> bool {
+        self.proves(|prover| {
+            let factored = |count: &Size| {
+                count.substitute(&|atom| match *atom {
+                    Atom::Extent(dim) => (prover.definition)(dim).filter(|x| x.terms().len() == 1),
+                    _ => None,
+                })
+            };
+            factored(a) == factored(b) || prover.equal(a, b)
+        })
+    }
+
     pub(super) fn ravel(&mut self, x: Value) -> Result<Value> {
         let shape = self.shape(x);
         self.merged(x, &[&shape])
@@ -322,8 +335,7 @@ impl Checker<'_> {
             shape.insert(place, self.natural_dim(extent, list.span)?);
         }
         let count = self.count(&shape)?;
-        if !(fits
-            && (self.proves(|it| it.equal(&total, &count)) || self.require_equal(&total, &count)))
+        if !(fits && (self.are_equal_counts(&total, &count) || self.require_equal(&total, &count)))
         {
             let message = format!(
                 "shape {} cannot be reshaped to `{}`",
@@ -350,7 +362,7 @@ impl Checker<'_> {
                 let count = self.count(&own[..a])?;
                 for b in 1..wanted.len() {
                     let other = self.count(&wanted[..b])?;
-                    if self.proves(|prover| prover.equal(&count, &other)) {
+                    if self.are_equal_counts(&count, &other) {
                         cut = (a, b);
                         break 'search;
                     }

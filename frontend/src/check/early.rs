@@ -43,7 +43,7 @@ pub(super) struct Early {
     fitted: FxHashSet<(NodeId, Type)>,
     required: FxHashSet<Requirement>,
     extents: FxHashMap<Size, Dim>,
-    definitions: FxHashMap<Dim, Size>,
+    pub definitions: FxHashMap<Dim, Size>,
 }
 
 /// What depends only on constants, scalar arguments and extents is early.

@@ -158,10 +158,6 @@ impl Checker<'_> {
                 .then(|| self.as_constant(value.node))?
                 .map(|it| it.to_integer())
         };
-        let bound = |part: Option<Value>, default| {
-            part.map_or(Some(default), constant)
-                .map(|k| (k + if k < 0 { count } else { 0 }).clamp(0, count) as usize)
-        };
         let items = &self.lists.lists[list as usize].items;
         match (index.form, constant(index)) {
             (_, Some(k)) if (-count..count).contains(&k) => {
@@ -173,11 +169,21 @@ impl Checker<'_> {
             .with_help("items are numbered from 0, or from -1 at the end")),
             (Form::Slice(slice), _) => {
                 let [start, stop, step] = self.lists.slices[slice as usize];
-                let (Some(start), Some(stop), None) = (bound(start, 0), bound(stop, count), step)
-                else {
+                let Some(step) = step.map_or(Some(1), constant).filter(|&step| step != 0) else {
                     return Ok(None);
                 };
-                let part = items[start..stop.max(start)].to_vec();
+                // Going backwards is going forwards through the reversed list.
+                let bound = |part: Option<Value>, default| {
+                    let forwards = |part| constant(part).map(|k| if step < 0 { -k - 1 } else { k });
+                    part.map_or(Some(default), forwards)
+                        .map(|k| (k + if k < 0 { count } else { 0 }).clamp(0, count) as usize)
+                };
+                let (Some(start), Some(stop)) = (bound(start, 0), bound(stop, count)) else {
+                    return Ok(None);
+                };
+                let places = (start..stop).step_by(step.abs().min(count + 1) as usize);
+                let part: Vec<_> =
+                    places.map(|k| items[if step < 0 { items.len() - 1 - k } else { k }]).collect();
                 self.list(&part).map(Some)
             }
             _ => Ok(None),

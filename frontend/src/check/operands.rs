@@ -87,7 +87,15 @@ impl<'a> Checker<'a> {
             self.early.statements.insert(first, Statement::Define(dim, solution));
         }
         let dim = self.dim_from(value)?;
-        if self.dims.unify(axis, dim) { Ok(()) } else { Err(faulty(self)) }
+        if !self.dims.unify(axis, dim) {
+            return Err(faulty(self));
+        }
+        // The axis now stands for the formula's dim too, so proofs must find the formula there.
+        if self.dims.root(dim) == axis && !size.any_atom(&mut |atom| *atom == Atom::Extent(axis)) {
+            let definition = self.early.definitions.get(&dim).cloned();
+            self.early.definitions.extend(definition.map(|size| (axis, size)));
+        }
+        Ok(())
     }
 
     /// The one dimension in a formula that nothing has given, and its value if `axis` has that extent.

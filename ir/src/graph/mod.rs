@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::layout::{Layout, Stride};
-use crate::size::Statement;
+use crate::size::{Atom, Statement};
 use crate::{Op, Scalar, Type};
 pub use extents::Extents;
 pub use map::{Map, Pieces, indices, trimmed};
@@ -243,6 +243,26 @@ impl Graph {
             reduced[dim.0 as usize] = true;
         }
         reduced
+    }
+
+    /// For each dim, whether its extent follows the value of a scalar argument.
+    pub fn dims_from_scalars(&self) -> Vec<bool> {
+        let (mut dims, mut named) = (vec![false; self.dims.len()], Vec::new());
+        for statement in &self.statements {
+            let follows = statement.sizes().any(|size| {
+                size.any_atom(&mut |atom| match *atom {
+                    Atom::Extent(dim) => dims[dim.0 as usize],
+                    Atom::Named(place) => named[place as usize],
+                    _ => matches!(atom, Atom::Argument(_)),
+                })
+            });
+            match *statement {
+                Statement::Name(_) => named.push(follows),
+                Statement::Define(Dim(dim), _) => dims[dim as usize] = follows,
+                Statement::Require(_) => {}
+            }
+        }
+        dims
     }
 
     /// Whether a node puts elements at other indices than they had.

@@ -13,8 +13,10 @@ use super::{Context, MOST_COPIED};
 use crate::graph::{Dim, Map, NodeId, NodeKind, indices, trimmed};
 use crate::size::Size;
 
-/// How many nodes a survey looks at before it gives up.
+/// How many nodes a survey looks at before it gives up, and through how many views in a row.
+/// Without the second, each of a stack of stencils would survey all those beneath it.
 const MOST_SURVEYED: usize = 512;
+const MOST_STACKED: u32 = 16;
 
 /// How many times in turn a store is cut or renumbered.
 const DEEPEST: u32 = 4;
@@ -41,14 +43,15 @@ pub(super) struct Survey {
 impl Context<'_> {
     pub(super) fn survey(&self, root: NodeId, map: &Map) -> Survey {
         let (mut survey, mut seen) = (Survey::default(), FxHashSet::default());
-        let mut pending = vec![(root, map.clone())];
-        while let Some((id, own)) = pending.pop() {
+        let mut pending = vec![(root, map.clone(), 0)];
+        while let Some((id, own, stacked)) = pending.pop() {
             let node = &self.graph[id];
             if trimmed(&node.shape).is_empty() || !seen.insert((id, own.clone())) {
                 continue;
             }
             survey.nodes += 1;
-            if survey.nodes > MOST_SURVEYED {
+            let stacked = stacked + u32::from(self.graph.moves(id));
+            if survey.nodes > MOST_SURVEYED || stacked > MOST_STACKED {
                 return survey;
             }
             if let NodeKind::View(view) = &node.kind
@@ -66,7 +69,9 @@ impl Context<'_> {
                 None | Some(Expansion { recipe: Recipe::Leaf, .. }) => {
                     survey.leaves.push((id, own))
                 }
-                Some(expansion) => pending.extend(expansion.inputs),
+                Some(expansion) => {
+                    pending.extend(expansion.inputs.into_iter().map(|(id, map)| (id, map, stacked)))
+                }
             }
         }
         let is_affine =

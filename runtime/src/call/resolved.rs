@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use lanefuse_frontend::{self as frontend, Access};
 use lanefuse_ir::Scalar;
-use lanefuse_ir::graph::{Graph, Role};
+use lanefuse_ir::graph::{Dim, Graph, Role};
 use lanefuse_ir::layout::{DISTANT_FOOTPRINT, Layout, STREAMING_FOOTPRINT};
+use lanefuse_ir::maths::reduce::BLOCK;
 
 use super::argument::{Given, Kind};
 use super::memory_order::fastest_first;
@@ -17,6 +18,9 @@ use crate::{Array, Error, Kernel, float_mode};
 
 /// A smaller array stays in the cache even in a call that is too large for it.
 const LEAST_LARGE_BYTES: usize = 4 << 20;
+
+/// An extent that no code is specialised for.
+const LONG_EXTENT: usize = BLOCK + 1;
 
 /// A call that has passed every check. Each list has the order of the graph's operands or dims.
 #[derive(Debug)]
@@ -79,8 +83,9 @@ impl Resolved {
                     self.fresh.push(self.operands.len());
                     let shape: Extents =
                         operand.shape.iter().map(|dim| self.extents[dim.0 as usize]).collect();
-                    let order = fastest_first(&shape, self.given.iter().map(|it| &it.geometry));
-                    Geometry::dense(operand.ty, &shape, order.into_iter())?
+                    let general = self.general_shape(self.operands.len());
+                    let order = self.order_for(general.as_ref().unwrap_or(&shape));
+                    Geometry::dense(operand.ty, &shape, order)?
                 }
                 kind if kind.is_number() => Geometry::scalar(operand.ty),
                 _ => given.geometry.clone(),
@@ -90,6 +95,22 @@ impl Resolved {
         self.words.extend(self.given.iter().map(|given| given.word));
         self.convert_numbers();
         Ok(())
+    }
+
+    /// The axes of a new output, fastest first.
+    fn order_for(&self, shape: &[usize]) -> impl Iterator<Item = usize> + use<> {
+        fastest_first(shape, self.given.iter().map(|it| &it.geometry)).into_iter()
+    }
+
+    /// The shape that a new output is laid out and compiled for, if scalars decide its own: those
+    /// axes are long, so that no value takes other code.
+    fn general_shape(&self, place: usize) -> Option<Extents> {
+        let (shape, follows) = (&self.graph().operands[place].shape, |dim: &Dim| {
+            self.typed.from_scalars[dim.0 as usize]
+        });
+        let extent = |dim| if follows(dim) { LONG_EXTENT } else { self.extents[dim.0 as usize] };
+        let is_general = self.given[place].kind == Kind::Absent && shape.iter().any(follows);
+        is_general.then(|| shape.iter().map(extent).collect())
     }
 
     /// Sets the extents, unless the call is faulty or one comes from a number with no value.
@@ -144,6 +165,10 @@ impl Resolved {
         let footprint = self.operands.iter().map(Geometry::bytes).fold(0, usize::saturating_add);
         let reduces = self.typed.reduced.contains(&true);
         self.operands.iter().enumerate().map(move |(place, geometry)| {
+            let general = self.general_shape(place);
+            let general =
+                general.and_then(|x| Geometry::dense(geometry.ty, &x, self.order_for(&x)).ok());
+            let geometry = general.as_ref().unwrap_or(geometry);
             let mut layout = Layout::of(geometry.shape(), geometry.strides());
             let is_large = |least| footprint >= least && geometry.bytes() >= LEAST_LARGE_BYTES;
             let is_output = || self.graph().operands[place].role == Role::Output;

@@ -35,12 +35,15 @@ pub(crate) struct Typed {
     pub checked: Checked,
     /// For each dim, whether a reduction runs along it.
     pub reduced: Vec<bool>,
+    /// For each dim, whether it follows a scalar argument.
+    pub from_scalars: Vec<bool>,
 }
 
 impl Typed {
     pub(super) fn new(kind: Vec<Typing>, checked: Checked) -> Arc<Typed> {
         let reduced = checked.graph().reduced_dims();
-        Arc::new(Typed { id: unique_id(), kind, checked, reduced })
+        let from_scalars = checked.graph().dims_from_scalars();
+        Arc::new(Typed { id: unique_id(), kind, checked, reduced, from_scalars })
     }
 
     /// Whether this is the graph for such a call.

@@ -127,15 +127,19 @@ impl<'a> Mapping<'a> {
         let unplaced = |piece| Placed { piece, address: 0, is_present: false };
         let mut pieces: Vec<Placed> = pieces.into_iter().map(unplaced).collect();
         let plain = (0..pieces.len()).filter(|window| !nest.banked.contains(window));
+        let mut banks = Vec::new();
         for (window, banked) in
             plain.map(|k| (k, false)).chain(nest.banked.iter().map(|&k| (k, true)))
         {
             let placed = &mut pieces[window];
-            let kept =
-                held.pieces.get(&placed.piece).filter(|&&(_, starts_bank)| starts_bank || !banked);
+            // Two views can come to the same piece, and each still needs a bank of its own.
+            let kept = held.pieces.get(&placed.piece).filter(|&&(address, starts_bank)| {
+                !banked || starts_bank && !banks.contains(&address)
+            });
             placed.is_present = kept.is_some();
             placed.address =
                 kept.map_or_else(|| take(placed.piece.bytes, banked), |&(address, _)| address);
+            banks.extend(banked.then_some(placed.address));
         }
         Placement { shares, state, frames, pieces, end }
     }
@@ -148,9 +152,14 @@ impl<'a> Mapping<'a> {
             let placements = tiles.iter_mut().enumerate().take(grid.len()).map(|(k, held)| {
                 let placement = self.place(nest, &grid.get(k), held);
                 held.end = placement.end;
-                for (window, placed) in
-                    placement.pieces.iter().enumerate().filter(|(_, x)| !x.is_present)
-                {
+                // Of two copies of a piece, the one that is written is the one to keep.
+                let pieces = || placement.pieces.iter().zip(&self.compiled.nests[nest].windows);
+                let is_outdated = |read: &Placed| {
+                    pieces().any(|(other, window)| window.writes && other.piece == read.piece)
+                };
+                for (window, (placed, _)) in pieces().enumerate().filter(|(_, (placed, window))| {
+                    !placed.is_present && (window.writes || !is_outdated(placed))
+                }) {
                     let starts_bank = self.compiled.nests[nest].banked.contains(&window);
                     held.pieces.insert(placed.piece.clone(), (placed.address, starts_bank));
                 }
