@@ -8,7 +8,7 @@ use crate::support::{Folder, LANEFUSE, has_tools, is_x86_linux, text};
 const KERNELS: &str = include_str!("kernels.fuse");
 const FILES: [&str; 3] = ["kernels.h", "kernels.rs", "libkernels.a"];
 
-fn built(source: &str, options: &[&str]) -> Folder {
+pub fn built(source: &str, options: &[&str]) -> Folder {
     let folder = Folder::new();
     folder.write("kernels.fuse", source);
     folder.run(LANEFUSE, &[&["build", "kernels.fuse", "-o", "out"], options].concat());

@@ -92,7 +92,7 @@ fn whichever_plan_the_sizes_choose() {
     }
 }
 
-fn check_on_aarch64(source: &str, sizes: &[Sizes]) {
+pub fn check_on_aarch64(source: &str, sizes: &[Sizes]) {
     if is_x86_linux() && has_tools(&[ARM_GCC, "qemu-aarch64"]) {
         let harness = Harness::new(source, &["--target", "neon"], sizes);
         harness.link(ARM_GCC, &[STRICT, "-static-pie"]);

@@ -1,6 +1,6 @@
-//! Calls built kernels from C, and compares every byte of memory with the JIT's.
+//! Calls built kernels from C or Rust, and compares every byte of memory with the JIT's.
 //!
-//! All arguments of all calls lie in one block, with random bytes between them. The C program reads
+//! All arguments of all calls lie in one block, with random bytes between them. The program reads
 //! the block from its standard input, makes the calls, and writes it out again.
 
 use std::fmt::Write;
@@ -31,7 +31,9 @@ pub struct Harness {
     slots: Vec<Slot>,
     before: Vec<u8>,
     after: Vec<u8>,
+    /// The calls in C, and in Rust.
     calls: String,
+    rust_calls: String,
     random: SmallRng,
 }
 
@@ -68,6 +70,13 @@ fn c_literal(value: Scalar) -> String {
     }
 }
 
+fn rust_literal(value: Scalar) -> String {
+    match value.ty() {
+        Type::Bool => (value.bits() != 0).to_string(),
+        _ => c_literal(value).trim_end_matches('u').to_owned(),
+    }
+}
+
 impl Harness {
     /// Builds `source` with these options, and calls each kernel once for each set of sizes. A
     /// scalar that is named among the sizes has that value.
@@ -76,9 +85,9 @@ impl Harness {
         folder.write("kernels.fuse", source);
         folder.run(LANEFUSE, &[&["build", "kernels.fuse", "-o", "."], options].concat());
         let header = text(&folder.read("kernels.h"));
-        let (slots, before, after, calls) = Default::default();
+        let (slots, before, after, calls, rust_calls) = Default::default();
         let random = SmallRng::seed_from_u64(0);
-        let mut harness = Harness { folder, slots, before, after, calls, random };
+        let mut harness = Harness { folder, slots, before, after, calls, rust_calls, random };
         for definition in Module::parse(source).unwrap().kernels().unwrap() {
             let kernel = Kernel::from(definition);
             all_sizes.iter().for_each(|sizes| harness.call(&kernel, sizes, &header));
@@ -99,7 +108,7 @@ impl Harness {
         // A NaN or an infinity would swamp whatever is reduced.
         let tame = definition.dimensions().count() > 1;
 
-        let (mut operands, mut texts) = (Vec::new(), Vec::new());
+        let (mut operands, mut texts, mut rust) = (Vec::new(), Vec::new(), Vec::new());
         for parameter in definition.operands() {
             let Declaration { ty, shape, strides: declared } =
                 parameter.declaration.as_ref().unwrap();
@@ -107,6 +116,7 @@ impl Harness {
                 let given = named(&parameter.name).map(|n| Scalar::from_integer(*ty, n as i128));
                 let value = given.unwrap_or_else(|| sample(*ty, true, &mut self.random));
                 texts.push(c_literal(value));
+                rust.push(rust_literal(value));
                 operands.push(Err(value));
                 continue;
             }
@@ -126,6 +136,8 @@ impl Harness {
             let label = format!("`{}` of {name} with {sizes:?}", parameter.name);
             self.slots.push(Slot { label, ty: *ty, bytes: start..self.before.len() });
             texts.push(format!("(void *)(block + {start})"));
+            let slice = format!("at(block.wrapping_add({start}), {length})");
+            rust.push(if shape.is_empty() { format!("&mut {slice}[0]") } else { slice });
             operands.push(Ok((*ty, self.before[start..].to_vec(), shape, strides, start)));
         }
 
@@ -145,14 +157,28 @@ impl Harness {
             self.after.extend(bytes);
         }
 
-        texts.extend(size_names(definition).iter().map(|name| named(name).unwrap().to_string()));
+        for name in size_names(definition) {
+            texts.push(named(name).unwrap().to_string());
+            rust.extend(texts.last().cloned());
+        }
         if let Some((_, rest)) = header.split_once(&format!("size_t {name}_scratch_size(")) {
             let parameters = rest.split_once(')').unwrap().0.split(", ");
             let values = parameters.filter_map(|parameter| named(parameter.rsplit(' ').next()?));
             let values: Vec<_> = values.map(|value| value.to_string()).collect();
-            texts.push(format!("scratch({name}_scratch_size({}))", values.join(", ")));
+            let size = format!("{name}_scratch_size({})", values.join(", "));
+            texts.push(format!("scratch({size})"));
+            rust.push(format!("&mut vec![0; {size}]"));
         }
         writeln!(self.calls, "    {name}({});", texts.join(", ")).unwrap();
+        writeln!(self.rust_calls, "    {name}({}).unwrap();", rust.join(", ")).unwrap();
+    }
+
+    /// Builds the program `main` on the Rust bindings.
+    pub fn link_rust(&self) {
+        let (bytes, calls) = (self.before.len(), &self.rust_calls);
+        let program = format!(include_str!("harness.rs.in"), bytes = bytes, calls = calls);
+        self.folder.write("main.rs", program);
+        self.folder.run("rustc", &["--edition=2024", "-L.", "main.rs"]);
     }
 
     /// Links the program `main` with this compiler.

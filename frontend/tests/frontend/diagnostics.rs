@@ -5,7 +5,7 @@ use lanefuse_frontend::Definition;
 
 use crate::check;
 
-fn reports(cases: &[(&str, &str)]) -> String {
+pub fn reports(cases: &[(&str, &str)]) -> String {
     let report = |(source, call): &(&str, &str)| match check(source, call) {
         Ok(_) => panic!("`{source}` is accepted"),
         Err(error) => error.render(None, false),

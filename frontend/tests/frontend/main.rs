@@ -8,6 +8,7 @@ mod limits;
 mod names;
 mod trees;
 mod typing;
+mod views;
 
 use lanefuse_frontend::{Access, Argument, Checked, Definition, Diagnostic, Number};
 use lanefuse_ir::graph::simplify;

@@ -117,6 +117,20 @@ pub fn campaign(cases: usize, test: impl Fn(&mut Dice) -> Result<(), Failure>) {
     assert!(count == 0, "{count} of seeds 0 to {last} failed:\n\n{}", failures.join("\n"));
 }
 
+/// Whether campaigns run at least their usual cases, so that a test can count on what they reach.
+pub fn campaigns_are_whole() -> bool {
+    setting::<u64>("LANEFUSE_TEST_SEED").is_none()
+        && setting("LANEFUSE_TEST_EFFORT").unwrap_or(1.0) >= 1.0
+}
+
+/// Runs `test` where a call may have this many threads, however few cores there are.
+pub fn with_threads(threads: usize, test: impl FnOnce() + Send) {
+    // Failures name their test after the thread.
+    let name = test_name();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+    pool.thread_name(move |_| name.clone()).build().expect("threads can start").install(test);
+}
+
 fn test_name() -> String {
     thread::current().name().unwrap_or_default().into()
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use lanefuse::{Argument, Array, Kernel, Scalar, Settings, Target, Type};
+use lanefuse::{Argument, Array, Call, Kernel, Scalar, Settings, Stage, Target, Type};
 
 use super::campaign::{rerun_command, with_last_words};
 use super::guarded::Guarded;
@@ -27,6 +27,8 @@ pub struct Case {
     pub arrays: Vec<(String, Data)>,
     /// Its typed numbers.
     pub scalars: Vec<(String, Scalar)>,
+    /// Its weak numbers, which a declaration makes `i64`.
+    pub weak: Vec<(String, i64)>,
     /// The shape of its generators.
     pub shape: Option<Vec<usize>>,
     /// The most threads to use; 0 is taken as 1.
@@ -39,6 +41,7 @@ pub struct Case {
 /// A case whose inputs lie in memory.
 struct Staged<'c> {
     case: &'c Case,
+    /// Shared by all cases with this script, so its code may be that of an earlier call.
     kernel: Kernel,
     inputs: Vec<(&'c str, Guarded)>,
     updates: Vec<(&'c str, &'c Data)>,
@@ -66,21 +69,30 @@ impl Case {
 
     /// The interpreter's outputs, or why the script does not suit its arguments.
     pub fn interpret(&self) -> Result<Vec<(String, Array)>, String> {
-        Staged::new(self)?.allocating(Target::Interp)
+        Staged::new(self)?.interpret()
     }
 
     /// The script as a `kernel` whose extents are all numbers, which the planner can count on.
     pub fn declared(&self) -> Option<Case> {
+        self.declared_with(|extent| extent.to_string())
+    }
+
+    /// The script as a `kernel`, with each extent of its parameters as `spell` writes it.
+    pub fn declared_with(&self, spell: impl Fn(usize) -> String) -> Option<Case> {
         let staged = Staged::new(self).ok()?;
+        let shape = |layout: &Layout| {
+            layout.shape.iter().map(|&extent| spell(extent)).collect::<Vec<_>>().join(", ")
+        };
         let inputs =
-            staged.inputs.iter().map(|(name, x)| format!("{name}: {}{:?}", x.ty, x.layout.shape));
+            staged.inputs.iter().map(|(name, x)| format!("{name}: {}[{}]", x.ty, shape(&x.layout)));
         let updates = staged
             .updates
             .iter()
-            .map(|(name, x)| format!("{name}: mut {}{:?}", x.ty, x.layout.shape));
+            .map(|(name, x)| format!("{name}: mut {}[{}]", x.ty, shape(&x.layout)));
         let scalars = staged.scalars().map(|(name, scalar)| format!("{name}: {}", scalar.ty()));
-        let parameters: Vec<_> = inputs.chain(updates).chain(scalars).collect();
-        let outputs = staged.allocating(Target::Interp).ok()?.into_iter();
+        let weak = staged.weak().map(|(name, _)| format!("{name}: i64"));
+        let parameters: Vec<_> = inputs.chain(updates).chain(scalars).chain(weak).collect();
+        let outputs = staged.interpret().ok()?.into_iter();
         let results: Vec<_> = outputs
             .filter(|(name, _)| staged.update(name).is_none())
             .map(|(name, array)| format!("{name}: {}{:?}", array.ty(), array.shape()))
@@ -124,7 +136,8 @@ impl Case {
         mut layout: impl FnMut(&[usize]) -> Layout,
     ) -> Result<(), Failure> {
         let Err(failure) = self.compare(targets, &mut layout).unwrap_or_else(|error| {
-            Err(Failure(format!("the interpreter refuses\n  {}\n{error}\n", self.source)))
+            let rerun = rerun_command();
+            Err(Failure(format!("the interpreter refuses\n  {}\n{error}\n  {rerun}", self.source)))
         }) else {
             return Ok(());
         };
@@ -132,6 +145,28 @@ impl Case {
         Err(simpler
             .find_map(|case| case.compare(targets, &mut layout).ok()?.err())
             .unwrap_or(failure))
+    }
+
+    /// Checks that a call which a newly parsed kernel refuses is refused in the same words by one
+    /// that has run before, and that no array has changed by then.
+    pub fn check_refusal(&self) -> Result<(), Failure> {
+        let staged = Staged::new(self).expect("the script parses");
+        let (wanted, mut written) = (self.interpret().err(), staged.updated());
+        let found = staged.run(&staged.kernel, targets()[0], &mut written).err();
+        let is_intact = written.iter().zip(staged.updated()).all(|(a, b)| a.1.bits() == b.1.bits());
+        if wanted.is_some() && found == wanted && is_intact {
+            return Ok(());
+        }
+        let fault = if is_intact { "refused" } else { "written, and refused" };
+        Err(Failure(format!("{fault} with {found:?}, not {wanted:?}\n{}", staged.describe(&[]))))
+    }
+
+    /// The plan for a CPU, with outputs that the call allocates.
+    pub fn plan(&self) -> String {
+        let staged = Staged::new(self).expect("the script parses");
+        let mut written = staged.updated();
+        let typed = staged.call(&staged.kernel, Target::Portable, &mut written).specialize();
+        typed.and_then(|typed| typed.emit(Stage::Plan)).expect("the script suits its arguments")
     }
 
     /// How many tiles simulate it: one, a few or all (0), spread evenly over cases.
@@ -155,7 +190,7 @@ impl Case {
             ty: array.ty(),
             values: array.iter().collect(),
         };
-        let expected: Vec<_> = staged.allocating(Target::Interp)?.into_iter().map(expect).collect();
+        let expected: Vec<_> = staged.interpret()?.into_iter().map(expect).collect();
         let description = staged.describe(&expected);
         let mut faults = String::new();
         for &target in targets {
@@ -196,14 +231,24 @@ impl<'c> Staged<'c> {
         self.case.scalars.iter().filter(|(name, _)| reads(&self.kernel, name))
     }
 
-    /// Calls the kernel with these arrays to write. Gives the outputs that it allocated.
-    fn run(
-        &self,
+    fn weak(&self) -> impl Iterator<Item = &'c (String, i64)> {
+        self.case.weak.iter().filter(|(name, _)| reads(&self.kernel, name))
+    }
+
+    /// A copy of each array that is updated.
+    fn updated(&self) -> Vec<(&'c str, Guarded)> {
+        self.updates.iter().map(|&(name, data)| (name, Guarded::holding(data))).collect()
+    }
+
+    /// A call with these arrays to write.
+    fn call<'a>(
+        &'a self,
+        kernel: &'a Kernel,
         target: Target,
-        written: &mut [(&str, Guarded)],
-    ) -> Result<Vec<(String, Array)>, String> {
+        written: &'a mut [(&str, Guarded)],
+    ) -> Call<'a> {
         let settings = Settings::from(target).threads(self.case.threads.max(1));
-        let mut call = self.kernel.call().settings(settings.tiles(self.case.tiles()));
+        let mut call = kernel.call().settings(settings.tiles(self.case.tiles()));
         if let Some(shape) = &self.case.shape {
             call = call.shape(shape);
         }
@@ -213,20 +258,35 @@ impl<'c> Staged<'c> {
         for (name, scalar) in self.scalars() {
             call = call.input(name, Argument::from(*scalar));
         }
+        for (name, value) in self.weak() {
+            call = call.input(name, *value);
+        }
         for (name, array) in written {
             call = match self.update(name) {
                 Some(_) => call.inout(name, array.view_mut()),
                 None => call.output(name, array.view_mut()),
             };
         }
-        let outputs = call.run().map_err(|error| error.to_string())?;
+        call
+    }
+
+    /// Gives the outputs that the call allocated.
+    fn run(
+        &self,
+        kernel: &Kernel,
+        target: Target,
+        written: &mut [(&str, Guarded)],
+    ) -> Result<Vec<(String, Array)>, String> {
+        let outputs =
+            self.call(kernel, target, written).run().map_err(|error| error.to_string())?;
         Ok(outputs.into_iter().map(|(name, array)| (name.to_string(), array)).collect())
     }
 
-    fn allocating(&self, target: Target) -> Result<Vec<(String, Array)>, String> {
-        let mut updated: Vec<_> =
-            self.updates.iter().map(|&(name, data)| (name, Guarded::holding(data))).collect();
-        let mut outputs = self.run(target, &mut updated)?;
+    /// The kernel is a new one, so the answer owes nothing to a graph that another call typed.
+    fn interpret(&self) -> Result<Vec<(String, Array)>, String> {
+        let (kernel, mut updated) =
+            (Kernel::from(self.kernel.definition().clone()), self.updated());
+        let mut outputs = self.run(&kernel, Target::Interp, &mut updated)?;
         let copy = |(name, array): &(&str, Guarded)| {
             (name.to_string(), Array::copy_of(array.view()).expect("a small array"))
         };
@@ -240,7 +300,7 @@ impl<'c> Staged<'c> {
             None => Guarded::blank(output.ty, output.layout.clone()),
         };
         let mut written: Vec<_> = expected.iter().map(|x| (x.name.as_str(), buffer(x))).collect();
-        self.run(target, &mut written)?;
+        self.run(&self.kernel, target, &mut written)?;
         for (output, (name, array)) in expected.iter().zip(written) {
             let found = array.bits();
             // An update that stores a bool back unchanged may leave any true byte in place.
@@ -284,11 +344,16 @@ impl<'c> Staged<'c> {
             let role = if self.update(&x.name).is_some() { "inout" } else { "output" };
             (role, x.name.as_str(), x.ty, &x.layout)
         });
-        for (role, name, ty, layout) in inputs.chain(outputs) {
+        let updates = self.updates.iter().filter(|_| expected.is_empty());
+        let updates = updates.map(|(name, x)| ("inout", *name, x.ty, &x.layout));
+        for (role, name, ty, layout) in inputs.chain(outputs).chain(updates) {
             writeln!(text, "  {role} {name}: {ty}{layout}").unwrap();
         }
         for (name, scalar) in self.scalars().take(12) {
             writeln!(text, "  input {name}: {scalar:?}").unwrap();
+        }
+        for (name, value) in self.weak() {
+            writeln!(text, "  input {name}: {value}").unwrap();
         }
         if let Some(shape) = &self.case.shape {
             writeln!(text, "  shape {shape:?}").unwrap();

@@ -8,14 +8,17 @@
 
 mod campaign;
 mod case;
+mod chain;
 pub mod choices;
 mod data;
 mod guarded;
 mod layout;
 mod source;
+pub mod steps;
 
-pub use campaign::{Dice, campaign};
+pub use campaign::{Dice, campaign, campaigns_are_whole, with_threads};
 pub use case::{Case, Failure};
+pub use chain::{Chain, Step, Value};
 pub use data::{Data, edge_values};
 pub use layout::{Layout, Place};
 pub use source::Grower;

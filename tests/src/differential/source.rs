@@ -170,6 +170,6 @@ impl Grower {
 }
 
 /// A NaN's sign and payload may differ between targets, so nothing that reads them may get one.
-fn no_nan(text: &str, ty: Type) -> String {
+pub(super) fn no_nan(text: &str, ty: Type) -> String {
     if ty.is_float() { format!("where(is_nan({text}), 1, {text})") } else { text.into() }
 }

@@ -9,6 +9,7 @@ mod float_mode;
 mod fma;
 mod frames;
 mod fuzz;
+mod indexing;
 mod language;
 mod manual;
 mod ops_add;

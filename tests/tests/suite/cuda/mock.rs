@@ -38,7 +38,8 @@ fn a_driver_with_no_device() {
 #[test]
 fn the_ptx_gives_the_interpreters_bits() {
     let effort = env::var("LANEFUSE_TEST_EFFORT").map_or(1.0, |effort| effort.parse().unwrap());
-    let skipped = ["large::", "every_length", "every_short_length"].map(|test| ["--skip", test]);
+    let skipped =
+        ["large::", "strips::", "every_length", "every_short_length"].map(|test| ["--skip", test]);
     let filters = [&["differential::"], skipped.as_flattened()].concat();
     on_the_mock(&filters, &[("LANEFUSE_TEST_EFFORT", &(0.1f64 * effort).to_string())]);
 }

@@ -1,7 +1,7 @@
 //! Arrays large enough to be shared between threads, and to be stored past the cache.
 
 use lanefuse::Type;
-use lanefuse_tests::differential::{Case, Data, Dice, Layout, Place, campaign};
+use lanefuse_tests::differential::{Case, Data, Dice, Layout, Place, campaign, with_threads};
 
 #[test]
 fn any_number_of_threads() {
@@ -20,10 +20,7 @@ fn any_number_of_threads() {
         let case = Case { threads: dice.between(2, 7), ..Case::new(source) };
         case.with("x", x).with("w", w).check(dice)
     };
-    // Failures name their test after the thread.
-    let test = std::thread::current().name().unwrap_or_default().to_string();
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(7).thread_name(move |_| test.clone());
-    pool.build().unwrap().install(|| campaign(12, case));
+    with_threads(7, || campaign(12, case));
 }
 
 #[test]

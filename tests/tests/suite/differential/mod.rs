@@ -6,3 +6,5 @@ mod large;
 mod layouts;
 mod pressure;
 mod reductions;
+mod strips;
+mod views;

@@ -1,0 +1,103 @@
+//! Built kernels with views give the JIT's bits, and state what they need.
+
+use crate::build::built;
+use crate::harness::{Harness, Sizes};
+use crate::support::{has_tools, is_x86_linux, text};
+
+const KERNELS: &str = include_str!("views.fuse");
+
+const fn sizes(rows: usize, cols: usize, n: usize, k: usize) -> [(&'static str, usize); 8] {
+    [
+        ("rows", rows),
+        ("cols", cols),
+        ("n", n),
+        ("k", k),
+        ("pitch", 3 * cols + 5),
+        ("rows // 2", rows / 2),
+        ("cols // 2", cols / 2),
+        ("n + 2*k", n + 2 * k),
+    ]
+}
+
+/// The last three are many strips long, or have rows that are longer than a strip.
+const SIZES: &[Sizes] = &[
+    &sizes(3, 3, 1, 1),
+    &sizes(7, 133, 3, 11),
+    &sizes(201, 70, 20_001, 4),
+    &sizes(1500, 3, 301, 300),
+    &sizes(5, 9001, 2, 2),
+];
+
+#[test]
+fn from_c_and_from_rust() {
+    if !has_tools(&["cc", "rustc"]) {
+        return;
+    }
+    let harness = Harness::new(KERNELS, &[], SIZES);
+    harness.link_rust();
+    harness.check(&["main"]);
+    harness.link("cc", &[]);
+    harness.check(&["main"]);
+    if is_x86_linux() && has_tools(&["qemu-x86_64"]) {
+        for cpu in ["qemu64", "Nehalem", "Haswell"] {
+            harness.check(&["qemu-x86_64", "-cpu", cpu, "./main"]);
+        }
+    }
+}
+
+#[test]
+fn on_aarch64() {
+    crate::built_kernels::check_on_aarch64(KERNELS, SIZES);
+}
+
+#[test]
+fn the_header_states_derived_extents_and_requirements() {
+    let header = text(&built(KERNELS, &["--target", "neon"]).read("out/kernels.h"));
+    for name in ["halve", "heat", "potential", "mean_of_row_sums"] {
+        let takes_scratch = header.contains(&format!("{name}_scratch_size"));
+        assert!(header.contains(&format!("void {name}(")) && !takes_scratch, "{name}");
+    }
+    let is_telling = |line: &&str| {
+        ["The kernel", "`y`", "`rgb`", "Requires", "Here"].iter().any(|word| line.contains(word))
+    };
+    insta::assert_snapshot!(Vec::from_iter(header.lines().filter(is_telling)).join("\n"));
+}
+
+#[test]
+fn the_rust_bindings_refuse_what_would_pass_an_arrays_end() {
+    let source = "
+        kernel pick(x: mut i32[n], k: i64) { x[k] = 0; }
+        kernel slide(x: f32[n], k: i32) -> (y: f32[n - k + 1]) {
+            y = max(windows(x, k), axis=1, keepdims=false);
+        }
+        kernel mirror(x: f32[n]) -> (y: f32[n + 2]) { y = pad(x, 1, mode=\"reflect\"); }";
+    let user = "
+        include!(\"out/kernels.rs\");
+        fn main() {
+            let picks = [-4, -3, 2, 3, i64::MIN].map(|k| pick(&mut [1; 3], k, 3).is_ok());
+            let slides = [(2, 2), (2, 1), (2, 3), (4, 0), (0, 4), (-1, 5)]
+                .map(|(k, n)| slide(&[1.0; 3], k, &mut vec![0.0; n], 3).is_ok());
+            let empty = mirror(&[], &mut [0.0; 2], 0).is_ok();
+            println!(\"{picks:?} {slides:?} {empty}\");
+        }";
+    if has_tools(&["rustc"]) {
+        let folder = built(source, &[]);
+        folder.write("main.rs", user);
+        folder.run("rustc", &["--edition=2024", "-Lout", "main.rs"]);
+        assert_eq!(
+            text(&folder.shell("./main").stdout),
+            "[false, true, true, false, false] [true, false, false, false, false, false] false"
+        );
+    }
+}
+
+#[test]
+fn their_ptx_assembles() {
+    let folder = built(KERNELS, &["--target", "cuda"]);
+    let modules = folder.list("out");
+    assert_eq!(modules.len(), KERNELS.matches("\nkernel ").count());
+    for module in modules.iter().filter(|_| has_tools(&["ptxas"])) {
+        let module = format!("out/{module}");
+        folder.run("ptxas", &["--warning-as-error", "-O1", "-arch", "sm_70", &module]);
+    }
+}

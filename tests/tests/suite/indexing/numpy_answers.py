@@ -1,0 +1,80 @@
+"""Prints numpy_answers.txt: what NumPy 2 gives for each script of numpy_scripts.txt."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+NAMES = {"bool": "bool", "f16": "f2", "f32": "f4", "f64": "f8"} | {
+    f"{kind}{8 * size}": f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)
+}
+TYPES = {name: np.dtype(code) for name, code in NAMES.items()}
+
+
+def scattered(dtype: str, *shape: int) -> Any:
+    """Numbers in no order, so that a wrong element shows."""
+    return ((np.arange(np.prod(shape)) + 2) ** 3 % 47).astype(dtype).reshape(shape)
+
+
+def arguments() -> dict[str, Any]:
+    return {
+        "v": scattered("i4", 7),
+        "w": scattered("i4", 3),
+        "one": scattered("i4", 1),
+        "none": scattered("i4", 0),
+        "m": scattered("i4", 3, 4),
+        "q": scattered("i4", 3, 3),
+        "hollow": scattered("i4", 2, 0),
+        "c": scattered("i4", 2, 3, 2),
+        "u": scattered("f8", 6),
+        "p": scattered("f4", 6),
+        "im": scattered("f4", 4, 5),
+        "rgb": scattered("f4", 2, 2, 3),
+        "bytes": scattered("u1", 2, 4),
+        "flags": scattered("i4", 5) % 2 == 0,
+        "k": 2,
+        "back": -3,
+        "zero": 0,
+        "huge": 2**62,
+    }
+
+
+def windows(x: Any, window_shape: Any, axis: Any = -1) -> Any:
+    return np.lib.stride_tricks.sliding_window_view(x, window_shape, axis)
+
+
+def bitcast(x: Any, cast: Any) -> Any:
+    return np.ascontiguousarray(x).view(cast)
+
+
+def show(name: str, value: Any) -> str:
+    if isinstance(value, int) and name in arguments():
+        return f"{name} = {value}"
+    array = np.asarray(value)
+    ty = next(ty for ty, dtype in TYPES.items() if dtype == array.dtype)
+    numbers = [str(int(x) if ty == "bool" else x) for x in array.flat]
+    return " ".join([f"{name} = {ty}[{','.join(map(str, array.shape))}]", *numbers])
+
+
+def answer(script: str) -> str:
+    script = script if script.endswith(";") else f"out = {script};"
+    scope = vars(np) | {name: dtype.type for name, dtype in TYPES.items()} | arguments()
+    scope |= {"windows": windows, "bitcast": bitcast, "true": True, "false": False}
+    scope["sliding_window_view"] = windows
+    # A temporary is a value of its own, where NumPy's would share memory with what it views.
+    python = re.sub(r"let (?:mut )?(\w+) = ([^;]*);", r"\1 = copy(\2);", script)
+    try:
+        exec(python, scope)
+    except (ValueError, IndexError):
+        return "error"
+    names = dict.fromkeys(re.findall(r"(?:^|; )(\w+)(?:\[[^=]*\])? [-+*/]?= ", script))
+    temporaries = re.findall(r"let (?:mut )?(\w+)", script)
+    return "; ".join(show(name, scope[name]) for name in names if name not in temporaries)
+
+
+if __name__ == "__main__":
+    print("; ".join(show(name, value) for name, value in arguments().items()))
+    for line in Path(__file__).with_name("numpy_scripts.txt").read_text().splitlines():
+        if line and not line.startswith("#"):
+            print(f"{line} => {answer(line)}")
