@@ -63,6 +63,7 @@ mnemonics! {
     SHUFFLE_BLOCKS VEX_Vperm2i128_ymm_ymm_ymmm256_imm8 EVEX_Vshufi32x4_zmm_k1z_zmm_zmmm512b32_imm8;
     VADDPD VEX_Vaddpd_ymm_ymm_ymmm256 EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er;
     VADDPS VEX_Vaddps_ymm_ymm_ymmm256 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
+    VALIGND INVALID EVEX_Valignd_zmm_k1z_zmm_zmmm512b32_imm8;
     VBLENDVPD VEX_Vblendvpd_ymm_ymm_ymmm256_ymm INVALID;
     VBLENDVPS VEX_Vblendvps_ymm_ymm_ymmm256_ymm INVALID;
     VCMPPD VEX_Vcmppd_ymm_ymm_ymmm256_imm8 EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae;
@@ -256,6 +257,7 @@ mnemonics! {
     VPSUBD VEX_Vpsubd_ymm_ymm_ymmm256 EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32;
     VPSUBQ VEX_Vpsubq_ymm_ymm_ymmm256 EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64;
     VPSUBW VEX_Vpsubw_ymm_ymm_ymmm256 EVEX_Vpsubw_zmm_k1z_zmm_zmmm512;
+    VSHUFPS VEX_Vshufps_ymm_ymm_ymmm256_imm8 EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8;
     VPTERNLOGD INVALID EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8;
     VPUNPCKHBW VEX_Vpunpckhbw_ymm_ymm_ymmm256 EVEX_Vpunpckhbw_zmm_k1z_zmm_zmmm512;
     VPUNPCKHDQ VEX_Vpunpckhdq_ymm_ymm_ymmm256 EVEX_Vpunpckhdq_zmm_k1z_zmm_zmmm512b32;

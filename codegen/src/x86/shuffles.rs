@@ -1,5 +1,7 @@
 //! Selects what moves lanes about: changes of width, constant shuffles and table look-ups.
 
+use std::ops::Range;
+
 use iced_x86::Code;
 use lanefuse_ir::Type;
 use lanefuse_ir::loops::{ANY_LANE, Inst, Kind, Value};
@@ -26,6 +28,9 @@ const PERMUTED_BYTES: usize = 128;
 
 /// `vpshufd`: each even word in its own place and in the odd place above it.
 const EVEN_WORDS: i32 = 0b10_10_00_00;
+
+/// `vpternlog`: the second operand's bit where the third's is set, else the first's.
+const THIRD_PICKS_SECOND: i32 = 0xd8;
 
 /// What a look-up makes of an index.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -70,6 +75,15 @@ impl Pattern {
 
     fn all(&self, holds: impl Fn(usize, usize) -> bool) -> bool {
         self.lanes.iter().enumerate().all(|(lane, from)| from.is_none_or(|from| holds(lane, from)))
+    }
+
+    fn is_blend(&self) -> bool {
+        self.all(|lane, from| from % self.lanes.len() == lane)
+    }
+
+    fn stays_in_blocks(&self) -> bool {
+        let side = BLOCK / self.bytes;
+        self.all(|lane, from| from % self.lanes.len() / side == lane / side)
     }
 
     fn or_zero(&self, lane: usize) -> u64 {
@@ -184,14 +198,68 @@ impl Selector<'_> {
         } else if pattern.all(|lane, from| from / side == lane / side) {
             let bytes = pattern.split(1);
             self.shuffle_bytes(a, |byte| bytes.lanes[byte])
+        } else if let Some((mnemonic, immediate)) = self.by_immediate(&pattern) {
+            // `valignd` takes the low half last.
+            let [a, b] = if mnemonic == VALIGND { [b, a] } else { [a, b] };
+            self.vector(
+                mnemonic,
+                &[Read(a, self.size), ReadAny(b, self.size), Immediate(immediate)],
+            )
         } else {
             match (self.isa, bytes) {
+                (Isa::Avx512, 1) | (Isa::Avx2, 1 | 2) if pattern.is_blend() => {
+                    self.blend_bytes(a, b, &pattern.split(1))
+                }
+                (Isa::Avx512, 1) if pattern.stays_in_blocks() => {
+                    let [a, b] = [(a, 0), (b, 1)].map(|(source, operand)| {
+                        let from =
+                            |byte: usize| pattern.lanes[byte].filter(|x| x / count == operand);
+                        self.shuffle_bytes(source, from)
+                    });
+                    self.binary(VPOR, a, b)
+                }
                 (Isa::Avx512, 1) => self.permute_bytes_by_words(a, b, &pattern),
                 (Isa::Avx512, _) => self.permute(a, b, &pattern),
                 (Isa::Avx2, 1 | 2) => self.permute_bytes_by_blocks(a, b, &pattern.split(1)),
                 (Isa::Avx2, _) => self.permute_and_blend(a, b, &pattern.split(4)),
             }
         }
+    }
+
+    /// An instruction that does a shuffle of two registers by itself, and its immediate.
+    fn by_immediate(&self, pattern: &Pattern) -> Option<(Mnemonic, i32)> {
+        let words = (pattern.bytes >= 4 && !pattern.is_blend()).then(|| pattern.split(4))?;
+        let count = words.lanes.len();
+        let first = |lanes: Range<usize>, step| {
+            lanes
+                .step_by(step)
+                .find_map(|lane| Some((lane, words.lanes[lane]?)))
+                .unwrap_or_default()
+        };
+        if self.isa == Isa::Avx512 {
+            let (lane, from) = first(0..count, 1);
+            let shift = from.checked_sub(lane).filter(|&shift| shift < count)?;
+            return words.all(|lane, from| from == lane + shift).then_some((VALIGND, shift as i32));
+        }
+        let blocks = [0, 4].map(|start| first(start..start + 4, 1).1 / 4);
+        if words.all(|lane, from| from == blocks[lane / 4] * 4 + lane % 4) {
+            return Some((SHUFFLE_BLOCKS, (blocks[0] | blocks[1] << 4) as i32));
+        }
+        let picks = [0, 1, 2, 3].map(|k| first(k..count, 4).1 % 4);
+        let immediate = picks.iter().rfold(0, |immediate, &pick| immediate << 2 | pick as i32);
+        let is_picked =
+            |lane: usize, from| from == lane % 4 / 2 * count + lane / 4 * 4 + picks[lane % 4];
+        words.all(is_picked).then_some((VSHUFPS, immediate))
+    }
+
+    fn blend_bytes(&mut self, a: Virtual, b: Virtual, pattern: &Pattern) -> Virtual {
+        let size = self.size;
+        let from_b = self.pattern(1, |k| if pattern.or_zero(k) < size.into() { 0 } else { 0xff });
+        if self.isa == Isa::Avx2 {
+            return self.vector(VPBLENDVB, &[Read(a, size), ReadAny(b, size), Read(from_b, size)]);
+        }
+        let operands = [Read(b, size), ReadAny(from_b, size), Immediate(THIRD_PICKS_SECOND)];
+        self.define(self.code(VPTERNLOGD), Class::Vector, |x| Overwrite(x, a), &operands, None)
     }
 
     /// Moves bytes within their blocks; those with no source become zero.

@@ -301,12 +301,15 @@ impl Checker<'_> {
 
     /// Each of some groups of the axes of `x` as one.
     pub(super) fn merged(&mut self, x: Value, groups: &[&[Dim]]) -> Result<Value> {
-        let merge = |group: &&[Dim]| match group {
+        let shape = groups.iter().map(|group| self.merged_dim(group)).collect::<Result<Shape>>()?;
+        self.view(x, Map::merge(groups, &shape), |_| None)
+    }
+
+    fn merged_dim(&mut self, group: &[Dim]) -> Result<Dim> {
+        match group {
             [dim] => Ok(*dim),
             _ => self.count(group).and_then(|count| self.natural_dim(count, self.term.span)),
-        };
-        let shape = groups.iter().map(merge).collect::<Result<Shape>>()?;
-        self.view(x, Map::merge(groups, &shape), |_| None)
+        }
     }
 
     fn reshape(&mut self, x: Value, list: Value) -> Result<Value> {
@@ -372,7 +375,13 @@ impl Checker<'_> {
             to.push(&wanted[..cut.1]);
             (own, wanted) = (&own[cut.0..], &wanted[cut.1..]);
         }
-        let merged = self.merged(x, &from)?;
+        // An axis that is not split keeps its own dim, which may be equal only by requirement.
+        let merge = |(from, to): (&&[Dim], &&[Dim])| match to {
+            [dim] if from.len() > 1 => Ok(*dim),
+            _ => self.merged_dim(from),
+        };
+        let merged = from.iter().zip(&to).map(merge).collect::<Result<Shape>>()?;
+        let merged = self.view(x, Map::merge(&from, &merged), |_| None)?;
         self.view(merged, Map::split(&to), |_| None)
     }
 

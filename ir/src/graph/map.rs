@@ -110,13 +110,20 @@ impl Map {
 
     /// The map of a view by `outer` of a view by this one.
     pub fn through(&self, outer: &Map, prover: Prover<'_>) -> Map {
+        let (mut map, prover) =
+            (self.substituted(outer), Prover { domain: &outer.shape, ..prover });
+        map.coordinates.iter_mut().for_each(|x| *x = prover.simplify(x));
+        map
+    }
+
+    /// The same, with its coordinates as they come.
+    pub fn substituted(&self, outer: &Map) -> Map {
         let index = |atom: &Atom| match *atom {
             Atom::Index(axis) => outer.coordinates.iter().rev().nth(axis.into()).cloned(),
             _ => None,
         };
-        let prover = Prover { domain: &outer.shape, ..prover };
-        let coordinates = self.coordinates.iter().map(|x| prover.simplify(&x.substitute(&index)));
-        Map { shape: outer.shape.clone(), coordinates: coordinates.collect() }
+        let coordinates = self.coordinates.iter().map(|x| x.substitute(&index)).collect();
+        Map { shape: outer.shape.clone(), coordinates }
     }
 
     /// The same elements of an array of the shape `source`, which broadcasts to this map's source.

@@ -17,7 +17,7 @@ pub(super) fn rewrite(op: Op, [a, b, c]: [Lane<'_>; 3]) -> Option<Lane<'_>> {
         Op::Fms => a.fma(b, -c),
         Op::Fnma if b.is_uniform() => a.fma(-b, c),
         Op::Fnma => (-a).fma(b, c),
-        Op::AddScaled if a.has_fast_fma() && b.as_constant().is_none() => a.fma(b, c),
+        Op::AddScaled if a.has_fast_fma() => a.fma(b, c),
         Op::AddScaled => b.ne(1.0).patch([a + c], || [a.fma(b, c)])[0],
         Op::IsNan => a.ne(a),
         Op::IsInf => a.abs().eq(f64::INFINITY),

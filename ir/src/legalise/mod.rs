@@ -19,6 +19,7 @@ mod divide;
 mod float;
 mod half;
 mod integer;
+mod narrow;
 mod quotient;
 mod remainder;
 mod saturate;
@@ -56,6 +57,7 @@ fn copy_region(
                 let copy = |value: Value| builder.lane(copies[value.index()]);
                 saturate::fuse(source, value, &copy)
                     .or_else(|| half::fuse(source, value, &copy))
+                    .or_else(|| narrow::arithmetic(op, &inst.args, &copy))
                     .or_else(|| spares_divider.then(|| quotient::checked(source, value, &copy))?)
                     .unwrap_or_else(|| builder.apply(op, ty, &args))
                     .value()

@@ -19,7 +19,9 @@ pub(crate) fn simplify<'b>(op: Op, result: Type, operands: &[Lane<'b>]) -> Optio
         Typing::Comparison | Typing::FloatTest => {
             range::decided(op, a.range(), b.range()).map(|truth| a.constant(truth))
         }
-        _ if result.is_float() => float_identity(op, a, b).or_else(|| needless_bound(op, a, b, c)),
+        _ if result.is_float() => {
+            float_identity(op, a, b, c).or_else(|| needless_bound(op, a, b, c))
+        }
         _ => integer_identity(op, a, b).or_else(|| needless_bound(op, a, b, c)),
     };
     if vanished.is_some() || !a.has_target() {
@@ -148,13 +150,20 @@ fn is_whole_within(x: Lane<'_>, depth: u32) -> bool {
     }
 }
 
-fn float_identity<'b>(op: Op, a: Lane<'b>, b: Lane<'b>) -> Option<Lane<'b>> {
+fn float_identity<'b>(op: Op, a: Lane<'b>, b: Lane<'b>, c: Lane<'b>) -> Option<Lane<'b>> {
     let is = |x: Lane<'b>, value: f64| x.as_constant() == Some(Scalar::from_float(x.ty(), value));
     match op {
         Op::Mul | Op::Div if is(b, 1.0) => Some(a),
         Op::Mul if is(a, 1.0) => Some(b),
         // Only this zero keeps the sign of the other.
         Op::Add if is(b, -0.0) => Some(a),
+        Op::Add if is(a, -0.0) => Some(b),
+        Op::Fma | Op::AddScaled if is(c, -0.0) => Some(a * b),
+        Op::Add if !b.range().contains(0.0) => {
+            // Adding +0 changes only -0, and either zero gives the same here.
+            let (op, inner) = a.as_applied()?;
+            (op == Op::Add && is(inner[1], 0.0)).then(|| inner[0] + b)
+        }
         Op::Sub if is(b, 0.0) => Some(a),
         // A NaN's sign is free to change, but `abs` is also how routines clear it.
         Op::Abs if a.range().min > 0.0 && !a.range().nan => Some(a),

@@ -1,5 +1,6 @@
 //! Turns a plan into loop IR, with operations still as the user wrote them.
 
+mod cells;
 mod channels;
 mod cost;
 mod elementwise;

@@ -20,17 +20,19 @@ pub(super) struct Lowering<'b> {
     pub nest: &'b Nest,
     pub builder: &'b Builder<'b>,
     pub busiest_pass: Option<usize>,
-    pub scope: Scope,
+    pub scope: Scope<'b>,
     channels: Channels,
 }
 
 /// What a nest is given by one that it runs inside.
 #[derive(Default)]
-pub(super) struct Scope {
+pub(super) struct Scope<'b> {
     /// Its box, rather than the caller's.
-    pub ranges: Option<Vec<(Value, Value)>>,
+    pub ranges: Option<Vec<(Index<'b>, Index<'b>)>>,
     /// Where each strip buffer would have the element whose indices are all 0.
-    pub origins: Vec<Value>,
+    pub origins: Vec<Index<'b>>,
+    /// Views that lie elsewhere for now. A later entry hides an earlier one.
+    pub cursors: Vec<(usize, Cursor<'b>)>,
 }
 
 /// Where the loops stand.
@@ -98,7 +100,7 @@ impl<'b> Lowering<'b> {
         shared: &'b Shared<'b>,
         nest: &'b Nest,
         builder: &'b Builder<'b>,
-        scope: Scope,
+        scope: Scope<'b>,
     ) -> Self {
         let plan = shared.plan;
         let (busiest_pass, channels) = (cost::busiest_pass(plan, nest), Channels::of(plan, nest));
@@ -154,7 +156,7 @@ impl<'b> Lowering<'b> {
     /// The caller's range for an axis of the function.
     pub fn range(&self, axis: usize) -> (Index<'b>, Index<'b>) {
         if let Some(ranges) = &self.scope.ranges {
-            return (self.builder.index(ranges[axis].0), self.builder.index(ranges[axis].1));
+            return ranges[axis];
         }
         let bound = |end| self.builder.leaf(Opcode::Bound(2 * axis as u32 + end));
         (bound(0), bound(1))
@@ -199,6 +201,9 @@ impl<'b> Lowering<'b> {
 
     /// Where a view lies, when it is not staged.
     pub fn cursor(&self, view: usize) -> Cursor<'b> {
+        if let Some((_, cursor)) = self.scope.cursors.iter().rfind(|(moved, _)| *moved == view) {
+            return cursor.clone();
+        }
         let view = self.nest.views[view];
         let buffer = self.plan.buffer(view);
         let base = match buffer.memory {
@@ -208,7 +213,7 @@ impl<'b> Lowering<'b> {
                 self.builder.leaf(Opcode::Workspace)
                     + self.row_length() * (row as usize * WORKSPACE_SLOT)
             }
-            Memory::Strip(place) => self.builder.index(self.scope.origins[place as usize]),
+            Memory::Strip(place) => self.scope.origins[place as usize],
             Memory::Position => self.integer(0),
         };
         let bytes = if buffer.memory == Memory::Position { 1 } else { buffer.ty.bytes() };
@@ -342,7 +347,9 @@ impl<'b> Lowering<'b> {
             let Step::Load(_, view) = *step else { continue };
             let (cursor, buffer) = (self.cursor(view), self.plan.buffer(self.nest.views[view]));
             let moves = cursor.strides[lanes].as_constant() == Some(1)
-                && cursor.strides[along].as_constant() != Some(0);
+                && cursor.strides[along].as_constant() != Some(0)
+                // What every row reads again is in the cache already.
+                && cursor.strides[..self.nest.kept].iter().all(|x| x.as_constant() != Some(0));
             if moves && buffer.memory != Memory::Position {
                 let bytes = buffer.ty.bytes();
                 let ahead = cursor.address(point, bytes) + cursor.strides[along] * bytes * distance;

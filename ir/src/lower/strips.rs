@@ -1,12 +1,13 @@
 //! A nest with others [inside](crate::plan::Strips) it.
 
+use super::cells::Cell;
 use super::cost;
 use super::point::{Lowering, Scope};
 use super::reduce::split;
 use crate::graph::Dim;
 use crate::loops::{Control, Index, Opcode};
 use crate::maths::reduce::BLOCK;
-use crate::plan::{Form, Nest, Plan, Reach, StripBuffer, StripOrder, Strips};
+use crate::plan::{Form, Forward, Loop, Nest, Plan, Reach, StripBuffer, StripOrder, Strips};
 use crate::program::{self, Argument, Axis, SCRATCH_ALIGNMENT};
 use crate::size::Size;
 
@@ -131,7 +132,7 @@ impl<'b> Lowering<'b> {
             (StripOrder::Blocks(blocks), Form::Split(summaries)) => {
                 builder.each(Control::For(1), self.range(0), |number| {
                     let (blocks, mut inside) = self.produce_blocks(number, blocks, memory);
-                    inside.scope.ranges = Some(vec![(blocks.0.value(), blocks.1.value())]);
+                    inside.scope.ranges = Some(vec![blocks]);
                     inside.summarise_blocks(summaries);
                 });
             }
@@ -221,17 +222,14 @@ impl<'b> Lowering<'b> {
         for producer in &self.geometry().strips.producers {
             let (first, end) = self.needed(&producer.reach, strip);
             let dim = producer.axis.map_or(Dim::ONE, |axis| producer.nest.dim(axis));
-            self.run_inside(&producer.nest, strip, producer.axis, (first, end.min(self.dim(dim))));
+            let range = (first, end.min(self.dim(dim)));
+            self.run_inside(&producer.nest, strip, (producer.axis, range), &[]);
         }
     }
 
     fn consume(&self, strip: Strip<'b>) {
-        self.run_inside(
-            self.nest,
-            strip,
-            Some(self.geometry().strips.axis),
-            (strip.first, strip.end),
-        );
+        let Strips { axis, forwards, .. } = self.geometry().strips;
+        self.run_inside(self.nest, strip, (Some(*axis), (strip.first, strip.end)), forwards);
     }
 
     /// Runs a nest on some indices of one kept axis and all of the others, if there are any.
@@ -239,25 +237,36 @@ impl<'b> Lowering<'b> {
         &self,
         nest: &'b Nest,
         strip: Strip<'b>,
-        axis: Option<u8>,
-        (first, end): (Index<'b>, Index<'b>),
+        (axis, range): (Option<u8>, (Index<'b>, Index<'b>)),
+        forwards: &[Forward],
     ) {
-        let mut least = end - first;
-        let range = |each: &crate::plan::Loop| {
-            let is_cut = Some(each.axes[0]) == axis;
-            let dims = each.dims.iter().skip(is_cut.into());
-            let inner = dims.fold(self.integer(1), |product, &dim| product * self.dim(dim));
-            least = least.min(inner);
-            let (start, end) =
-                if is_cut { (first * inner, end * inner) } else { (self.integer(0), inner) };
-            (start.value(), end.value())
+        let loops = &nest.loops[..nest.kept];
+        let whole = |each: &Loop| {
+            if Some(each.axes[0]) == axis {
+                range
+            } else {
+                (self.integer(0), self.dim(each.dims[0]))
+            }
         };
-        let ranges = nest.loops[..nest.kept].iter().map(range).collect();
-        self.only_if(least, || self.inside(nest, strip, Some(ranges)).whole_nest());
+        let inner =
+            |each: &Loop| each.dims[1..].iter().fold(self.integer(1), |n, &dim| n * self.dim(dim));
+        let ranges = |cell: &Cell<'b>| -> Vec<_> {
+            let scaled = |(each, &(first, end))| (first * inner(each), end * inner(each));
+            loops.iter().zip(cell).map(scaled).collect()
+        };
+        let whole: Cell<'b> = loops.iter().map(whole).collect();
+        let lengths = ranges(&whole).into_iter().map(|(first, end)| end - first);
+        self.only_if(lengths.fold(range.1 - range.0, Index::min), || {
+            self.inside(nest, strip, None).each_cell(forwards, (&whole, 0), &|cell| {
+                let mut inside = self.inside(nest, strip, Some(ranges(cell)));
+                inside.forward(forwards, cell);
+                inside.whole_nest();
+            });
+        });
     }
 
     /// Runs `body` if an index is positive. No load leaves it, since its array may be empty.
-    fn only_if(&self, index: Index<'b>, body: impl FnOnce()) {
+    pub fn only_if(&self, index: Index<'b>, body: impl FnOnce()) {
         if index.as_constant().is_none_or(|index| index > 0) {
             self.builder
                 .when(index.max(0).min(1), || self.builder.confined(|| self.builder.scope(body)));
@@ -269,15 +278,20 @@ impl<'b> Lowering<'b> {
         &self,
         nest: &'b Nest,
         strip: Strip<'b>,
-        ranges: Option<Vec<(crate::loops::Value, crate::loops::Value)>>,
+        ranges: Option<Vec<(Index<'b>, Index<'b>)>>,
     ) -> Lowering<'b> {
         let geometry = self.geometry();
         let origins = geometry.strips.buffers.iter().scan(strip.memory, |start, buffer| {
             let origin =
                 *start - self.needed(&buffer.reach, strip).0 * self.size(&buffer.row_bytes);
             *start = *start + self.size(&geometry.bytes(buffer));
-            Some(origin.value())
+            Some(origin)
         });
-        Lowering::new(self.shared, nest, self.builder, Scope { ranges, origins: origins.collect() })
+        Lowering::new(
+            self.shared,
+            nest,
+            self.builder,
+            Scope { ranges, origins: origins.collect(), cursors: Vec::new() },
+        )
     }
 }

@@ -5,9 +5,13 @@ use smallvec::{SmallVec, smallvec};
 use super::fuse::Group;
 use super::schedule::Draft;
 use super::strips::Outline;
-use super::{Axes, Form, Loop, Memory, Nest, Plan, Producer, Rows, Strips, View, axes_of, members};
+use super::{
+    Axes, Buffer, Form, Loop, Memory, Nest, Plan, Producer, Rows, Strips, View, axes_of, members,
+};
 use crate::graph::{NodeKind, Reduction};
 use crate::layout::{SHORT_EXTENT, Stride};
+use crate::maths::reduce::BLOCK;
+use crate::size::Size;
 
 /// A row of fewer bytes wastes so much of a register that lanes had better run down the rows.
 const FEWEST_ROW_BYTES: usize = 32;
@@ -25,16 +29,21 @@ pub(super) fn run(
     let mut nests = Vec::with_capacity(drafts.len());
     for (k, outline) in outlines.into_iter().enumerate().rev() {
         let Some(draft) = drafts[k].take() else { continue };
-        let Some((strips, producers)) = outline else {
+        let Some(Outline { strips, producers, forwarded }) = outline else {
             nests.push(nest(plan, draft, Cut::None));
             continue;
         };
+        forwarded.into_iter().for_each(|k| drafts[k] = None);
         let producers = producers.into_iter().map(|Producer { nest: k, axis, reach }| {
             let draft = drafts[k].take().expect("a nest is inside one other at most");
-            Producer { nest: nest(plan, draft, Cut::Strips(axis)), axis, reach }
+            Producer {
+                nest: nest(plan, draft, Cut::Strips(axis.map_or(0, |axis| 1 << axis))),
+                axis,
+                reach,
+            }
         });
         let strips = Strips { producers: producers.collect(), ..strips };
-        let root = nest(plan, draft, Cut::Strips(Some(strips.axis)));
+        let root = nest(plan, draft, Cut::Strips(strips.cut_axes()));
         nests.push(Nest { strips: Some(Box::new(strips)), ..root });
     }
     nests.reverse();
@@ -43,18 +52,27 @@ pub(super) fn run(
 
 /// How the ranges of a nest's loops are chosen.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Cut {
+enum Cut {
     /// By its caller.
     None,
-    /// It runs in strips, along this axis if any.
-    Strips(Option<u8>),
+    /// It runs in strips, whose boxes are cut along these axes.
+    Strips(Axes),
+}
+
+impl Cut {
+    fn axes(self) -> Axes {
+        match self {
+            Cut::None => 0,
+            Cut::Strips(axes) => axes,
+        }
+    }
 }
 
 fn nest(plan: &mut Plan<'_>, draft: Draft, cut: Cut) -> Nest {
     let (loops, kept, mut form) = arrange(plan, &draft, cut);
     // A short loop across the lanes is always taken whole.
     if let Form::Tiled(across) = form
-        && cut == Cut::Strips(Some(loops[across].axes[0]))
+        && cut.axes() >> loops[across].axes[0] & 1 == 1
         && plan.short_extent(&loops[across]).is_some()
     {
         form = Form::Across;
@@ -72,7 +90,7 @@ fn nest(plan: &mut Plan<'_>, draft: Draft, cut: Cut) -> Nest {
 
 /// The nest's loops, how many of them are kept, and its form.
 fn arrange(plan: &mut Plan<'_>, draft: &Draft, cut: Cut) -> (Vec<Loop>, usize, Form) {
-    let (group, arranger) = (&draft.group, Arranger::new(plan, draft, cut));
+    let (group, arranger) = (&draft.group, Arranger::new(plan, draft, cut.axes()));
     let order = arranger.memory_order();
     let mut loops =
         arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 0));
@@ -82,7 +100,7 @@ fn arrange(plan: &mut Plan<'_>, draft: &Draft, cut: Cut) -> (Vec<Loop>, usize, F
         return (loops, kept, form);
     }
     let kept = loops.len();
-    let is_cut_in_blocks = kept == 0 && matches!(cut, Cut::Strips(Some(_)));
+    let is_cut_in_blocks = kept == 0 && cut.axes() != 0;
     loops.extend(if arranger.order_matters() || is_cut_in_blocks {
         arranger.merge(members(group.reduced))
     } else {
@@ -116,11 +134,12 @@ pub(super) struct Arranger<'a> {
     plan: &'a Plan<'a>,
     group: &'a Group,
     views: &'a [View],
-    cut: Cut,
+    /// The axes that must each start a loop.
+    cut: Axes,
 }
 
 impl<'a> Arranger<'a> {
-    pub fn new(plan: &'a Plan<'a>, draft: &'a Draft, cut: Cut) -> Arranger<'a> {
+    pub fn new(plan: &'a Plan<'a>, draft: &'a Draft, cut: Axes) -> Arranger<'a> {
         Arranger { plan, group: &draft.group, views: &draft.views, cut }
     }
 
@@ -184,7 +203,7 @@ impl<'a> Arranger<'a> {
             let dim = self.group.dim(axis);
             match loops.last_mut() {
                 Some(outer)
-                    if self.cut != Cut::Strips(Some(axis))
+                    if self.cut >> axis & 1 == 0
                         && self
                             .views
                             .iter()
@@ -215,7 +234,7 @@ impl<'a> Arranger<'a> {
         let flattens =
             |&view: &View| self.continues(view, outer.innermost(), inner.axes[0]) || repeats(view);
         if let Some(period) = self.plan.short_extent(inner)
-            && self.cut != Cut::Strips(Some(inner.axes[0]))
+            && self.cut >> inner.axes[0] & 1 == 0
             && self.views.iter().all(flattens)
         {
             outer.axes.append(&mut inner.axes);
@@ -279,6 +298,14 @@ impl Plan<'_> {
     /// A loop's extent, if it is fixed and so short that the loop can be unrolled.
     pub fn short_extent(&self, of: &Loop) -> Option<usize> {
         self.extents.product(&of.dims).filter(|extent| (1..=SHORT_EXTENT).contains(extent))
+    }
+
+    /// Whether a loop is likely to be longer than a narrow row.
+    pub fn is_long(&self, of: &Loop) -> bool {
+        let is_narrow = |buffer: &Buffer| usize::from(buffer.layout.narrow_axes) >= of.axes.len();
+        self.options.caches
+            && self.extents.typical(&Size::product(1, of.dims.iter().copied())) > BLOCK as i128
+            && !self.buffers[..self.graph.operands.len()].iter().any(is_narrow)
     }
 
     /// Whether a view has the same contiguous elements along `lanes` for each index of `rows`.

@@ -84,6 +84,12 @@ impl Plan<'_> {
         window.as_ref().map_or_else(|| Map::identity(shape), |window| window.map.clone())
     }
 
+    /// Whether two views may have an element in common.
+    pub(super) fn overlap(&self, a: View, b: View) -> bool {
+        self.array(a) == self.array(b)
+            && !self.extents.prove(|prover| self.map(a).is_disjoint(&self.map(b), prover))
+    }
+
     /// Each axis of the nest that `view` has, with the buffer's own number for it.
     fn axis_pairs(&self, view: View) -> impl Iterator<Item = (u8, usize)> {
         let shape = &self.buffer(view).shape;

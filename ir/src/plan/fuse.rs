@@ -7,8 +7,9 @@
 use rustc_hash::FxHashMap;
 
 use super::arrays::Homes;
-use super::{Axes, Memory, Plan, Rows, View, axes_of};
+use super::{Axes, Buffer, Memory, Plan, Rows, View, axes_of};
 use crate::graph::{Dim, Node, NodeId, NodeKind, Role, Shape, trimmed};
+use crate::layout::{SHORT_EXTENT, Stride};
 
 /// Work that costs this much is worth a store and a load to avoid repeating.
 pub(super) const WORTH_KEEPING: u32 = 8;
@@ -226,9 +227,18 @@ impl Fuser<'_, '_> {
     }
 
     /// Computes a costly value once, in a nest of its own shape, rather than once for every row.
+    /// So it does with a long row that must be picked out of memory, as a channel must.
     fn hoist(&mut self, node: NodeId) {
         let facts = self.facts[node.index()];
-        if self.plan.options.parallel && facts.cost >= WORTH_KEEPING && facts.producer.is_none() {
+        let is_stepped = facts.source.is_some_and(|view| {
+            let Buffer { memory, shape, .. } = self.plan.buffer(view);
+            let fastest = self.plan.memory_order(view).next();
+            *memory != Memory::Position
+                && self.plan.extents.product(shape).is_none_or(|count| count > SHORT_EXTENT)
+                && fastest.is_some_and(|axis| self.plan.stride(view, axis) != Stride::Fixed(1))
+        });
+        let is_costly = facts.cost >= WORTH_KEEPING || is_stepped;
+        if self.plan.options.parallel && is_costly && facts.producer.is_none() {
             self.store_for_later(node, false);
         }
     }

@@ -4,12 +4,13 @@
 //! operands' layouts. Extents and strides stay symbolic, so one plan serves every size.
 //!
 //! `arrays` finds a place for each assembled array, `fuse` and `stores` group the work into nests,
-//! `schedule` lists what each computes and loads, `strips` puts some inside others, `axes` orders
-//! and merges their loops, and `scratch` has temporaries share memory.
+//! `schedule` lists what each computes and loads, `strips` puts some inside others, `forward`
+//! spares their copies, `axes` orders and merges the loops, and `scratch` has temporaries share memory.
 
 mod arrays;
 mod axes;
 mod buffers;
+mod forward;
 mod fuse;
 mod print;
 mod schedule;
@@ -24,6 +25,7 @@ use smallvec::SmallVec;
 use crate::graph::{Dim, Extents, Graph, Map, NodeId, Role, Shape};
 use crate::layout::{Layout, is_narrow_row};
 pub use buffers::{Buffer, Memory, View, Window};
+pub use forward::{Bound, Forward, cuts};
 pub use strips::{Producer, Reach, StripBuffer, StripOrder, Strips};
 
 /// What the caller and the target allow.
@@ -187,8 +189,9 @@ pub fn plan<'g>(
     };
     let homes = arrays::run(&mut plan);
     let fusion = fuse::run(&mut plan, homes);
-    let drafts = schedule::run(&mut plan, fusion);
-    let outlines = strips::run(&mut plan, &drafts);
+    let mut drafts = schedule::run(&mut plan, fusion);
+    let mut outlines = strips::run(&mut plan, &drafts);
+    forward::run(&mut plan, &mut drafts, &mut outlines);
     plan.nests = axes::run(&mut plan, drafts, outlines);
     if distributed.is_none() && plan.scratch_buffers > 1 {
         scratch::share(&mut plan);

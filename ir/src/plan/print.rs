@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Loop, Memory, Nest, Plan, Reach, Step, StripOrder, View};
+use super::{Bound, Forward, Loop, Memory, Nest, Plan, Reach, Step, StripOrder, View};
 use crate::size::{Size, Spelled};
 
 impl Display for Plan<'_> {
@@ -64,6 +64,16 @@ impl Plan<'_> {
                 let axis = producer.axis.map_or("one row".to_owned(), |axis| format!("i{axis}"));
                 write!(f, "{indent}first, with {axis} {}: ", self.reach_text(&producer.reach))?;
                 self.write_nest(f, &producer.nest, &inner)?;
+            }
+            for Forward { view, source, bounds } in &strips.forwards {
+                let [view, source] = [view, source].map(|&k| self.view_text(nest.views[k]));
+                write!(f, "{indent}{view} is {source}")?;
+                for (k, Bound { axis, index, is_end }) in bounds.iter().enumerate() {
+                    let (word, sign) =
+                        (if k == 0 { "if" } else { "and" }, if *is_end { "<" } else { ">=" });
+                    write!(f, " {word} i{axis} {sign} {}", self.size_text(index))?;
+                }
+                writeln!(f)?;
             }
         }
         for pass in &nest.passes {

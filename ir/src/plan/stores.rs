@@ -104,7 +104,7 @@ impl Fuser<'_, '_> {
         for store in stores {
             let must_follow = |batch: &Vec<&Store>| {
                 stores.len() > MOST_COMPARED
-                    || batch.iter().any(|other| self.overlap(store.view, other.view))
+                    || batch.iter().any(|other| self.plan.overlap(store.view, other.view))
             };
             let blocked = store.is_ordered.then(|| batches.iter().rposition(must_follow)).flatten();
             let open = &mut batches[blocked.map_or(0, |k| k + 1)..];
@@ -127,12 +127,6 @@ impl Fuser<'_, '_> {
         axes.all(|(&dim, (a, b))| a == b || plan.extents.product(&[dim]).is_some())
     }
 
-    fn overlap(&self, a: View, b: View) -> bool {
-        let plan = &*self.plan;
-        plan.array(a) == plan.array(b)
-            && !plan.extents.prove(|prover| plan.map(a).is_disjoint(&plan.map(b), prover))
-    }
-
     /// Whether a value reads what `earlier` stores write, or what those `beside` it write at
     /// another index.
     fn is_spoilt(&self, value: NodeId, earlier: &[Vec<&Store>], beside: &[&Store]) -> bool {
@@ -147,7 +141,7 @@ impl Fuser<'_, '_> {
             };
             let shifted = beside.iter().filter(|store| store.view != load);
             let mut stores = shifted.chain(earlier.iter().rev().flatten());
-            if stores.by_ref().take(MOST_COMPARED).any(|store| self.overlap(load, store.view))
+            if stores.by_ref().take(MOST_COMPARED).any(|store| self.plan.overlap(load, store.view))
                 || stores.any(|store| self.plan.array(store.view) == self.plan.array(load))
             {
                 return true;

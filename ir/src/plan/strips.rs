@@ -12,9 +12,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::axes::{Arranger, Cut};
+use super::axes::Arranger;
 use super::schedule::Draft;
-use super::{Memory, Nest, Plan, Step, View, axes_of};
+use super::{Forward, Memory, Nest, Plan, Step, View, axes_of};
 use crate::graph::{Dim, Map};
 use crate::layout::{Layout, SHORT_EXTENT, Stride};
 use crate::loops::VIRTUAL_LANES;
@@ -22,10 +22,10 @@ use crate::maths::reduce::BLOCK;
 use crate::size::Size;
 
 /// The temporaries of a strip take about this much, which leaves them in the level 1 cache.
-const STRIP_BYTES: usize = 16 << 10;
+const STRIP_BYTES: usize = 8 << 10;
 
 /// A strip is this many times as long as what it shares with its neighbours.
-const SHARED_PARTS: usize = 8;
+const SHARED_PARTS: usize = 4;
 
 /// A temporary of which an index needs more rows than this is kept whole.
 const WIDEST_REACH: i128 = 1024;
@@ -60,6 +60,8 @@ pub struct Strips {
     pub producers: Vec<Producer>,
     /// What they write.
     pub buffers: Vec<StripBuffer>,
+    /// What the nest reads in place, rather than from a copy in those.
+    pub forwards: Vec<Forward>,
 }
 
 /// How the strips of a nest depend on one another.
@@ -122,7 +124,13 @@ pub(super) struct Nester<'n, 'g> {
 }
 
 /// Strips whose producers are still drafts, by their places.
-pub(super) type Outline = (Strips, Vec<Producer<usize>>);
+#[derive(Clone)]
+pub(super) struct Outline {
+    pub strips: Strips,
+    pub producers: Vec<Producer<usize>>,
+    /// The drafts that need not run, since what they copy is forwarded.
+    pub forwarded: Vec<usize>,
+}
 
 /// Any strips of each nest. The arrays that they hold are laid out anew.
 pub(super) fn run(plan: &mut Plan<'_>, drafts: &[Draft]) -> Vec<Option<Outline>> {
@@ -173,11 +181,11 @@ impl Draft {
         })
     }
 
-    fn loads(&self) -> impl Iterator<Item = View> {
+    pub fn loads(&self) -> impl Iterator<Item = View> {
         self.accesses().filter(|access| !access.1).map(|access| access.0)
     }
 
-    fn stores(&self) -> impl Iterator<Item = View> {
+    pub fn stores(&self) -> impl Iterator<Item = View> {
         self.accesses().filter(|access| access.1).map(|access| access.0)
     }
 
@@ -211,7 +219,7 @@ impl Nester<'_, '_> {
             let axis = super::members(draft.group.reduced).next().filter(is_long)?;
             (draft.passes.len() == 1 && !stores).then_some((axis, true))?
         } else {
-            let order = Arranger::new(self.plan, draft, Cut::None).memory_order();
+            let order = Arranger::new(self.plan, draft, 0).memory_order();
             let mut long = order.into_iter().filter(is_long).enumerate();
             long.find(|(_, axis)| draft.kept() >> axis & 1 == 1).map(|(k, axis)| (axis, k == 0))?
         };
@@ -467,16 +475,16 @@ impl Nester<'_, '_> {
             .map(|(nest, (Producer { axis, reach, .. }, _))| Producer { nest, axis, reach })
             .collect();
         producers.sort_unstable_by_key(|producer| producer.nest);
-        (
-            Strips {
-                axis,
-                dim: draft.group.dim(axis),
-                length,
-                order,
-                producers: Vec::new(),
-                buffers,
-            },
-            producers,
-        )
+        let dim = draft.group.dim(axis);
+        let strips = Strips {
+            axis,
+            dim,
+            length,
+            order,
+            producers: Vec::new(),
+            buffers,
+            forwards: Vec::new(),
+        };
+        Outline { strips, producers, forwarded: Vec::new() }
     }
 }

@@ -58,8 +58,11 @@ impl Plan<'_> {
                     }
                     Step::Load(node, view) => {
                         let array = self.array(nest.views[view]);
+                        let mut forwards = nest.strips.iter().flat_map(|strips| &strips.forwards);
                         require(
-                            self.starts_filled(array) || written.contains(&array),
+                            forwards.any(|forward| forward.view == view)
+                                || self.starts_filled(array)
+                                || written.contains(&array),
                             "an array is read before it is written",
                         )?;
                         known.insert(node);

@@ -44,7 +44,10 @@ impl<'b> Output<'b> {
         lanes: usize,
         from: impl Fn(usize) -> (usize, usize),
     ) -> Value {
-        let second = self.machine.bytes / self.width(sources[0]);
+        let second = self.lanes(sources[0]);
+        if let Some(blended) = self.blend(sources, lanes, &from) {
+            return self.shuffle(blended, blended, (0..lanes).map(|k| from(k).1 as u8).collect());
+        }
         let mut used = (0..sources.len()).filter(|&source| (0..lanes).any(|k| from(k).0 == source));
         let first = used.next().unwrap_or(0);
         // Where each lane is in the register gathered so far, if it is there yet.
@@ -64,6 +67,39 @@ impl<'b> Output<'b> {
             gathered = self.shuffle(gathered, sources[source], pattern);
         }
         self.shuffle(gathered, gathered, held)
+    }
+
+    /// Whether one instruction takes any lanes of this width from two registers.
+    pub(super) fn permutes_pairs(&self, width: usize) -> bool {
+        self.machine.bytes == 64 && width >= self.narrowest_shuffle()
+    }
+
+    /// Whether blending such lanes in place is cheaper than shuffling each register.
+    pub(super) fn prefers_blends(&self, width: usize) -> bool {
+        self.machine.bytes > BLOCK_BYTES && !self.permutes_pairs(width)
+    }
+
+    /// The lanes that `select_lanes` wants, each in its own place, if that is cheaper and no two
+    /// have the same.
+    fn blend(
+        &self,
+        sources: &[Value],
+        lanes: usize,
+        from: &impl Fn(usize) -> (usize, usize),
+    ) -> Option<Value> {
+        (sources.len() > 2 && self.prefers_blends(self.width(sources[0]))).then_some(())?;
+        let mut owners = vec![None; self.lanes(sources[0])];
+        for (source, lane) in (0..lanes).map(from) {
+            (*owners[lane].get_or_insert(source) == source).then_some(())?;
+        }
+        let mut used = (0..sources.len()).filter(|&source| owners.contains(&Some(source)));
+        let first = sources[used.next()?];
+        (used.clone().count() > 1).then_some(())?;
+        Some(used.fold(first, |blended, source| {
+            let lane =
+                |k: usize| if owners[k] == Some(source) { owners.len() + k } else { k } as u8;
+            self.shuffle(blended, sources[source], (0..owners.len()).map(lane).collect())
+        }))
     }
 
     /// `first`, `first + 1` and so on.
@@ -120,8 +156,9 @@ impl<'b> Output<'b> {
     ) -> Image<'b> {
         let lanes = if value.varies { step.lanes } else { 0 };
         let registers = if to.bytes() > from.bytes() {
-            self.load_widened(&value, from, to, step)
-                .unwrap_or_else(|| self.extend(value.registers, from, to, lanes))
+            let loaded = self.load_widened(&value, from, to, step);
+            let (registers, from) = loaded.unwrap_or((value.registers, from));
+            self.extend(registers, from, to, lanes)
         } else if to.is_float() {
             self.join(&value.registers, Kind::Lanes(to))
         } else if op == Op::Narrow {

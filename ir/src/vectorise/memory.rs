@@ -3,14 +3,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::neighbours::{Channel, Neighbours};
 use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser};
 use crate::loops::{
     Access, Address, Control, Index, IndexOp, Kind, Opcode, Region, Value, VectorOp,
 };
 use crate::{Scalar, Type};
-
-/// Elements at most this far apart are loaded in whole registers and picked out.
-const SHUFFLED_STRIDE: u64 = 8;
 
 /// How many elements a scalar copy moves in each iteration, when their number allows.
 const COPY_UNROLL: usize = 8;
@@ -27,7 +25,21 @@ pub(super) struct Place<'b> {
     offset: isize,
 }
 
+/// What tells places apart.
+pub(super) type PlaceKey = (Value, Option<(Value, usize)>, isize);
+
+/// Where the lanes of a value were loaded from.
+#[derive(Clone, Copy)]
+pub(super) enum Origin<'b> {
+    Contiguous(Place<'b>),
+    Channel(Channel<'b>),
+}
+
 impl<'b> Place<'b> {
+    pub fn key(self) -> PlaceKey {
+        (self.base.value(), self.index.map(|(index, bytes)| (index.value(), bytes)), self.offset)
+    }
+
     pub fn at(base: Index<'b>) -> Self {
         Place { base, index: None, offset: 0 }
     }
@@ -221,15 +233,21 @@ impl<'b> Output<'b> {
         self.copy(ty, self.count(step), to, [self.bounce(), self.builder.integer(1)]);
     }
 
-    /// Loads a value again, straight into wider lanes, if it is still in memory.
+    /// Loads a value again, straight into lanes that are wider and at most as wide as `to`, if it
+    /// is still in memory. Gives their type too.
     pub(super) fn load_widened(
         &self,
         value: &Image<'b>,
         from: Type,
         to: Type,
         step: Step<'b>,
-    ) -> Option<Registers> {
-        let (place, stores) = value.place?;
+    ) -> Option<(Registers, Type)> {
+        let place = match value.place.filter(|&(_, stores)| stores == self.stores.get())?.0 {
+            Origin::Contiguous(place) => place,
+            Origin::Channel(channel) => {
+                return self.load_channel_widened(channel, (from, to.bytes()), step.lanes);
+            }
+        };
         let lanes = self.machine.bytes / to.bytes();
         let load = |k: usize| {
             self.access(
@@ -239,36 +257,15 @@ impl<'b> Output<'b> {
                 &[],
             )
         };
-        let is_possible =
-            self.machine.widening_loads && stores == self.stores.get() && step.lanes >= lanes;
-        is_possible.then(|| (0..step.lanes / lanes).map(load).collect())
+        let is_possible = self.machine.widening_loads && step.lanes >= lanes;
+        is_possible.then(|| ((0..step.lanes / lanes).map(load).collect(), to))
     }
 
-    /// Loads elements a few apart from `first` on, with whole registers that end at the last one.
-    fn load_stepped(&self, first: Place<'b>, stride: i64, ty: Type, step: Step<'b>) -> Registers {
-        let (bytes, gap) = (ty.bytes(), stride.unsigned_abs() as usize);
-        let lanes = step.lanes.min(self.machine.bytes / bytes);
-        let span = (lanes - 1) * gap + 1;
-        let start = |source: usize| (source * lanes).min(span - lanes);
-        let register = |k: usize| {
-            let lowest = if stride > 0 {
-                first.plus(k * lanes * gap * bytes)
-            } else {
-                first.minus((k * lanes * gap + span - 1) * bytes)
-            };
-            let load = |source| {
-                self.load_bytes(lowest.plus(start(source) * bytes), Kind::Lanes(ty), lanes * bytes)
-            };
-            self.select_lanes(
-                &(0..span.div_ceil(lanes)).map(load).collect::<Registers>(),
-                lanes,
-                |lane| {
-                    let element = gap * if stride > 0 { lane } else { lanes - 1 - lane };
-                    (element / lanes, element - start(element / lanes))
-                },
-            )
-        };
-        (0..step.lanes / lanes).map(register).collect()
+    /// So many lanes in the opposite order.
+    fn reversed(&self, registers: &[Value], lanes: usize) -> Registers {
+        let lanes = lanes.min(self.lanes(registers[0]));
+        let reverse = |&x: &Value| self.select_lanes(&[x], lanes, |lane| (0, lanes - 1 - lane));
+        registers.iter().rev().map(reverse).collect()
     }
 }
 
@@ -316,7 +313,7 @@ impl<'b> Vectoriser<'b> {
     pub(super) fn load(&self, value: Value, access: Access, ty: Type, step: Step<'b>) -> Image<'b> {
         let (out, args) = (self.out, &self.source[value].args);
         let contiguous = |place: Place<'b>, step: Step<'b>| Image {
-            place: step.count.is_none().then(|| (place, out.stores.get())),
+            place: step.count.is_none().then(|| (Origin::Contiguous(place), out.stores.get())),
             ..Image::varying(out.load_registers(place, ty, step))
         };
         match access {
@@ -333,20 +330,53 @@ impl<'b> Vectoriser<'b> {
                     Step { count: None, ..step },
                 )
             }
-            Access::Strided => {
-                let stride = self.index(args[2]);
-                let first = self.place(args, stride, ty);
-                Image::varying(match stride.as_constant() {
-                    Some(stride)
-                        if stride.unsigned_abs() <= SHUFFLED_STRIDE && step.count.is_none() =>
-                    {
-                        out.load_stepped(first, stride, ty, step)
-                    }
-                    _ => out.gather([first.address(), stride], ty, step),
-                })
+            Access::Strided | Access::Contiguous => {
+                let stride = args.get(2).map_or(out.builder.integer(1), |&x| self.index(x));
+                let (place, neighbours) =
+                    (self.place(args, stride, ty), self.neighbours.borrow().get(&value).copied());
+                match (neighbours.filter(|_| step.count.is_none()), access) {
+                    (Some(neighbours), _) => self.load_among(neighbours, place, stride, ty, step),
+                    (None, Access::Contiguous) => contiguous(place, step),
+                    (None, _) => Image::varying(out.gather([place.address(), stride], ty, step)),
+                }
             }
-            Access::Contiguous => contiguous(self.place(args, out.builder.integer(1), ty), step),
             Access::Streamed | Access::Interleaved(_) => unreachable!("{access:?} is only stored"),
+        }
+    }
+
+    /// A whole step of a load at `place`, from the registers that it shares with its neighbours.
+    fn load_among(
+        &self,
+        neighbours: Neighbours,
+        place: Place<'b>,
+        stride: Index<'b>,
+        ty: Type,
+        step: Step<'b>,
+    ) -> Image<'b> {
+        let (out, Neighbours { root, lowest, offset, extent }) = (self.out, neighbours);
+        let stride = stride.as_constant().expect("neighbours have a constant stride");
+        let (first, pitch) = (
+            Place { base: self.index(root), offset: lowest, ..place },
+            stride.unsigned_abs() as usize * ty.bytes(),
+        );
+        let channel = Channel { first, pitch, offset, extent };
+        let (registers, origin) = match stride {
+            1 if step.lanes * ty.bytes() < out.machine.bytes => {
+                (out.load_registers(place, ty, step), Some(Origin::Contiguous(place)))
+            }
+            1 => (
+                out.load_shifted(first, neighbours, ty, step.lanes),
+                Some(Origin::Contiguous(place)),
+            ),
+            2.. => (out.load_channel(channel, ty, step.lanes), Some(Origin::Channel(channel))),
+            _ => {
+                let channel = Channel { first: first.minus((step.lanes - 1) * pitch), ..channel };
+                (out.reversed(&out.load_channel(channel, ty, step.lanes), step.lanes), None)
+            }
+        };
+        Image {
+            place: origin.map(|origin| (origin, out.stores.get())),
+            ..Image::varying(registers)
         }
     }
 
@@ -381,14 +411,10 @@ impl<'b> Vectoriser<'b> {
                 }
             }
             Access::Strided if is_whole && self.index(args[2]).as_constant() == Some(-1) => {
-                let reverse = |&register: &Value| {
-                    out.select_lanes(&[register], lanes, |lane| (0, lanes - 1 - lane))
-                };
-                let reversed: Registers = registers.iter().rev().map(reverse).collect();
                 out.store_registers(
                     place(-1).minus((step.lanes - 1) * ty.bytes()),
                     ty,
-                    &reversed,
+                    &out.reversed(&registers, step.lanes),
                     step,
                 );
             }
@@ -402,11 +428,8 @@ impl<'b> Vectoriser<'b> {
                 let count = channels.len();
                 for k in 0..registers.len() {
                     let pixels: Registers = channels.iter().map(|channel| channel[k]).collect();
-                    for part in 0..count {
-                        let element = |lane: usize| part * lanes + lane;
-                        let joined = out.select_lanes(&pixels, lanes, |lane| {
-                            (element(lane) % count, element(lane) / count)
-                        });
+                    for (part, joined) in out.join_channels(&pixels, lanes).into_iter().enumerate()
+                    {
                         let left = step.count.map(|n| (n * count - part * lanes).max(0).min(lanes));
                         let at = place(count as i64).plus((count * k + part) * lanes * ty.bytes());
                         out.store_registers(at, ty, &[joined], Step { lanes, count: left });

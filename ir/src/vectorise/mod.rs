@@ -5,9 +5,11 @@
 //! instructions, so a result never depends on where its element stands. A value of a wide type
 //! takes more registers than one of a narrow type, and a uniform value takes one.
 
+mod channels;
 mod convert;
 mod horizontal;
 mod memory;
+mod neighbours;
 mod sweep;
 mod transpose;
 mod width;
@@ -21,7 +23,8 @@ use crate::loops::{
     Builder, Carried, Control, Function, Index, Inst, Kind, Native, Opcode, Query, Value, VectorOp,
 };
 use crate::{Op, Type};
-use memory::Place;
+use memory::{Origin, PlaceKey};
+use neighbours::Neighbours;
 
 pub(crate) const CACHE_LINE: usize = 64;
 
@@ -59,6 +62,9 @@ struct Output<'b> {
     bounce: OnceCell<Index<'b>>,
     /// How many stores there have been.
     stores: Cell<u32>,
+    /// What the current region has loaded for neighbours to share, by place and size. No load of a
+    /// region needs what that region stores.
+    loaded: RefCell<FxHashMap<(PlaceKey, usize), Value>>,
 }
 
 /// The lanes that a body is being copied for.
@@ -81,7 +87,7 @@ struct Image<'b> {
     /// Whether the registers hold consecutive lanes, rather than one value in all.
     varies: bool,
     /// Where it is in memory, as long as there have been only this many stores.
-    place: Option<(Place<'b>, u32)>,
+    place: Option<(Origin<'b>, u32)>,
 }
 
 impl Image<'_> {
@@ -104,13 +110,16 @@ struct Vectoriser<'b> {
     images: RefCell<Vec<Image<'b>>>,
     /// Where the pattern of each periodic load is written out.
     periods: RefCell<FxHashMap<Value, Index<'b>>>,
+    /// The loads that are cut from whole registers.
+    neighbours: RefCell<FxHashMap<Value, Neighbours>>,
     /// The bits of an address that keep a store of the current loop from being streamed.
     unstreamed_bits: Cell<Option<Index<'b>>>,
 }
 
 impl<'b> Output<'b> {
     fn new(builder: &'b Builder<'b>, machine: Machine, target: &'b dyn Native) -> Self {
-        Output { builder, machine, target, bounce: OnceCell::new(), stores: Cell::new(0) }
+        let (bounce, stores, loaded) = Default::default();
+        Output { builder, machine, target, bounce, stores, loaded }
     }
 
     /// How many registers `lanes` lanes of this width take.
@@ -125,6 +134,15 @@ impl<'b> Output<'b> {
     /// The bytes in each lane of a register.
     fn width(&self, value: Value) -> usize {
         self.kind(value).lane_bytes().expect("registers have lanes")
+    }
+
+    fn ty(&self, value: Value) -> Type {
+        self.builder.function().ty(value)
+    }
+
+    /// How many lanes a register has.
+    fn lanes(&self, value: Value) -> usize {
+        self.machine.bytes / self.width(value)
     }
 
     fn apply(&self, op: Op, kind: Kind, args: &[Value]) -> Value {
@@ -176,6 +194,7 @@ impl<'b> Vectoriser<'b> {
             out,
             images: RefCell::new(vec![Image::default(); source.insts.len()]),
             periods: RefCell::default(),
+            neighbours: RefCell::default(),
             unstreamed_bits: Cell::new(None),
         }
     }
@@ -221,6 +240,7 @@ impl<'b> Vectoriser<'b> {
     }
 
     fn region(&self, region: u32, step: Step<'b>) {
+        let outer = self.out.loaded.take();
         for &value in &self.source.regions[region as usize].body {
             let inst = &self.source[value];
             match inst.opcode {
@@ -237,6 +257,7 @@ impl<'b> Vectoriser<'b> {
                 _ => self.set(value, self.value(value, inst, step)),
             }
         }
+        self.out.loaded.replace(outer);
     }
 
     fn value(&self, value: Value, inst: &Inst, step: Step<'b>) -> Image<'b> {

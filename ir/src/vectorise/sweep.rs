@@ -6,7 +6,7 @@
 use rustc_hash::FxHashSet;
 
 use super::memory::Place;
-use super::{CACHE_LINE, Image, Registers, Step, Vectoriser, width};
+use super::{CACHE_LINE, Image, Registers, Step, Vectoriser, neighbours, width};
 use crate::loops::{
     Access, Carried, Control, Index, IndexOp, Inst, Kind, Opcode, Region, VIRTUAL_LANES, Value,
 };
@@ -62,6 +62,7 @@ impl<'b> Vectoriser<'b> {
         let mut sweep = Sweep { id, region, types, copies };
         let (mut at, end) = (self.index(range[0]), self.index(range[1]));
         self.repeat_periods(region, widths.main);
+        neighbours::find(self.source, id, &out.machine, &mut self.neighbours.borrow_mut());
 
         self.unstreamed_bits.set(None);
         // 1 if the last step may start early and repeat some elements.

@@ -95,7 +95,7 @@ impl<'b> Output<'b> {
 
     /// Splits one register's worth of packed columns into their rows.
     fn deinterleave(&self, tile: Tile<'b>, rows: usize, column: Index<'b>) {
-        let (bytes, lanes) = (self.machine.bytes, self.machine.bytes / tile.ty.bytes());
+        let bytes = self.machine.bytes;
         let source = Place::at(tile.source(self.builder.integer(0), column));
         self.prefetch_packed(source, rows, tile.ty);
         let packed: Registers = (0..rows)
@@ -103,9 +103,7 @@ impl<'b> Output<'b> {
             .collect();
         let first = tile.target(self.builder.integer(0), column);
         for row in 0..rows {
-            let register = self.select_lanes(&packed, lanes, |lane| {
-                ((lane * rows + row) / lanes, (lane * rows + row) % lanes)
-            });
+            let register = self.split(&packed, row);
             self.store_bytes(
                 Place::at(first + tile.to_stride * (row * tile.ty.bytes())),
                 register,
@@ -121,10 +119,7 @@ impl<'b> Output<'b> {
             self.load_columns(tile, tile.source(row, self.builder.integer(0)), columns, bytes);
         let target = Place::at(tile.target(row, self.builder.integer(0)));
         self.prefetch_packed(target, columns, tile.ty);
-        for k in 0..columns {
-            let register = self.select_lanes(&planes, lanes, |lane| {
-                ((k * lanes + lane) % columns, (k * lanes + lane) / columns)
-            });
+        for (k, register) in self.join_channels(&planes, lanes).into_iter().enumerate() {
             self.store_bytes(target.plus(k * bytes), register, bytes);
         }
     }

@@ -6,7 +6,11 @@ use smallvec::{SmallVec, smallvec};
 
 use super::expand::Recipe;
 use super::{Context, Task};
-use crate::graph::{Dim, Graph, Map, Node, NodeId, NodeKind, Nodes, Pieces, Shape, broadcast};
+use crate::graph::{
+    Dim, Graph, Map, Node, NodeId, NodeKind, Nodes, Pieces, Reduction, Shape, broadcast,
+};
+use crate::maths::reduce::{Part, tree};
+use crate::{Op, Scalar, Type};
 
 struct Builder<'b> {
     context: &'b Context<'b>,
@@ -68,12 +72,29 @@ impl Builder<'_> {
                 let kind = NodeKind::Reduce { reduction, axes };
                 return (self.nodes.intern(Node { kind, args, ty: node.ty, shape }), false);
             }
+            // As plain additions, each element can be computed just before it is needed.
+            Recipe::Combine(Reduction::Sum, _) => return (self.sum(&args, node.ty), false),
             Recipe::Combine(reduction, count) => NodeKind::Combine(*reduction, *count),
             Recipe::Same => node.kind.clone(),
         };
+        (self.lane_wise(kind, args, node.ty), false)
+    }
+
+    fn sum(&mut self, elements: &[NodeId], ty: Type) -> NodeId {
+        let zero = self.lane_wise(NodeKind::Constant(Scalar::from_bits(ty, 0)), smallvec![], ty);
+        let mut add = |a, b| self.lane_wise(NodeKind::Apply(Op::Add), smallvec![a, b], ty);
+        let total = tree(elements.len(), &mut |part| match part {
+            Part::Chain(k) => elements[k],
+            Part::Pair(low, high) => add(low, high),
+        });
+        // A sum starts from +0, so it is never -0.
+        add(total, zero)
+    }
+
+    fn lane_wise(&mut self, kind: NodeKind, args: SmallVec<[NodeId; 3]>, ty: Type) -> NodeId {
         let shape = broadcast(args.iter().map(|&arg| &self.nodes[arg].shape[..]));
         let shape = shape.expect("the operands are under maps of one shape");
-        (self.nodes.intern(Node { kind, args, ty: node.ty, shape }), false)
+        self.nodes.intern(Node { kind, args, ty, shape })
     }
 
     fn view_node(&mut self, source: NodeId, map: Map) -> NodeId {

@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::collect::Segment;
 use crate::loops::{Builder, Control, Handle, Index, Kind, Lane, Opcode, VIRTUAL_LANES, Value};
 use crate::lower::point::{Lowering, Point};
 use crate::maths::reduce::{BLOCK, Parameters, Phase, Reducer, Total, Values};
@@ -24,6 +25,7 @@ pub(super) type Known<'b> = Vec<Parameters<Handle<'b>>>;
 type Elements<'e, 'b> = Box<dyn Fn(Index<'b>) -> Vec<Lane<'b>> + 'e>;
 
 /// A visit for some of a pass's reductions, over `count` elements from `start`.
+#[derive(Clone)]
 pub(super) struct Traversal<'p, 'b> {
     builder: &'b Builder<'b>,
     pub pass: &'p Pass,
@@ -270,23 +272,16 @@ impl<'b> Lowering<'b> {
         known: &Known<'b>,
     ) -> Vec<Value> {
         let (builder, zero) = (self.builder, self.integer(0));
-        if point.lanes.is_none() {
-            let chains = builder.scope(|| {
-                let elements = self.elements(traversal, point);
-                builder.fold(
-                    Control::Lanes,
-                    (zero, traversal.count),
-                    &traversal.empty(),
-                    |i, sums| {
-                        traversal.step(sums, &elements(i), known, &|ty| self.position(i, zero, ty))
-                    },
-                )
+        if point.lanes.is_none() && self.takes_segments_apart(traversal) {
+            return self.over_segments(traversal, point, &traversal.empty(), |totals, segment| {
+                let Segment { point, range: (first, end), place } = segment;
+                let part = Traversal { start: first, count: end - first, ..traversal.clone() };
+                let elements = || self.elements_along(&part, &point);
+                traversal.combine(totals, &self.sweep(&part, known, place + first, elements))
             });
-            let combine = |(total, chains): (&Total, Value)| {
-                let kind = Kind::Lanes(total.identity.ty());
-                builder.pinned(Opcode::Horizontal(total.combine), kind, &[chains])
-            };
-            return traversal.totals.iter().zip(chains).map(combine).collect();
+        }
+        if point.lanes.is_none() {
+            return self.sweep(traversal, known, zero, || self.elements(traversal, point));
         }
         let chains =
             if traversal.totals.iter().any(Total::order_matters) { VIRTUAL_LANES } else { 1 };
@@ -296,6 +291,34 @@ impl<'b> Lowering<'b> {
                 self.link(traversal, totals, (&self.in_row(point, traversal.start + r), known), r)
             })
         })
+    }
+
+    /// Whether the block spans long segments, which can be reduced one by one for the same totals.
+    fn takes_segments_apart(&self, traversal: &Traversal<'_, 'b>) -> bool {
+        let [_, .., segment] = &self.nest.loops[self.nest.kept..] else { return false };
+        !traversal.totals.iter().any(Total::order_matters) && self.plan.is_long(segment)
+    }
+
+    /// The totals of some elements that are taken in the lanes, from this `place` in their block.
+    fn sweep<'e>(
+        &self,
+        traversal: &Traversal<'_, 'b>,
+        known: &Known<'b>,
+        place: Index<'b>,
+        elements: impl FnOnce() -> Elements<'e, 'b>,
+    ) -> Vec<Value> {
+        let (builder, all) = (self.builder, (self.integer(0), traversal.count));
+        let chains = builder.scope(|| {
+            let elements = elements();
+            builder.fold(Control::Lanes, all, &traversal.empty(), |i, sums| {
+                traversal.step(sums, &elements(i), known, &|ty| self.position(i, place, ty))
+            })
+        });
+        let combine = |(total, chains): (&Total, Value)| {
+            let kind = Kind::Lanes(total.identity.ty());
+            builder.pinned(Opcode::Horizontal(total.combine), kind, &[chains])
+        };
+        traversal.totals.iter().zip(chains).map(combine).collect()
     }
 
     /// A chain's totals after element `r` of the block, which lies at `point` in each lane's row.
@@ -315,7 +338,6 @@ impl<'b> Lowering<'b> {
         traversal: &'e Traversal<'_, 'b>,
         point: &Point<'b>,
     ) -> Elements<'e, 'b> {
-        let Traversal { pass, phase, start, count, .. } = *traversal;
         let last = self.nest.loops.len() - 1;
         if last > self.nest.kept {
             let (buffers, origin) = (self.collect(traversal, point), self.origin());
@@ -328,7 +350,17 @@ impl<'b> Lowering<'b> {
                 buffers.iter().map(load).collect()
             });
         }
-        let range = (self.integer(0), count);
+        self.elements_along(traversal, point)
+    }
+
+    /// The same for elements that all lie along the last loop.
+    fn elements_along<'e>(
+        &'e self,
+        traversal: &'e Traversal<'_, 'b>,
+        point: &Point<'b>,
+    ) -> Elements<'e, 'b> {
+        let Traversal { pass, phase, start, count, .. } = *traversal;
+        let (last, range) = (self.nest.loops.len() - 1, (self.integer(0), count));
         let point = self.stage_random(&pass.steps, last, range, &point.with(last, start));
         Box::new(move |i| {
             let point = point.in_lanes(last, i);

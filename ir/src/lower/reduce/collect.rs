@@ -10,7 +10,7 @@
 
 use super::block::Traversal;
 use crate::Type;
-use crate::loops::{Control, Index, Kind, Opcode};
+use crate::loops::{Control, Index, Kind, Opcode, Value};
 use crate::lower::point::{Lowering, Point};
 use crate::maths::reduce::{BLOCK, Reducer};
 
@@ -19,6 +19,15 @@ const SHORTEST_SEGMENT: usize = 8;
 
 /// Where a block's elements are, and their type.
 type Buffer<'b> = (Index<'b>, Type);
+
+/// The part of a segment that lies in a block.
+pub(super) struct Segment<'b> {
+    pub point: Point<'b>,
+    /// Its indices of the last loop.
+    pub range: (Index<'b>, Index<'b>),
+    /// Where index 0 of that loop would be in the block.
+    pub place: Index<'b>,
+}
 
 impl<'b> Lowering<'b> {
     /// The elements of a traversal, for each of its reductions.
@@ -69,15 +78,31 @@ impl<'b> Lowering<'b> {
         point: &Point<'b>,
     ) -> Vec<Buffer<'b>> {
         let (last, buffers) = (self.nest.loops.len() - 1, self.buffers(traversal, BLOCK));
+        self.over_segments(traversal, point, &[], |_, Segment { point, range, place }| {
+            self.fill((traversal, &point), (last, range), (&buffers, place));
+            Vec::new()
+        });
+        buffers
+    }
+
+    /// A loop that carries values over the segments that a traversal touches.
+    pub(super) fn over_segments(
+        &self,
+        traversal: &Traversal<'_, 'b>,
+        point: &Point<'b>,
+        initial: &[Value],
+        body: impl FnOnce(&[Value], Segment<'b>) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let last = self.nest.loops.len() - 1;
         let (length, start, end) =
             (self.whole(last).1.max(1), traversal.start, traversal.start + traversal.count);
-        self.builder.each(Control::For(1), (start / length, (end - 1) / length + 1), |segment| {
+        let segments = (start / length, (end - 1) / length + 1);
+        self.builder.fold(Control::For(1), segments, initial, |segment, carried| {
             let (point, before) =
                 (self.locate(point, last - self.nest.kept, segment), segment * length);
             let range = ((start - before).max(0), (end - before).min(length));
-            self.fill((traversal, &point), (last, range), (&buffers, before - start));
-        });
-        buffers
+            body(carried, Segment { point, range, place: before - start })
+        })
     }
 
     /// With the lanes down the segments, finds a plane for each of their elements, and interleaves

@@ -268,6 +268,9 @@ impl Reducer {
         count: Val<L>,
         ddof: Option<Val<L>>,
     ) -> Val<L> {
+        if self.reduction == Reduction::Sum {
+            return summary[0];
+        }
         let mut state: Values<L> = self.start().into_iter().map(|x| count.constant(x)).collect();
         if self.has_scale() {
             let to = self.align(&[], summary);
@@ -360,18 +363,29 @@ impl Reducer {
         let integer = |ty, n: usize| element(0).constant(Scalar::from_integer(ty, n as i128));
         let phase = |phase, count: usize, pivot| {
             let totals = self.totals(phase);
-            let empty: Values<L> =
-                totals.iter().map(|total| element(0).constant(total.identity)).collect();
-            let mut chains = vec![empty; count.min(VIRTUAL_LANES)];
-            for r in 0..count {
-                let chain = &mut chains[r % VIRTUAL_LANES];
-                let position = || integer(self.position_type(), r);
-                *chain = self.step(phase, chain, element(r), Parameters { pivot, scale }, position);
-            }
-            tree(chains, |low, high| {
-                let each = totals.iter().zip(low.into_iter().zip(high));
-                each.map(|(total, (low, high))| low.binary(total.combine, high)).collect()
-            })
+            // Adding to -0 takes no instruction. Only a total's sign can differ, if it is zero.
+            let is_float_sum = |total: &Total| total.combine == Op::Add && total.order_matters();
+            let start = |total: &Total| match is_float_sum(total) {
+                true => element(0).constant(Scalar::from_float(self.ty, -0.0)),
+                false => element(0).constant(total.identity),
+            };
+            let chain = |first: usize| {
+                let links = (first..count).step_by(VIRTUAL_LANES);
+                links.fold(totals.iter().map(start).collect(), |chain: Values<L>, r| {
+                    let position = || integer(self.position_type(), r);
+                    self.step(phase, &chain, element(r), Parameters { pivot, scale }, position)
+                })
+            };
+            let found = tree(count.min(VIRTUAL_LANES), &mut |part: Part<Values<L>>| match part {
+                Part::Chain(first) => chain(first),
+                Part::Pair(low, high) => {
+                    let each = totals.iter().zip(low.into_iter().zip(high));
+                    each.map(|(total, (low, high))| low.binary(total.combine, high)).collect()
+                }
+            });
+            let settled =
+                |(total, x): (&Total, Val<L>)| if is_float_sum(total) { x + 0.0 } else { x };
+            totals.iter().zip(found).map(settled).collect::<Values<L>>()
         };
         let pivot = self.probe_length().map(|length| {
             let probed = length.min(count);
@@ -461,17 +475,25 @@ impl Reducer {
     }
 }
 
-/// Combines chains in the order of the tree. A missing chain would change nothing.
-fn tree<T>(mut chains: Vec<T>, combine: impl Fn(T, T) -> T) -> T {
-    while chains.len() > 1 {
-        let mut upper = chains.split_off(chains.len().next_power_of_two() / 2).into_iter();
-        let paired = |low| match upper.next() {
-            Some(high) => combine(low, high),
-            None => low,
-        };
-        chains = chains.into_iter().map(paired).collect();
+/// A node of the [`tree`].
+pub enum Part<T> {
+    /// The chain with this number.
+    Chain(usize),
+    /// Two subtrees.
+    Pair(T, T),
+}
+
+/// Combines from 1 to 64 chains in the order of the tree, depth first so that few totals are alive
+/// at once. A missing chain would change nothing.
+pub fn tree<T>(chains: usize, make: &mut impl FnMut(Part<T>) -> T) -> T {
+    fn subtree<T>([first, gap, end]: [usize; 3], make: &mut impl FnMut(Part<T>) -> T) -> T {
+        if first + gap >= end {
+            return make(Part::Chain(first));
+        }
+        let [low, high] = [first, first + gap].map(|first| subtree([first, 2 * gap, end], make));
+        make(Part::Pair(low, high))
     }
-    chains.swap_remove(0)
+    subtree([0, 1, chains], make)
 }
 
 /// A sum with one more term. A sum in two parts keeps what rounding takes from the first.

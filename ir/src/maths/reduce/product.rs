@@ -3,9 +3,7 @@
 //! A mantissa has its number's sign, and a magnitude from 1 to 2 unless it is 0, infinite or NaN.
 //! The tree multiplies 64 of them, which cannot overflow.
 
-use std::cell::Cell;
-
-use super::tree;
+use super::{Part, tree};
 use crate::lanes::{Lanes, Val};
 use crate::maths::float::power_of_two;
 use crate::scalar::two_to;
@@ -43,14 +41,17 @@ pub(super) fn finish<L: Lanes>(mantissa: Val<L>, exponent: Val<L>) -> Val<L> {
 /// The plain product of one factor from each chain, and whether it may have left the range on the
 /// way. If it did not, it has the bits that the mantissas give.
 pub(super) fn plain<L: Lanes>(factors: &[Val<L>]) -> (Val<L>, Val<L>) {
-    let least = Cell::new(None);
-    let product = tree(factors.to_vec(), |a, b| {
-        let product = a * b;
-        least.set(Some(least.get().map_or(product.abs(), |least| product.abs().lesser(least))));
-        product
+    let mut least = None;
+    let product = tree(factors.len(), &mut |part: Part<Val<L>>| match part {
+        Part::Chain(k) => factors[k],
+        Part::Pair(a, b) => {
+            let product = a * b;
+            least = Some(least.map_or(product.abs(), |least| product.abs().lesser(least)));
+            product
+        }
     });
     let least_normal = two_to(1 - product.ty().exponent_bias());
-    let is_sound = least.get().map(|least| least.gt(least_normal) & product.is_finite());
+    let is_sound = least.map(|least| least.gt(least_normal) & product.is_finite());
     (product, is_sound.map_or(product.constant(false), |is_sound| !is_sound))
 }
 
