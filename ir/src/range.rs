@@ -31,6 +31,7 @@ impl Range {
     }
 
     /// Any value of a type.
+    #[inline]
     pub fn of_type(ty: Type) -> Range {
         if ty.is_float() {
             return Range::ANY;

@@ -5,11 +5,10 @@
 //! allows. What happens at the edges of loops is in [`regions`](super::regions).
 
 use iced_x86::{Code as Opcode, Register};
-use smallvec::SmallVec;
 
 use super::Isa;
 use super::assemble::{Argument, Assembler, Code, Place};
-use super::listing::{Class, Instruction, Item, Listing, Memory, Operand, Virtual};
+use super::listing::{Class, Item, Listing, Mask, Memory, Operand, Virtual};
 use super::liveness::{Liveness, SOON};
 use super::mnemonics::{VMOVNTPS, VMOVUPS_STORE};
 use super::regions::Header;
@@ -31,6 +30,8 @@ const VECTORS: [u8; 32] = {
     }
     numbers
 };
+
+const MOST_OPERANDS: usize = 5;
 
 /// Which value each register of each class holds. One that is no longer needed may linger.
 pub(super) type Files = [[Option<Virtual>; 32]; 3];
@@ -56,6 +57,8 @@ pub(super) struct Allocator<'l> {
     pub assembler: Assembler<'l>,
     pub values: Vec<Whereabouts>,
     pub files: Files,
+    /// The position from which each register is free, kept here so that searches are short.
+    free_from: [[u32; 32]; 3],
     /// The registers of each class that the current instruction has claimed.
     pub claimed: [u32; 3],
     /// The position of the current item.
@@ -63,7 +66,6 @@ pub(super) struct Allocator<'l> {
     /// The values that have been saved, in order, so that a region can forget its own saves.
     pub saves: Vec<Virtual>,
     pub headers: Vec<Header>,
-    pub weights: Vec<u32>,
     free_slots: Vec<u32>,
     frame_bytes: u32,
 }
@@ -76,26 +78,33 @@ pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
         assembler: Assembler::new(isa, listing.items.len(), &listing.pool),
         values: vec![Whereabouts::default(); listing.virtuals.len()],
         files: [[None; 32]; 3],
+        free_from: [[0; 32]; 3],
         claimed: [0; 3],
         at: 0,
         saves: Vec::new(),
         headers: Vec::new(),
-        weights: vec![0; listing.virtuals.len()],
         free_slots: Vec::new(),
         frame_bytes: listing.local_bytes.cast_unsigned(),
     };
     allocator.assign(Virtual::ARGUMENTS, RDI);
     allocator.assign(Virtual::RANGES, RSI);
     for item in &listing.items {
-        allocator.preload(item);
         match *item {
-            Item::Plain(ref instruction) => allocator.instruction(instruction),
-            Item::Fused { forms, result, operands } => allocator.fused(forms, result, operands),
+            Item::Plain { code, ref operands, mask } => {
+                allocator.claim_reads();
+                allocator.instruction(code, &listing.operands[operands.clone()], mask)
+            }
+            Item::Fused { forms, result, operands } => {
+                allocator.claim_reads();
+                allocator.fused(forms, result, operands)
+            }
             Item::Stream(value) => allocator.stream(value),
             Item::Enter(region) => allocator.enter(region),
             Item::Leave(region) => allocator.leave(region),
         }
-        listing.each_read(item, |value| allocator.free_slot_if_spent(value));
+        if allocator.frame_bytes > listing.local_bytes.cast_unsigned() {
+            allocator.free_spent_slots();
+        }
         allocator.claimed = [0; 3];
         allocator.at += 1;
     }
@@ -117,7 +126,7 @@ impl Allocator<'_> {
 
     /// Whether nothing after the current item needs a value.
     pub fn is_spent(&self, value: Virtual) -> bool {
-        self.liveness.last[value.index()] <= self.at
+        self.liveness.last(value) <= self.at
     }
 
     pub fn assign(&mut self, value: Virtual, number: u8) {
@@ -126,7 +135,16 @@ impl Allocator<'_> {
             self.values[previous.index()].register = None;
         }
         self.values[value.index()].register = Some(number);
+        self.free_from[class][usize::from(number)] = self.liveness.last(value) + 1;
         self.claimed[class] |= 1 << number;
+    }
+
+    /// Forgets what a register holds.
+    pub fn release(&mut self, class: Class, number: u8) {
+        if let Some(value) = self.files[class as usize][usize::from(number)].take() {
+            self.values[value.index()].register = None;
+        }
+        self.free_from[class as usize][usize::from(number)] = 0;
     }
 
     /// The best place to read a value from.
@@ -148,9 +166,13 @@ impl Allocator<'_> {
         })
     }
 
-    fn free_slot_if_spent(&mut self, value: Virtual) {
-        if self.is_spent(value) && !self.values[value.index()].is_carried {
-            self.free_slots.extend(self.values[value.index()].slot.take());
+    /// Frees the slots of what the current item was the last to read.
+    fn free_spent_slots(&mut self) {
+        for value in self.liveness.reads_at(self.at).map(|k| self.liveness.read(k)) {
+            let Whereabouts { slot, is_carried, .. } = &mut self.values[value.index()];
+            if slot.is_some() && !*is_carried && self.liveness.last(value) <= self.at {
+                self.free_slots.extend(slot.take());
+            }
         }
     }
 
@@ -165,32 +187,32 @@ impl Allocator<'_> {
                 Whereabouts { slot: Some(slot), is_saved: true, ..whereabouts };
             self.saves.push(value);
         }
-        self.values[value.index()].register = None;
-        self.files[class as usize][usize::from(number)] = None;
+        self.release(class, number);
     }
 
     /// The value in a register, if the current item or a later one needs it.
     pub fn occupant(&self, class: Class, number: u8) -> Option<Virtual> {
         self.files[class as usize][usize::from(number)]
-            .filter(|value| self.liveness.last[value.index()] >= self.at)
+            .filter(|&value| self.liveness.last(value) >= self.at)
     }
 
     /// A register for `value` that the current instruction has not claimed. With `reuses`, one
     /// that it has claimed for a spent operand will do too.
     pub fn vacate(&mut self, value: Virtual, reuses: bool) -> u8 {
         let class = self.class(value);
-        let is_claimed = |number: u8| self.claimed[class as usize] >> number & 1 == 1;
-        let is_free = |&number: &u8| match self.occupant(class, number) {
-            Some(occupant) => reuses && self.is_spent(occupant),
-            None => !is_claimed(number),
+        let (claimed, file) = (self.claimed[class as usize], &self.files[class as usize]);
+        let free_from = &self.free_from[class as usize];
+        let is_free = |number: u8| {
+            let from = free_from[usize::from(number)];
+            from <= self.at + u32::from(reuses) && (from > self.at || claimed >> number & 1 == 0)
         };
+        if let Some(hint) = self.values[value.index()].hint.filter(|&hint| is_free(hint)) {
+            return hint;
+        }
         let numbers = self.numbers(class);
-        if let Some(number) =
-            self.values[value.index()].hint.into_iter().chain(numbers.iter().copied()).find(is_free)
-        {
+        if let Some(&number) = numbers.iter().find(|&&number| is_free(number)) {
             return number;
         }
-        let (claimed, file) = (self.claimed[class as usize], self.files[class as usize]);
         let candidates = numbers.iter().filter(|&&number| claimed >> number & 1 == 0);
         let occupants = candidates.filter_map(|&number| Some((number, file[usize::from(number)]?)));
         // A constant costs no store, and its readers can mostly take it from memory.
@@ -206,34 +228,38 @@ impl Allocator<'_> {
     }
 
     /// Brings a value into a register, and claims that.
+    #[inline]
     pub fn fetch(&mut self, value: Virtual) -> u8 {
-        let (class, place) = (self.class(value), self.place(value));
-        let number =
-            if let Place::Register(number) = place { number } else { self.vacate(value, false) };
-        self.assembler.copy(class, Place::Register(number), place);
-        self.values[value.index()].register = None;
+        let Some(number) = self.values[value.index()].register else { return self.load(value) };
+        self.claimed[self.class(value) as usize] |= 1 << number;
+        number
+    }
+
+    #[inline(never)]
+    fn load(&mut self, value: Virtual) -> u8 {
+        let number = self.vacate(value, false);
+        self.assembler.copy(self.class(value), Place::Register(number), self.place(value));
         self.assign(value, number);
         number
     }
 
-    /// Loads what several instructions are about to read, if that spills nothing. Cores do only
-    /// two vector loads a cycle, so memory operands alone would halve the rate of arithmetic.
-    fn preload(&mut self, item: &Item) {
-        if !matches!(item, Item::Plain(_) | Item::Fused { .. }) {
-            return;
-        }
-        let listing = self.listing;
-        listing.each_read(item, |value| {
-            if self.values[value.index()].register.is_none()
-                && self.class(value) == Class::Vector
+    /// Claims the registers of what the current item reads. What several instructions are about to
+    /// read is loaded, if that spills nothing: cores do only two vector loads a cycle, so memory
+    /// operands alone would halve the rate of arithmetic.
+    fn claim_reads(&mut self) {
+        for k in self.liveness.reads_at(self.at) {
+            let value = self.liveness.read(k);
+            let class = self.class(value);
+            if let Some(number) = self.values[value.index()].register {
+                self.claimed[class as usize] |= 1 << number;
+            } else if class == Class::Vector
                 && self.liveness.is_in_demand(value, self.at)
                 && let Some(number) = self.spare_vector()
             {
-                self.assembler.copy(Class::Vector, Place::Register(number), self.place(value));
+                self.assembler.copy(class, Place::Register(number), self.place(value));
                 self.assign(value, number);
             }
-        });
-        self.claimed = [0; 3];
+        }
     }
 
     /// A vector register that is free, or else the one whose constant is wanted last, if not soon.
@@ -276,16 +302,11 @@ impl Allocator<'_> {
         self.assembler.whole(self.class(value), number)
     }
 
-    fn instruction(&mut self, instruction: &Instruction) {
-        instruction.each_read(|value| {
-            if let Some(number) = self.values[value.index()].register {
-                self.claimed[self.listing.virtuals[value.index()].0 as usize] |= 1 << number;
-            }
-        });
-        let mask = instruction.mask.map(|(mask, zeroes)| (self.fetched(mask), zeroes));
-        let mut arguments: SmallVec<[Argument; 4]> = SmallVec::new();
-        for &operand in &instruction.operands {
-            arguments.push(match operand {
+    fn instruction(&mut self, code: Opcode, operands: &[Operand], mask: Mask) {
+        let mask = mask.map(|(mask, zeroes)| (self.fetched(mask), zeroes));
+        let arguments = &mut [Argument::Immediate(0); MOST_OPERANDS][..operands.len()];
+        for (argument, &operand) in arguments.iter_mut().zip(operands) {
+            *argument = match operand {
                 Operand::ReadAny(value, _) if let Some(memory) = self.place(value).in_memory() => {
                     memory
                 }
@@ -300,26 +321,23 @@ impl Allocator<'_> {
                 },
                 Operand::Immediate(immediate) => Argument::Immediate(immediate.into()),
                 Operand::Fixed(register) => Argument::Register(register),
-                Operand::Write(..) | Operand::WriteApart(_) | Operand::Overwrite(..) => {
-                    Argument::Immediate(0)
-                }
-            });
+                Operand::Write(..) | Operand::WriteApart(_) | Operand::Overwrite(..) => continue,
+            };
         }
-        // Only the first operand is ever written.
-        let written = match instruction.operands[0] {
-            Operand::Write(result, size) => Some((result, self.vacate(result, true), Some(size))),
-            Operand::WriteApart(result) => Some((result, self.vacate(result, false), None)),
+        let whole = self.isa.machine().bytes as u8;
+        let written = match operands[0] {
+            Operand::Write(result, size) => Some((result, self.vacate(result, true), size)),
+            Operand::WriteApart(result) => Some((result, self.vacate(result, false), whole)),
             Operand::Overwrite(result, source) => {
-                Some((result, self.duplicate(result, source, true), None))
+                Some((result, self.duplicate(result, source, true), whole))
             }
             _ => None,
         };
         if let Some((result, number, size)) = written {
-            let whole = Argument::Register(self.assembler.whole(self.class(result), number));
-            arguments[0] = size.map_or(whole, |size| self.register(result, number, size));
+            arguments[0] = self.register(result, number, size);
             self.assign(result, number);
         }
-        self.assembler.encode(instruction.code, &arguments, mask);
+        self.assembler.encode(code, arguments, mask);
     }
 
     fn fused(
@@ -345,11 +363,7 @@ impl Allocator<'_> {
             Operand::Read(held, size),
             Operand::ReadAny(any, size),
         ];
-        self.instruction(&Instruction {
-            code,
-            operands: SmallVec::from_slice(&operands),
-            mask: None,
-        });
+        self.instruction(code, &operands, None);
     }
 
     fn stream(&mut self, value: Virtual) {

@@ -44,25 +44,24 @@ impl<'f> Folds<'f> {
     fn count_uses(&mut self, id: u32, homes: &mut [u32]) {
         let function = self.function;
         let region = &function.regions[id as usize];
-        let mut used: SmallVec<[Value; 8]> =
-            region.carried.iter().flat_map(|x| [x.initial, x.next]).collect();
+        for carried in &region.carried {
+            self.count_use(carried.initial);
+            self.count_use(carried.next);
+        }
         for &value in &region.body {
             homes[value.index()] = id;
             if self.source(value) == value {
-                used.extend_from_slice(&function[value].args);
+                function[value].args.iter().for_each(|&arg| self.count_use(arg));
             }
             if let Opcode::Region(_, inner) = function[value].opcode {
                 self.count_uses(inner, homes);
             }
-            for value in used.drain(..) {
-                let source = self.source(value);
-                self.uses[source.index()] += 1;
-            }
         }
-        for value in used {
-            let source = self.source(value);
-            self.uses[source.index()] += 1;
-        }
+    }
+
+    fn count_use(&mut self, value: Value) {
+        let source = self.source(value);
+        self.uses[source.index()] += 1;
     }
 
     /// The value whose register this one is, under whatever type.

@@ -3,7 +3,6 @@
 use iced_x86::Code;
 use lanefuse_ir::Op;
 use lanefuse_ir::loops::{Opcode, Value};
-use smallvec::{SmallVec, smallvec};
 
 use super::Isa;
 use super::instructions::Form;
@@ -27,39 +26,27 @@ impl Selector<'_> {
         let value = self.folds.source(value);
         let inst = &self.function[value];
         let (first, last) = (inst.args[0], inst.args[inst.args.len() - 1]);
-        let (code, operands): (Code, SmallVec<[Operand; 3]>) = match self
-            .folds
-            .form(value)
-            .expect("the function is legal")
-        {
-            Form::Unary(code, immediate) => (
-                code,
-                [self.read_any(first)]
-                    .into_iter()
-                    .chain(immediate.map(|x| Immediate(x.into())))
-                    .collect(),
-            ),
+        let form = self.folds.form(value).expect("the function is legal");
+        let (code, operands): (Code, &[Operand]) = match form {
+            Form::Unary(code, None) => (code, &[self.read_any(first)]),
+            Form::Unary(code, Some(mode)) => {
+                (code, &[self.read_any(first), Immediate(mode.into())])
+            }
             Form::Commutative(code) if !self.prefers_memory(first) => {
-                (code, smallvec![self.read(first), self.read_any(last)])
+                (code, &[self.read(first), self.read_any(last)])
             }
-            Form::Binary(code) => (code, smallvec![self.read(first), self.read_any(last)]),
+            Form::Binary(code) => (code, &[self.read(first), self.read_any(last)]),
             Form::Swapped(code) | Form::Commutative(code) => {
-                (code, smallvec![self.read(last), self.read_any(first)])
+                (code, &[self.read(last), self.read_any(first)])
             }
-            Form::Compare(code, predicate) => (
-                code,
-                smallvec![
-                    self.read(first),
-                    self.read_any(last),
-                    Immediate(
-                        i32::from(predicate)
-                            ^ if self.folds.is_inverted(value) { NEGATED } else { 0 }
-                    )
-                ],
-            ),
+            Form::Compare(code, predicate) => {
+                let negation = if self.folds.is_inverted(value) { NEGATED } else { 0 };
+                let predicate = Immediate(i32::from(predicate) ^ negation);
+                (code, &[self.read(first), self.read_any(last), predicate])
+            }
             Form::Shift(code) => {
                 let count = self.function.constant(last).map_or(0, |count| count.bits().min(64));
-                (code, smallvec![self.read(first), Immediate(count as i32)])
+                (code, &[self.read(first), Immediate(count as i32)])
             }
             Form::Fused(forms) => {
                 let operands = [0, 1, 2].map(|k| self.register(inst.args[k]));
@@ -82,14 +69,14 @@ impl Selector<'_> {
                 code,
                 class,
                 |result| Overwrite(result, rest),
-                &operands,
+                operands,
                 Some((mask, false)),
             ),
             _ => self.define(
                 code,
                 class,
                 |result| Write(result, size),
-                &operands,
+                operands,
                 masking.map(|(mask, _)| (mask, class == Class::Vector)),
             ),
         }

@@ -1,19 +1,25 @@
 //! Machine instructions on virtual registers: what selection hands to allocation.
 
+use std::num::NonZero;
+use std::ops::Range;
+
 use iced_x86::{Code, Register};
-use smallvec::SmallVec;
 
 /// A virtual register. It is written once, unless it is a loop's counter or is carried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Virtual(pub u32);
+pub(super) struct Virtual(NonZero<u32>);
 
 impl Virtual {
     /// What the function receives in `rdi` and `rsi`.
-    pub const ARGUMENTS: Virtual = Virtual(0);
-    pub const RANGES: Virtual = Virtual(1);
+    pub const ARGUMENTS: Virtual = Virtual::new(0);
+    pub const RANGES: Virtual = Virtual::new(1);
+
+    pub const fn new(index: usize) -> Virtual {
+        Virtual(NonZero::<u32>::MIN.saturating_add(index as u32))
+    }
 
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
     }
 }
 
@@ -64,17 +70,17 @@ pub(super) enum Operand {
     Fixed(Register),
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Instruction {
-    pub code: Code,
-    pub operands: SmallVec<[Operand; 4]>,
-    /// The AVX-512 mask, and whether the other lanes become zero.
-    pub mask: Option<(Virtual, bool)>,
-}
+/// An AVX-512 mask, and whether the other lanes become zero.
+pub(super) type Mask = Option<(Virtual, bool)>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Item {
-    Plain(Instruction),
+    /// An instruction on these of [`Listing::operands`]. Only the first is ever written.
+    Plain {
+        code: Code,
+        operands: Range<usize>,
+        mask: Mask,
+    },
     /// `result = a * b + c` by its 132, 213 or 231 form, whichever overwrites a spent operand.
     Fused {
         forms: [Code; 3],
@@ -117,11 +123,14 @@ pub(super) struct Region {
     /// If not, it is a rare path.
     pub repeats: bool,
     pub carried: Vec<Carried>,
+    /// The place of the item that leaves it.
+    pub end: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Listing {
     pub items: Vec<Item>,
+    pub operands: Vec<Operand>,
     pub regions: Vec<Region>,
     pub virtuals: Vec<(Class, Option<Constant>)>,
     pub pool: Vec<u8>,
@@ -130,28 +139,30 @@ pub(super) struct Listing {
     pub streams: bool,
 }
 
-impl Instruction {
-    pub fn each_read(&self, mut visit: impl FnMut(Virtual)) {
-        for operand in &self.operands {
-            match *operand {
-                Operand::Read(value, _)
-                | Operand::ReadAny(value, _)
-                | Operand::Overwrite(_, value) => visit(value),
-                Operand::Memory(Memory { base, index, .. }) => {
-                    base.into_iter().chain(index.map(|x| x.0)).for_each(&mut visit)
-                }
-                _ => {}
-            }
-        }
-        self.mask.into_iter().for_each(|(mask, _)| visit(mask));
-    }
-}
-
 impl Listing {
     /// Visits what an item reads.
+    #[inline]
     pub fn each_read(&self, item: &Item, mut visit: impl FnMut(Virtual)) {
         match *item {
-            Item::Plain(ref instruction) => instruction.each_read(visit),
+            Item::Plain { ref operands, mask, .. } => {
+                for operand in &self.operands[operands.clone()] {
+                    match *operand {
+                        Operand::Read(value, _)
+                        | Operand::ReadAny(value, _)
+                        | Operand::Overwrite(_, value) => visit(value),
+                        Operand::Memory(Memory { base, index, .. }) => {
+                            if let Some(base) = base {
+                                visit(base)
+                            }
+                            if let Some((index, _)) = index {
+                                visit(index)
+                            }
+                        }
+                        _ => {}
+                    }
+                }
+                mask.into_iter().for_each(|(mask, _)| visit(mask));
+            }
             Item::Fused { operands, .. } => operands.into_iter().for_each(visit),
             Item::Stream(value) => visit(value),
             Item::Enter(region) => {
@@ -173,16 +184,15 @@ impl Listing {
     }
 
     /// Visits what an item defines.
+    #[inline]
     pub fn each_written(&self, item: &Item, mut visit: impl FnMut(Virtual)) {
         match *item {
-            Item::Plain(ref instruction) => {
-                for operand in &instruction.operands {
-                    if let Operand::Write(value, _)
-                    | Operand::WriteApart(value)
-                    | Operand::Overwrite(value, _) = *operand
-                    {
-                        visit(value);
-                    }
+            Item::Plain { ref operands, .. } => {
+                if let Operand::Write(value, _)
+                | Operand::WriteApart(value)
+                | Operand::Overwrite(value, _) = self.operands[operands.start]
+                {
+                    visit(value);
                 }
             }
             Item::Fused { result, .. } => visit(result),

@@ -1,21 +1,50 @@
 //! Where each virtual register is read, and how crowded each loop is.
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
 use super::listing::{Item, Listing, Virtual};
 
 /// Positions are places in [`Listing::items`].
 pub(super) struct Liveness {
-    /// Where each value is defined; constants and arguments at 0.
-    born: Vec<u32>,
+    lives: Vec<Life>,
+    /// Every read, in order.
+    reads: Vec<Read>,
+    /// One for each item, and one for the end.
+    positions: Vec<Position>,
+}
+
+/// In place of a read, where there is no more.
+const NEVER: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Life {
+    /// The position after its definition; for constants and arguments, 0.
+    born: u32,
     /// Where it is last needed. One that comes from outside a loop is needed to the loop's end.
-    pub last: Vec<u32>,
-    /// Every value's reads in order, one value after another.
-    reads: Vec<u32>,
-    /// For each value, the part of `reads` that has not been passed yet.
-    pending: Vec<(u32, u32)>,
-    /// Whether each position is on a rare path.
-    is_rare: Vec<bool>,
-    /// Where each region is left.
-    pub ends: Vec<u32>,
+    last: u32,
+    /// The first of its reads that has not been passed yet.
+    pending: u32,
+    /// How often the loop that is being weighed reads it; otherwise 0.
+    weight: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Read {
+    value: Virtual,
+    at: u32,
+    /// The same value's next read.
+    next: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Position {
+    first_read: u32,
+    /// How many loops it is in.
+    depth: u32,
+    is_rare: bool,
+    /// How many values of each class are alive after it, constants and arguments aside.
+    alive: [i32; 3],
 }
 
 /// What a loop wants of the registers.
@@ -37,115 +66,134 @@ const LOOP_WEIGHT: u32 = 8;
 
 impl Liveness {
     pub fn new(listing: &Listing) -> Liveness {
-        let (values, items) = (listing.virtuals.len(), &listing.items);
-        let (mut born, mut counts) = (vec![0; values], vec![0; values]);
-        let mut ends = vec![0; listing.regions.len()];
-        for (item, at) in items.iter().zip(0..) {
-            listing.each_read(item, |value| counts[value.index()] += 1);
-            listing.each_written(item, |value| born[value.index()] = at + 1);
-            if let Item::Leave(region) = *item {
-                ends[region] = at;
+        let unused = Life { born: 0, last: 0, pending: NEVER, weight: 0 };
+        let mut lives = vec![unused; listing.virtuals.len()];
+        let mut reads = Vec::with_capacity(listing.operands.len());
+        let mut positions = Vec::with_capacity(listing.items.len() + 1);
+        let (mut loops, mut rare_depth) = (Vec::<(u32, u32)>::new(), 0);
+        let mut position = Position { first_read: 0, depth: 0, is_rare: false, alive: [0; 3] };
+        positions.push(position);
+        for (item, at) in listing.items.iter().zip(0..) {
+            listing.each_read(item, |value| reads.push(Read { value, at, next: NEVER }));
+            for read in &reads[position.first_read as usize..] {
+                let life = &mut lives[read.value.index()];
+                if life.last < at {
+                    let outermost = loops.iter().find(|&&(start, _)| life.born <= start);
+                    life.last = outermost.map_or(at, |&(_, end)| end);
+                }
             }
-        }
-        let mut total = 0;
-        let mut pending: Vec<(u32, u32)> = counts
-            .iter()
-            .map(|count| {
-                total += count;
-                (total - count, total - count)
-            })
-            .collect();
-        let (mut reads, mut last) = (
-            vec![0; total as usize],
-            born.iter().map(|&born: &u32| born.saturating_sub(1)).collect::<Vec<_>>(),
-        );
-        let (mut loops, mut rare_depth, mut is_rare) =
-            (Vec::<(u32, u32)>::new(), 0, Vec::with_capacity(items.len()));
-        for (item, at) in items.iter().zip(0..) {
-            is_rare.push(rare_depth > 0);
-            listing.each_read(item, |value| {
-                let k = value.index();
-                reads[pending[k].1 as usize] = at;
-                pending[k].1 += 1;
-                let outermost = loops.iter().find(|&&(start, _)| born[k] <= start);
-                last[k] = last[k].max(outermost.map_or(at, |&(_, end)| end));
+            listing.each_written(item, |value| {
+                lives[value.index()] = Life { born: at + 1, last: at, ..unused }
             });
             match *item {
                 Item::Enter(region) if listing.regions[region].repeats => {
-                    loops.push((at, ends[region]))
+                    loops.push((at, listing.regions[region].end))
                 }
                 Item::Leave(region) if listing.regions[region].repeats => drop(loops.pop()),
                 Item::Enter(_) => rare_depth += 1,
                 Item::Leave(_) => rare_depth -= 1,
                 _ => {}
             }
+            (position.first_read, position.depth) = (reads.len() as u32, loops.len() as u32);
+            position.is_rare = rare_depth > 0;
+            positions.push(position);
         }
-        Liveness { born, last, reads, pending, is_rare, ends }
+        for (k, read) in reads.iter_mut().enumerate().rev() {
+            read.next = std::mem::replace(&mut lives[read.value.index()].pending, k as u32);
+        }
+        // Births and deaths are marked first, and then summed.
+        for (life, &(class, _)) in lives.iter().zip(&listing.virtuals) {
+            if life.born > 0 {
+                positions[life.born as usize - 1].alive[class as usize] += 1;
+                positions[life.last.max(life.born) as usize].alive[class as usize] -= 1;
+            }
+        }
+        let mut alive = [0; 3];
+        for position in &mut positions {
+            alive = std::array::from_fn(|class| alive[class] + position.alive[class]);
+            position.alive = alive;
+        }
+        Liveness { lives, reads, positions }
     }
 
-    /// How far off a value's next read is from `at`, which never goes back.
-    pub fn distance(&mut self, value: Virtual, at: u32) -> u32 {
-        let (next, end) = &mut self.pending[value.index()];
-        while next < end && self.reads[*next as usize] < at {
-            *next += 1;
-        }
-        match (*next < *end).then(|| self.reads[*next as usize]) {
-            Some(read) if self.is_rare[read as usize] && !self.is_rare[at as usize] => {
-                read - at + RARE_DISTANCE
+    /// Where a value is last needed.
+    pub fn last(&self, value: Virtual) -> u32 {
+        self.lives[value.index()].last
+    }
+
+    pub fn keep_until(&mut self, value: Virtual, at: u32) {
+        self.lives[value.index()].last = self.last(value).max(at);
+    }
+
+    /// The numbers of the reads at a position.
+    pub fn reads_at(&self, at: u32) -> Range<u32> {
+        self.positions[at as usize].first_read..self.positions[at as usize + 1].first_read
+    }
+
+    /// What the read with this number reads.
+    pub fn read(&self, number: u32) -> Virtual {
+        self.reads[number as usize].value
+    }
+
+    /// A value's first read from `at` on. `at` never goes back.
+    fn next_read(&mut self, value: Virtual, at: u32) -> Option<Read> {
+        let pending = &mut self.lives[value.index()].pending;
+        loop {
+            let read = *self.reads.get(*pending as usize)?;
+            if read.at >= at {
+                return Some(read);
             }
-            Some(read) => read - at,
-            None => self.last[value.index()].saturating_sub(at) + 1,
+            *pending = read.next;
+        }
+    }
+
+    /// How far off a value's next read is from `at`.
+    pub fn distance(&mut self, value: Virtual, at: u32) -> u32 {
+        let next = self.next_read(value, at);
+        let is_rare = |at: u32| self.positions[at as usize].is_rare;
+        match next {
+            Some(read) if is_rare(read.at) && !is_rare(at) => read.at - at + RARE_DISTANCE,
+            Some(read) => read.at - at,
+            None => self.last(value).saturating_sub(at) + 1,
         }
     }
 
     /// Whether a value that is read at `at` is about to be read twice more, as the interleaved
     /// copies of an instruction read a constant.
     pub fn is_in_demand(&mut self, value: Virtual, at: u32) -> bool {
-        self.distance(value, at);
-        let (next, end) = self.pending[value.index()];
-        next + 2 < end && self.reads[next as usize + 2] - at <= SOON
+        let first = self.next_read(value, at);
+        let after = |read: Read| self.reads.get(read.next as usize).copied();
+        first.and_then(after).and_then(after).is_some_and(|third| third.at - at <= SOON)
     }
 
-    /// The demand of the loop that is entered at `start`. `weights` is all zero before and after.
-    pub fn demand(&self, listing: &Listing, start: u32, end: u32, weights: &mut [u32]) -> Demand {
-        let mut demand = Demand { own: [0; 3], wanted: Vec::new() };
-        let mut freed = vec![[0u32; 3]; (end - start) as usize + 1];
-        let (mut live, mut depth) = ([0usize; 3], 0);
-        let starts_rare = self.is_rare[start as usize];
-        for at in start..=end {
-            let item = &listing.items[at as usize];
-            let is_usual = self.is_rare[at as usize] == starts_rare;
-            let weight = LOOP_WEIGHT.saturating_pow(depth);
-            listing.each_read(item, |value| {
-                if is_usual && at > start && self.born[value.index()] <= start {
-                    if weights[value.index()] == 0 {
-                        demand.wanted.push(value);
-                    }
-                    weights[value.index()] = weights[value.index()].saturating_add(weight);
-                }
-            });
-            live.iter_mut()
-                .zip(freed[(at - start) as usize])
-                .for_each(|(live, freed)| *live -= freed as usize);
-            listing.each_written(item, |value| {
-                let class = listing.virtuals[value.index()].0 as usize;
-                if at < end {
-                    live[class] += 1;
-                    freed[(self.last[value.index()].clamp(at + 1, end) - start) as usize][class] +=
-                        1;
-                }
-            });
-            if is_usual {
-                demand.own = std::array::from_fn(|class| demand.own[class].max(live[class]));
-            }
-            match *item {
-                Item::Enter(region) if listing.regions[region].repeats => depth += 1,
-                Item::Leave(region) if listing.regions[region].repeats => depth -= 1,
-                _ => {}
+    /// The demand of the loop that is entered at `start`.
+    pub fn demand(&mut self, listing: &Listing, start: u32, end: u32) -> Demand {
+        let Liveness { lives, reads, positions } = self;
+        let entry = positions[start as usize];
+        // What is alive on entry and not born there stays so to the end.
+        let (mut outside, mut most) = (entry.alive, entry.alive);
+        listing.each_written(&listing.items[start as usize], |value| {
+            outside[listing.virtuals[value.index()].0 as usize] -= 1
+        });
+        for position in &positions[start as usize..end as usize] {
+            if position.is_rare == entry.is_rare {
+                most = std::array::from_fn(|class| most[class].max(position.alive[class]));
             }
         }
-        demand.wanted.sort_by_key(|value| std::cmp::Reverse(weights[value.index()]));
-        demand.wanted.iter().for_each(|value| weights[value.index()] = 0);
-        demand
+        let first_read = |at: u32| positions[at as usize].first_read as usize;
+        let mut wanted = Vec::with_capacity(32);
+        for read in &reads[first_read(start + 1)..first_read(end + 1)] {
+            let (life, position) = (&mut lives[read.value.index()], &positions[read.at as usize]);
+            if life.born <= start && position.is_rare == entry.is_rare {
+                if life.weight == 0 {
+                    wanted.push(read.value);
+                }
+                let repeats = LOOP_WEIGHT.saturating_pow(position.depth - entry.depth);
+                life.weight = life.weight.saturating_add(repeats);
+            }
+        }
+        wanted.sort_by_key(|value| Reverse(lives[value.index()].weight));
+        wanted.iter().for_each(|value| lives[value.index()].weight = 0);
+        Demand { own: std::array::from_fn(|class| (most[class] - outside[class]) as usize), wanted }
     }
 }

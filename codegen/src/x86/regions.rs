@@ -5,10 +5,12 @@
 //! that its own values leave spare are filled with the outside values that it reads most.
 
 use iced_x86::{Code, Register};
+use smallvec::SmallVec;
 
 use super::allocate::{Allocator, Files, Whereabouts};
 use super::assemble::{Argument, Place};
 use super::listing::{Class, Constant, Test, Virtual};
+use super::liveness::Demand;
 
 const CLASSES: [Class; 3] = [Class::General, Class::Vector, Class::Mask];
 
@@ -42,8 +44,7 @@ impl Allocator<'_> {
             .collect();
         // Everything stays alive until the header is complete, whatever order it is set up in.
         for &(parameter, _) in &copies {
-            let last = &mut self.liveness.last[parameter.index()];
-            *last = (*last).max(self.at + 1);
+            self.liveness.keep_until(parameter, self.at + 1);
         }
         for (k, &(parameter, initial)) in copies.iter().enumerate() {
             let is_last_reader =
@@ -93,41 +94,34 @@ impl Allocator<'_> {
 
     /// Keeps in registers what a loop will read most, and makes room for its own values.
     fn furnish(&mut self, id: usize, copies: &[(Virtual, Virtual)]) {
-        let demand =
-            self.liveness.demand(self.listing, self.at, self.liveness.ends[id], &mut self.weights);
+        let Demand { own, wanted: mut all } =
+            self.liveness.demand(self.listing, self.at, self.listing.regions[id].end);
+        // A limit that is a constant is compared as an immediate.
+        all.retain(|&value| !self.is_limit(id, value));
+        let (mut wanted, mut idle) = (Vec::with_capacity(all.len()), Vec::with_capacity(32));
         for class in CLASSES {
             let numbers = self.numbers(class);
-            let all = demand.wanted.iter().copied().filter(|&value| self.class(value) == class);
-            // A limit that is a constant is compared as an immediate.
-            let mut wanted: Vec<Virtual> = all.filter(|&value| !self.is_limit(id, value)).collect();
-            let mut spare = numbers.len().saturating_sub(demand.own[class as usize]);
+            wanted.extend(all.iter().filter(|&&value| self.class(value) == class));
+            let mut spare = numbers.len().saturating_sub(own[class as usize]);
             if wanted.len() > spare {
                 // What does not fit passes through one more register.
                 spare = spare.saturating_sub(1);
                 wanted.truncate(spare);
             }
-            let is_idle = |value: &Virtual| {
-                !self.is_spent(*value)
-                    && !wanted.contains(value)
-                    && !copies.iter().any(|copy| copy.0 == *value)
-            };
-            let mut idle: Vec<Virtual> = numbers
-                .iter()
-                .filter_map(|&number| self.occupant(class, number))
-                .filter(is_idle)
-                .collect();
-            idle.sort_by_cached_key(|&value| self.liveness.distance(value, self.at));
-            idle.into_iter().skip(spare - wanted.len()).for_each(|value| self.evict(value));
             for &number in numbers {
-                match self.files[class as usize][usize::from(number)] {
-                    Some(value) if self.is_spent(value) => {
-                        self.files[class as usize][usize::from(number)] = None;
-                        self.values[value.index()].register = None;
-                    }
-                    _ => {}
+                let Some(value) = self.files[class as usize][usize::from(number)] else { continue };
+                if self.is_spent(value) {
+                    self.release(class, number);
+                } else if !wanted.contains(&value) && !copies.iter().any(|copy| copy.0 == value) {
+                    idle.push((self.liveness.distance(value, self.at), value));
                 }
             }
-            for value in wanted {
+            if idle.len() > spare - wanted.len() {
+                idle.sort_by_key(|&(distance, _)| distance);
+                idle[spare - wanted.len()..].iter().for_each(|&(_, value)| self.evict(value));
+            }
+            idle.clear();
+            for value in wanted.drain(..) {
                 self.fetch(value);
             }
             self.claimed = [0; 3];
@@ -166,7 +160,7 @@ impl Allocator<'_> {
 
     pub(super) fn leave(&mut self, id: usize) {
         let region = &self.listing.regions[id];
-        let header = self.headers.pop().expect("the region was entered");
+        let mut header = self.headers.pop().expect("the region was entered");
         let mut moves = Vec::new();
         for (carried, &to) in region.carried.iter().zip(&header.carried) {
             moves.push(Move {
@@ -176,34 +170,35 @@ impl Allocator<'_> {
             });
         }
         let needed_from = self.at + u32::from(!region.repeats);
-        let mut files = header.files;
+        let is_carried = |value| region.carried.iter().any(|carried| carried.parameter == value);
+        let file_sizes = [16, self.isa.machine().registers, 8];
+        let mut changed: SmallVec<[(Class, u8); 32]> = SmallVec::new();
         for class in CLASSES {
-            for (number, held) in files[class as usize].iter_mut().enumerate() {
-                let Some(value) = *held else { continue };
-                if region.carried.iter().any(|carried| carried.parameter == value) {
+            let pairs = header.files[class as usize].iter_mut().zip(&self.files[class as usize]);
+            for (number, (held, now)) in pairs.take(file_sizes[class as usize]).enumerate() {
+                held.take_if(|&mut value| {
+                    self.liveness.last(value) < needed_from && !is_carried(value)
+                });
+                if held == now {
                     continue;
-                } else if self.liveness.last[value.index()] >= needed_from {
-                    moves.push(Move {
-                        class,
-                        to: Place::Register(number as u8),
-                        from: self.place(value),
-                    });
-                } else {
-                    *held = None;
+                }
+                changed.push((class, number as u8));
+                if let Some(value) = held.filter(|&value| !is_carried(value)) {
+                    let to = Place::Register(number as u8);
+                    moves.push(Move { class, to, from: self.place(value) });
                 }
             }
         }
-        self.move_all(moves, &files);
+        self.move_all(moves, &header.files);
 
-        for value in self.files.into_iter().flatten().flatten() {
-            self.values[value.index()].register = None;
-        }
-        for value in self.saves.split_off(header.saves) {
+        for value in self.saves.drain(header.saves..) {
             self.values[value.index()].is_saved = false;
         }
-        self.files = files;
-        for (number, held) in files.iter().flat_map(|file| file.iter().enumerate()) {
-            held.iter().for_each(|value| self.values[value.index()].register = Some(number as u8));
+        changed.iter().for_each(|&(class, number)| self.release(class, number));
+        for &(class, number) in &changed {
+            if let Some(value) = header.files[class as usize][usize::from(number)] {
+                self.assign(value, number);
+            }
         }
         if region.repeats {
             if let Test::Counter { counter, step, .. } = region.test {

@@ -2,13 +2,13 @@
 
 use iced_x86::{Code, Register};
 use lanefuse_ir::loops::{self, Control, Function, Kind, Opcode, Value, VectorOp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::Isa;
 use super::fold::Folds;
 use super::listing::{
-    Carried, Class, Constant, Instruction, Item, Listing, Memory, Operand, Region, Test, Virtual,
+    Carried, Class, Constant, Item, Listing, Mask, Memory, Operand, Region, Test, Virtual,
     displacement,
 };
 use super::mnemonics::{self, Mnemonic, VMOVUPS};
@@ -35,9 +35,11 @@ pub(super) struct Selector<'f> {
 }
 
 pub(super) fn run(isa: Isa, function: &Function) -> Listing {
-    let listing = Listing {
-        items: Vec::with_capacity(function.insts.len()),
-        virtuals: vec![(Class::General, None); 2],
+    let count = function.insts.len();
+    let mut listing = Listing {
+        items: Vec::with_capacity(count),
+        operands: Vec::with_capacity(3 * count),
+        virtuals: Vec::with_capacity(count),
         local_bytes: if function.has_locals_in_workspace {
             0
         } else {
@@ -45,15 +47,16 @@ pub(super) fn run(isa: Isa, function: &Function) -> Listing {
         },
         ..Listing::default()
     };
+    listing.virtuals.extend([(Class::General, None); 2]);
     let mut selector = Selector {
         isa,
         size: isa.machine().bytes as u8,
         function,
         folds: Folds::new(isa, function),
         listing,
-        virtuals: vec![None; function.insts.len()],
-        constants: FxHashMap::default(),
-        pool_offsets: FxHashMap::default(),
+        virtuals: vec![None; count],
+        constants: FxHashMap::with_capacity_and_hasher(24, FxBuildHasher),
+        pool_offsets: FxHashMap::with_capacity_and_hasher(12, FxBuildHasher),
         delayed: Vec::new(),
         derived: FxHashMap::default(),
         gathered: FxHashMap::default(),
@@ -81,7 +84,7 @@ pub(super) fn run(isa: Isa, function: &Function) -> Listing {
 impl Selector<'_> {
     pub fn fresh(&mut self, class: Class) -> Virtual {
         self.listing.virtuals.push((class, None));
-        Virtual(self.listing.virtuals.len() as u32 - 1)
+        Virtual::new(self.listing.virtuals.len() - 1)
     }
 
     pub fn class(&self, kind: Kind) -> Class {
@@ -96,12 +99,16 @@ impl Selector<'_> {
         mnemonic.on(self.isa).expect("the ISA has the instructions that are selected for it")
     }
 
-    pub fn push(&mut self, code: Code, operands: &[Operand], mask: Option<(Virtual, bool)>) {
-        self.listing.items.push(Item::Plain(Instruction {
-            code,
-            operands: SmallVec::from_slice(operands),
-            mask,
-        }));
+    pub fn push(&mut self, code: Code, operands: &[Operand], mask: Mask) {
+        self.list(code, operands[0], &operands[1..], mask);
+    }
+
+    fn list(&mut self, code: Code, first: Operand, rest: &[Operand], mask: Mask) {
+        let Listing { items, operands, .. } = &mut self.listing;
+        let start = operands.len();
+        operands.push(first);
+        operands.extend_from_slice(rest);
+        items.push(Item::Plain { code, operands: start..operands.len(), mask });
     }
 
     /// Lists an instruction whose first operand, made by `first`, is a new value.
@@ -111,12 +118,10 @@ impl Selector<'_> {
         class: Class,
         first: impl FnOnce(Virtual) -> Operand,
         rest: &[Operand],
-        mask: Option<(Virtual, bool)>,
+        mask: Mask,
     ) -> Virtual {
         let result = self.fresh(class);
-        let mut operands = SmallVec::from_elem(first(result), 1);
-        operands.extend_from_slice(rest);
-        self.listing.items.push(Item::Plain(Instruction { code, operands, mask }));
+        self.list(code, first(result), rest, mask);
         result
     }
 
@@ -151,14 +156,18 @@ impl Selector<'_> {
         let virtuals = &mut self.listing.virtuals;
         *self.constants.entry(constant).or_insert_with(|| {
             virtuals.push((class, Some(constant)));
-            Virtual(virtuals.len() as u32 - 1)
+            Virtual::new(virtuals.len() - 1)
         })
     }
 
     /// Where some bytes are in the constant pool.
     pub fn pooled(&mut self, bytes: impl IntoIterator<Item = u8>) -> u32 {
+        self.pool_offset(bytes.into_iter().collect())
+    }
+
+    fn pool_offset(&mut self, bytes: SmallVec<[u8; 64]>) -> u32 {
         let pool = &mut self.listing.pool;
-        *self.pool_offsets.entry(bytes.into_iter().collect()).or_insert_with_key(|bytes| {
+        *self.pool_offsets.entry(bytes).or_insert_with_key(|bytes| {
             let offset = pool.len();
             pool.extend_from_slice(bytes);
             pool.resize(pool.len().next_multiple_of(self.size.into()), 0);
@@ -168,11 +177,12 @@ impl Selector<'_> {
 
     /// A constant register whose lanes of this width are `lane(0)`, `lane(1)` and so on.
     pub fn pattern(&mut self, bytes: usize, lane: impl Fn(usize) -> u64) -> Virtual {
-        let mut register = [0; 64];
-        for (k, chunk) in register[..self.size.into()].chunks_exact_mut(bytes).enumerate() {
-            chunk.copy_from_slice(&lane(k).to_le_bytes()[..bytes]);
+        // Each lane is written as a whole word, whose excess the next overwrites.
+        let (size, mut register) = (usize::from(self.size), [0; 64 + 8]);
+        for k in 0..size / bytes {
+            register[k * bytes..][..8].copy_from_slice(&lane(k).to_le_bytes());
         }
-        let offset = self.pooled(register[..self.size.into()].iter().copied());
+        let offset = self.pool_offset(SmallVec::from_slice(&register[..size]));
         self.constant(Class::Vector, Constant::Pooled(offset))
     }
 
@@ -182,11 +192,14 @@ impl Selector<'_> {
     }
 
     /// The virtual register of a value.
+    #[inline]
     pub fn register(&mut self, value: Value) -> Virtual {
         let value = self.folds.source(value);
-        if let Some(known) = self.virtuals[value.index()] {
-            return known;
-        }
+        self.virtuals[value.index()].unwrap_or_else(|| self.first_register(value))
+    }
+
+    /// That of a constant or a delayed load, at its first use.
+    fn first_register(&mut self, value: Value) -> Virtual {
         let inst = &self.function[value];
         let register = match (inst.opcode, inst.kind) {
             (Opcode::Integer(integer), _) => {
@@ -377,12 +390,14 @@ impl Selector<'_> {
             }
         };
         let place = self.listing.regions.len();
-        self.listing.regions.push(Region { test, repeats: control != Control::IfAny, carried });
+        let repeats = control != Control::IfAny;
+        self.listing.regions.push(Region { test, repeats, carried, end: 0 });
         self.listing.items.push(Item::Enter(place));
         self.body(id);
         for (k, carried) in source.carried.iter().enumerate() {
             self.listing.regions[place].carried[k].next = self.register(carried.next);
         }
+        self.listing.regions[place].end = self.listing.items.len() as u32;
         self.listing.items.push(Item::Leave(place));
     }
 

@@ -2,8 +2,9 @@
 //! loops that it does not depend on and, given a target, rewritten until the target has it.
 
 use std::cell::{Ref, RefCell};
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::{Carried, Control, Function, Handle, Index, Inst, Kind, Lane, Opcode, Region, Value};
@@ -11,6 +12,9 @@ use crate::lanes::{Table, Val};
 use crate::program::SCRATCH_ALIGNMENT;
 use crate::range::Range;
 use crate::{Op, Scalar, Type, legalise};
+
+/// No [`Op`] takes more.
+const MOST_OPERANDS: usize = 3;
 
 /// An operation as it is about to be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +52,12 @@ pub struct Builder<'t> {
 struct State {
     function: Function,
     facts: Vec<Facts>,
-    pure: FxHashMap<Inst, Value>,
+    /// What has been learnt of each value. The newest may be missing.
+    ranges: Vec<Option<Range>>,
+    /// The latest of each pure instruction, under its hash or, if another has that, the next free.
+    pure: FxHashMap<u64, Value>,
+    /// The commonest constants, found without hashing. They stand outermost, so are always visible.
+    small_integers: [Option<Value>; 32],
     /// The regions being built, outermost first.
     open: Vec<Open>,
     /// How much local memory is in use, and how much of that no scope frees.
@@ -62,7 +71,6 @@ pub(super) struct Facts {
     depth: u32,
     /// Whether the value depends on the counter of a `Lanes` loop.
     pub varies: bool,
-    pub range: Range,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +78,8 @@ struct Open {
     region: u32,
     /// The least depth that work may be hoisted to: nothing leaves a rare path.
     floor: u32,
+    /// Whether this is a `Lanes` loop, or is inside one.
+    is_in_lanes: bool,
 }
 
 impl State {
@@ -78,22 +88,45 @@ impl State {
     }
 
     /// Adds an instruction that belongs to the open region at `depth`, without listing it there.
-    fn define(&mut self, inst: Inst, depth: u32) -> Value {
-        let varies = inst.args.iter().any(|arg| self.facts[arg.index()].varies);
-        let range = match (inst.opcode, inst.kind) {
-            (Opcode::Constant(constant), _) => Range::of_constant(constant),
-            (_, Kind::Lanes(ty)) => Range::of_type(ty),
-            _ => Range::of_type(Type::I64),
-        };
-        self.facts.push(Facts { region: self.open[depth as usize].region, depth, varies, range });
-        self.function.insts.push(inst);
+    #[inline]
+    fn define(&mut self, opcode: Opcode, kind: Kind, args: &[Value], depth: u32) -> Value {
+        let varies = args.iter().any(|arg| self.facts[arg.index()].varies);
+        self.facts.push(Facts { region: self.open[depth as usize].region, depth, varies });
+        self.function.insts.push(Inst { opcode, kind, args: SmallVec::from_slice(args) });
         Value(self.function.insts.len() as u32 - 1)
     }
 
-    fn append(&mut self, inst: Inst, depth: u32) -> Value {
-        let value = self.define(inst, depth);
+    fn append(&mut self, opcode: Opcode, kind: Kind, args: &[Value], depth: u32) -> Value {
+        let value = self.define(opcode, kind, args, depth);
         self.function.regions[self.open[depth as usize].region as usize].body.push(value);
         value
+    }
+
+    fn range(&self, value: Value) -> Range {
+        let learnt = self.ranges.get(value.index()).copied().flatten();
+        learnt.unwrap_or_else(|| match (self.function[value].opcode, self.function[value].kind) {
+            (Opcode::Constant(constant), _) => Range::of_constant(constant),
+            (_, Kind::Lanes(ty)) => Range::of_type(ty),
+            _ => Range::of_type(Type::I64),
+        })
+    }
+
+    fn learn(&mut self, value: Value, learnt: Range) {
+        let known = self.range(value);
+        self.ranges.resize(self.facts.len(), None);
+        self.ranges[value.index()] = Some(Range {
+            min: known.min.max(learnt.min),
+            max: known.max.min(learnt.max),
+            nan: known.nan && learnt.nan,
+        });
+    }
+
+    /// Starts a region.
+    fn enter(&mut self, floor: u32, is_in_lanes: bool) -> u32 {
+        let region = self.function.regions.len() as u32;
+        self.function.regions.push(Region { body: Vec::with_capacity(32), ..Region::default() });
+        self.open.push(Open { region, floor, is_in_lanes });
+        region
     }
 
     /// The least depth at which work on `args` may stand.
@@ -102,38 +135,43 @@ impl State {
         args.iter().map(|arg| self.facts[arg.index()].depth.max(floor)).max().unwrap_or(0)
     }
 
-    fn is_in_lanes(&self) -> bool {
-        let counter = |open: &Open| self.function.regions[open.region as usize].counter;
-        self.open.iter().filter_map(counter).any(|counter| self.facts[counter.index()].varies)
-    }
-
     fn is_visible(&self, value: Value) -> bool {
         let facts = self.facts[value.index()];
         self.open.get(facts.depth as usize).is_some_and(|open| open.region == facts.region)
     }
 
     fn placeholder(&mut self, opcode: Opcode, kind: Kind, varies: bool) -> Value {
-        let value = self.define(Inst { opcode, kind, args: SmallVec::new() }, self.depth());
+        let value = self.define(opcode, kind, &[], self.depth());
         self.facts[value.index()].varies = varies;
         value
+    }
+
+    /// A placeholder of the same kind as each of `values`.
+    fn placeholders(&mut self, opcode: Opcode, values: &[Value], varies: bool) -> Vec<Value> {
+        values.iter().map(|&x| self.placeholder(opcode, self.function[x].kind, varies)).collect()
     }
 }
 
 impl<'t> Builder<'t> {
     /// Starts a function that uses only what `target` has, or any operation if there is none.
     pub fn new(target: Option<&'t dyn Native>) -> Builder<'t> {
+        Builder::with_capacity(128, target)
+    }
+
+    fn with_capacity(insts: usize, target: Option<&'t dyn Native>) -> Builder<'t> {
         let mut state = State::default();
-        state.function.insts.reserve(128);
-        state.facts.reserve(128);
-        state.pure.reserve(100);
-        state.function.regions.push(Region::default());
-        state.open.push(Open { region: 0, floor: 0 });
+        state.function.insts.reserve(insts);
+        state.function.regions.reserve(16);
+        state.facts.reserve(insts);
+        state.pure.reserve(insts / 3);
+        state.open.reserve(8);
+        state.enter(0, false);
         Builder { state: RefCell::new(state), target }
     }
 
     /// Starts a rewritten copy of `source`, in which its tables and local memory keep their places.
     pub fn rewriting(source: &Function, target: Option<&'t dyn Native>) -> Builder<'t> {
-        let mut builder = Builder::new(target);
+        let mut builder = Builder::with_capacity(2 * source.insts.len() + 128, target);
         let state = builder.state.get_mut();
         state.function.tables.clone_from(&source.tables);
         (state.function.local_bytes, state.used_bytes) = (source.local_bytes, source.local_bytes);
@@ -156,19 +194,26 @@ impl<'t> Builder<'t> {
     /// it is wanted as it was before the function stored anything.
     pub fn pure(&self, opcode: Opcode, kind: Kind, args: &[Value]) -> Value {
         let state = &mut *self.state.borrow_mut();
-        let inst = Inst { opcode, kind, args: SmallVec::from_slice(args) };
-        if let Some(&known) = state.pure.get(&inst).filter(|&&known| state.is_visible(known)) {
-            return known;
+        let mut key = FxBuildHasher.hash_one((opcode, args));
+        while let Some(&known) = state.pure.get(&key) {
+            let inst = &state.function[known];
+            if (inst.opcode, inst.kind) != (opcode, kind) || !inst.args.iter().eq(args) {
+                key = key.wrapping_add(1);
+            } else if state.is_visible(known) {
+                return known;
+            } else {
+                break;
+            }
         }
-        let value = state.append(inst.clone(), state.outermost_depth(args));
-        state.pure.insert(inst, value);
+        let value = state.append(opcode, kind, args, state.outermost_depth(args));
+        state.pure.insert(key, value);
         value
     }
 
     /// An instruction that stays where it is put.
     pub fn pinned(&self, opcode: Opcode, kind: Kind, args: &[Value]) -> Value {
         let state = &mut *self.state.borrow_mut();
-        state.append(Inst { opcode, kind, args: SmallVec::from_slice(args) }, state.depth())
+        state.append(opcode, kind, args, state.depth())
     }
 
     /// Builds a region. `body` gets its counter, if it has one, and the carried values, and gives
@@ -181,28 +226,22 @@ impl<'t> Builder<'t> {
         body: impl FnOnce(Option<Value>, &[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
         let mut state = self.state.borrow_mut();
-        let region = state.function.regions.len() as u32;
-        state.function.regions.push(Region::default());
         let outer = state.open[state.depth() as usize];
         let floor = if control == Control::IfAny { state.depth() + 1 } else { outer.floor };
-        state.open.push(Open { region, floor });
         // What a region carries may come to vary if the region is inside a `Lanes` loop.
-        let varies = control == Control::Lanes || state.is_in_lanes();
+        let varies = control == Control::Lanes || outer.is_in_lanes;
+        let region = state.enter(floor, varies);
         let counter = matches!(control, Control::For(_) | Control::Lanes)
             .then(|| state.placeholder(Opcode::Parameter, Kind::Index, control == Control::Lanes));
         state.function.regions[region as usize].counter = counter;
-        let kinds: SmallVec<[Kind; 8]> = initial.iter().map(|&x| state.function[x].kind).collect();
-        let parameters: Vec<Value> =
-            kinds.iter().map(|&kind| state.placeholder(Opcode::Parameter, kind, varies)).collect();
+        let parameters = state.placeholders(Opcode::Parameter, initial, varies);
         drop(state);
 
         let next = body(counter, &parameters);
 
         let mut state = self.state.borrow_mut();
         state.open.pop();
-        let varies = state.is_in_lanes();
-        let results: Vec<Value> =
-            kinds.iter().map(|&kind| state.placeholder(Opcode::Result, kind, varies)).collect();
+        let results = state.placeholders(Opcode::Result, initial, outer.is_in_lanes);
         state.function.regions[region as usize].carried = (0..initial.len())
             .map(|k| Carried {
                 initial: initial[k],
@@ -288,7 +327,14 @@ impl<'t> Builder<'t> {
 
     /// A constant index.
     pub fn integer(&self, value: i64) -> Index<'_> {
-        self.leaf(Opcode::Integer(value))
+        let known = self.state.borrow().small_integers.get(value as usize).copied().flatten();
+        self.index(known.unwrap_or_else(|| {
+            let integer = self.leaf(Opcode::Integer(value)).value();
+            if let Some(known) = self.state.borrow_mut().small_integers.get_mut(value as usize) {
+                *known = Some(integer);
+            }
+            integer
+        }))
     }
 
     /// An index that has no operands.
@@ -345,16 +391,23 @@ impl<'t> Builder<'t> {
         self.state.borrow().facts[value.index()]
     }
 
+    pub(super) fn range(&self, value: Value) -> Range {
+        self.state.borrow().range(value)
+    }
+
     /// A lane-wise operation, folded and made legal.
     pub fn apply(&self, op: Op, result: Type, args: &[Value]) -> Lane<'_> {
-        let operands: SmallVec<[Lane<'_>; 3]> = args.iter().map(|&arg| self.lane(arg)).collect();
-        let constants: Option<SmallVec<[Scalar; 3]>> =
-            operands.iter().map(|x| x.as_constant()).collect();
-        if let Some(constants) = constants {
+        let lanes = padded(args, |arg| self.lane(arg));
+        let (operands, last) = (&lanes[..args.len()], lanes[MOST_OPERANDS - 1]);
+        if operands.iter().all(|x| x.as_constant().is_some()) {
+            let constants: SmallVec<[Scalar; 3]> =
+                operands.iter().filter_map(|x| x.as_constant()).collect();
             return self.constant(op.evaluate(result, &constants));
         }
-        let known: SmallVec<[_; 3]> = operands.iter().map(|x| (x.ty(), x.range())).collect();
-        let last = operands[operands.len() - 1];
+        let mut known = [(last.ty(), last.range()); MOST_OPERANDS];
+        for (known, x) in known.iter_mut().zip(&operands[..args.len() - 1]) {
+            *known = (x.ty(), x.range());
+        }
         let query = Query {
             op,
             operand: last.ty(),
@@ -362,22 +415,17 @@ impl<'t> Builder<'t> {
             constant: last.as_constant().is_some(),
             uniform: last.is_uniform(),
         };
-        let value = match legalise::simplify(op, result, &operands) {
+        let value = match legalise::simplify(op, result, operands) {
             Some(simpler) => simpler,
             None if last.target_has(query) => {
                 self.lane(self.pure(Opcode::Apply(op), Kind::Lanes(result), args))
             }
-            None => self.beside(args, || legalise::rewrite(op, result, &operands)),
+            None => self.beside(args, || legalise::rewrite(op, result, operands)),
         };
         // A rewritten operation keeps what is known of the original. That holds wherever the
         // value is visible, since ranges never depend on a branch having been taken.
         let learnt = Range::of_result(op, result, &known);
-        let range = &mut self.state.borrow_mut().facts[value.value().index()].range;
-        *range = Range {
-            min: range.min.max(learnt.min),
-            max: range.max.min(learnt.max),
-            nan: range.nan && learnt.nan,
-        };
+        self.state.borrow_mut().learn(value.value(), learnt);
         value
     }
 
@@ -402,6 +450,12 @@ impl<'t> Builder<'t> {
         self.state.borrow_mut().open.extend(inner);
         built
     }
+}
+
+/// What `each` makes of an operation's operands, with the last repeated to fill the array.
+pub(super) fn padded<T: Copy, U>(operands: &[T], each: impl Fn(T) -> U) -> [U; MOST_OPERANDS] {
+    let last = operands.len() - 1;
+    [each(operands[0]), each(operands[last.min(1)]), each(operands[last])]
 }
 
 fn place_of<T: PartialEq>(items: &mut Vec<T>, item: T) -> u32 {

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::builder::padded;
 use super::{Builder, Control, Kind, Opcode, Query, Value};
 use crate::lanes::{Lanes, Table, Val};
 use crate::range::Range;
@@ -33,7 +34,8 @@ impl<'b> Lane<'b> {
         let builder = self.0.builder;
         let inst = &builder.function()[self.value()];
         let Opcode::Apply(op) = inst.opcode else { return None };
-        Some((op, inst.args.iter().map(|&arg| builder.lane(arg)).collect()))
+        let operands = padded(&inst.args, |arg| builder.lane(arg));
+        Some((op, SmallVec::from_buf_and_len(operands, inst.args.len())))
     }
 
     /// Whether all lanes are equal, so that work on this value alone leaves the `Lanes` loop.
@@ -62,8 +64,8 @@ impl Lanes for Handle<'_> {
     }
 
     fn apply(op: Op, result: Type, operands: &[Self]) -> Self {
-        let args: SmallVec<[Value; 3]> = operands.iter().map(|x| x.value).collect();
-        operands[0].builder.apply(op, result, &args).0
+        let args = padded(operands, |x| x.value);
+        operands[0].builder.apply(op, result, &args[..operands.len()]).0
     }
 
     fn lookup(self, table: Table) -> Self {
@@ -113,7 +115,7 @@ impl Lanes for Handle<'_> {
     }
 
     fn range(self) -> Range {
-        self.builder.facts(self.value).range
+        self.builder.range(self.value)
     }
 
     fn has(self, op: Op) -> bool {

@@ -192,7 +192,7 @@ impl<'b> Vectoriser<'b> {
         Vectoriser {
             source,
             out,
-            images: RefCell::new(vec![Image::default(); source.insts.len()]),
+            images: RefCell::new(source.insts.iter().map(|_| Image::default()).collect()),
             periods: RefCell::default(),
             neighbours: RefCell::default(),
             unstreamed_bits: Cell::new(None),
@@ -324,8 +324,14 @@ impl<'b> Vectoriser<'b> {
             .unwrap_or_else(|| self.width(*varying.unwrap_or(&inst.args[0])));
         let kind =
             if inst.kind == Kind::Lanes(Type::Bool) { Kind::Mask(bytes as u8) } else { inst.kind };
-        let operands: SmallVec<[Image<'b>; 3]> =
-            inst.args.iter().map(|&arg| self.operand(arg, bytes, step)).collect();
+        // Only a bool's image may need remaking; the others are read where they lie.
+        let is_bool = |arg: Value| self.source[arg].kind == Kind::Lanes(Type::Bool);
+        let mut masks = [const { None }; 3];
+        for (mask, &arg) in masks.iter_mut().zip(&inst.args).filter(|(_, arg)| is_bool(**arg)) {
+            *mask = Some(self.operand(arg, bytes, step));
+        }
+        let images = self.images.borrow();
+        let operand = |k: usize| masks[k].as_ref().unwrap_or(&images[inst.args[k].index()]);
         let keeps_bits = match (inst.opcode, inst.kind) {
             (Opcode::Apply(Op::Cast), Kind::Lanes(to)) => {
                 to.is_integer() && self.source.ty(last).is_integer()
@@ -334,15 +340,13 @@ impl<'b> Vectoriser<'b> {
         };
         let opcode = if keeps_bits { Opcode::Apply(Op::Bitcast) } else { inst.opcode };
         let count = if varying.is_some() { self.out.registers(step.lanes, bytes) } else { 1 };
-        let register = |k| {
-            self.out.builder.pinned(
-                opcode,
-                kind,
-                &operands.iter().map(|x| x.register(k)).collect::<Registers>(),
-            )
-        };
-        let place = operands[0].place.filter(|_| keeps_bits);
-        Image { registers: (0..count).map(register).collect(), varies: varying.is_some(), place }
+        let (mut registers, args) = (Registers::new(), &mut [last; 3][..inst.args.len()]);
+        for k in 0..count {
+            args.iter_mut().enumerate().for_each(|(j, arg)| *arg = operand(j).register(k));
+            registers.push(self.out.builder.pinned(opcode, kind, args));
+        }
+        let place = operand(0).place.filter(|_| keeps_bits);
+        Image { registers, varies: varying.is_some(), place }
     }
 
     /// If `condition` is that an integer is below a uniform limit, or a float above one, one mask
