@@ -1,7 +1,7 @@
 //! Where a kernel's buffers lie: on the stack if they can be kept small, else in the caller's memory.
 //!
 //! A buffer that passes a value for each row from one nest to the next grows with the batch. If the
-//! rows are independent, the kernel instead runs on a window of them at a time, and so on a buffer
+//! rows are independent, the kernel instead runs on a chunk of them at a time, and so on a buffer
 //! of constant size.
 
 use lanefuse_ir::graph::{Dim, Graph, Map, NodeKind};
@@ -10,8 +10,8 @@ use lanefuse_ir::size::{Atom, Size, Statement};
 
 use crate::strategy::{Kind, Strategy};
 
-/// The most rows in a window, as a power of two.
-const LONGEST_WINDOW: u32 = 10;
+/// The most rows in a chunk, as a power of two.
+const LONGEST_CHUNK: u32 = 10;
 
 pub(crate) struct Buffers<'a> {
     /// Each scratch buffer, then each nest's workspace: its size, and its offset on the stack
@@ -22,7 +22,7 @@ pub(crate) struct Buffers<'a> {
     /// the caller's memory.
     pub room: Option<usize>,
     /// The dims that are taken a part at a time, outermost first, with the parts' length.
-    pub window: Vec<(Dim, usize)>,
+    pub chunk: Vec<(Dim, usize)>,
 }
 
 impl<'a> Buffers<'a> {
@@ -47,24 +47,24 @@ impl<'a> Buffers<'a> {
         let written = graph.operands.iter().find(|operand| operand.value.is_some());
         let leading = written.map_or(Vec::new(), |operand| moving(&operand.shape));
         let batches = (1..=leading.len()).map(|rank| &leading[..rank]);
-        let windows = batches.filter(|batch| are_independent(graph, batch)).flat_map(|batch| {
-            (0..=LONGEST_WINDOW).rev().map(move |power| {
+        let chunks = batches.filter(|batch| are_independent(graph, batch)).flat_map(|batch| {
+            (0..=LONGEST_CHUNK).rev().map(move |power| {
                 let length = |dim| if batch.last() == Some(&dim) { 1 << power } else { 1 };
                 batch.iter().map(|&dim| (dim, length(dim))).collect()
             })
         });
-        let mut windowed = windows.map(|window| Buffers::place(limit, graph, interface, window));
-        windowed.find(|buffers| !buffers.need_scratch()).unwrap_or(whole)
+        let mut chunked = chunks.map(|chunk| Buffers::place(limit, graph, interface, chunk));
+        chunked.find(|buffers| !buffers.need_scratch()).unwrap_or(whole)
     }
 
     fn place(
         limit: usize,
         graph: &Graph,
         interface: &'a Interface,
-        window: Vec<(Dim, usize)>,
+        chunk: Vec<(Dim, usize)>,
     ) -> Buffers<'a> {
         let mut greatest = greatest_extents(graph);
-        window.iter().for_each(|&(dim, length)| greatest[dim.0 as usize] = length);
+        chunk.iter().for_each(|&(dim, length)| greatest[dim.0 as usize] = length);
         let mut stack_bytes = 0;
         let mut place = |size: &Size| {
             let (offset, bytes) = (stack_bytes, size.upper_bound(&greatest));
@@ -78,7 +78,7 @@ impl<'a> Buffers<'a> {
             places: sizes.map(|size| (size, place(size))).collect(),
             stack_bytes,
             room: None,
-            window,
+            chunk,
         }
     }
 
@@ -96,10 +96,10 @@ fn moving(shape: &[Dim]) -> Vec<Dim> {
     shape.iter().copied().filter(|&dim| dim != Dim::ONE).collect()
 }
 
-/// Whether calling the kernel on each window of `batch` gives what one call on the whole would.
+/// Whether calling the kernel on each chunk of `batch` gives what one call on the whole would.
 fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
     let place = |dim: &Dim| batch.iter().position(|known| known == dim);
-    // A window of such an array has the layout that the code was generated for.
+    // A chunk of such an array has the layout that the code was generated for.
     let leads = |shape: &[Dim]| {
         let places = moving(shape).into_iter().map(|dim| place(&dim).unwrap_or(usize::MAX));
         places.is_sorted_by(|a, b| a < b || *b == usize::MAX)

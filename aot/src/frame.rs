@@ -19,7 +19,7 @@ pub(crate) struct Frame<'a, 'f> {
     /// The parameters that sizes can name, and what is derived from them.
     atoms: FxHashMap<Atom, Value>,
     /// The current extent of each dim that is taken a part at a time.
-    pub window: Vec<(Dim, Value)>,
+    pub chunk: Vec<(Dim, Value)>,
 }
 
 /// What becomes of a product or a sum that overflows.
@@ -39,7 +39,7 @@ impl<'a, 'f> Frame<'a, 'f> {
         parameters: impl IntoIterator<Item = Parameter>,
         values: &[Value],
     ) -> Self {
-        let mut frame = Frame { b, kernel, atoms: FxHashMap::default(), window: Vec::new() };
+        let mut frame = Frame { b, kernel, atoms: FxHashMap::default(), chunk: Vec::new() };
         for (parameter, &value) in parameters.into_iter().zip(values) {
             let (atom, value) = match parameter {
                 Parameter::Size(place) => (Atom::Extent(kernel.sizes[place].1), value),
@@ -92,15 +92,15 @@ impl<'a, 'f> Frame<'a, 'f> {
 
     /// The stride of an operand's axis, in units of which an element has `scale`.
     pub fn stride(&mut self, operand: usize, axis: usize, scale: usize) -> Value {
-        let window = std::mem::take(&mut self.window);
+        let chunk = std::mem::take(&mut self.chunk);
         let stride = &self.kernel.operands[operand].strides()[axis] * scale;
         let stride = self.evaluate(&stride, Overflow::Wraps);
-        self.window = window;
+        self.chunk = chunk;
         stride
     }
 
     pub fn extent(&mut self, dim: Dim) -> Value {
-        let part = self.window.iter().find(|(known, _)| *known == dim).map(|&(_, extent)| extent);
+        let part = self.chunk.iter().find(|(known, _)| *known == dim).map(|&(_, extent)| extent);
         match (part, self.kernel.fixed[dim.0 as usize]) {
             (Some(extent), _) => extent,
             (_, Some(extent)) => self.constant(extent),

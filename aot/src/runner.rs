@@ -28,7 +28,7 @@ pub(crate) fn build(
     let mut operands = parameters[..kernel.operands.len()].to_vec();
 
     let mut loops = Vec::new();
-    for &(dim, length) in &buffers.window {
+    for &(dim, length) in &buffers.chunk {
         let (extent, length) = (frame.extent(dim), frame.constant(length));
         let zero = frame.constant(0);
         let [head, body, exit] = [(); 3].map(|()| frame.b.create_block());
@@ -39,7 +39,7 @@ pub(crate) fn build(
         frame.b.ins().brif(left, body, &[], exit, &[]);
         frame.b.switch_to_block(body);
         let taken = frame.b.ins().umin(left, length);
-        frame.window.push((dim, taken));
+        frame.chunk.push((dim, taken));
         loops.push((head, frame.b.ins().iadd(start, taken), exit));
 
         for (place, operand) in kernel.operands.iter().enumerate() {

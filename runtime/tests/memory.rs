@@ -104,17 +104,18 @@ fn stencils_on_stencils() -> Vec<String> {
     ])
 }
 
-/// All that compiling allocates, freed or not, stands for its time too.
+/// All that compiling allocates, freed or not, stands for its time too. The last 48 steps must
+/// add little more than the 48 before them.
 fn compiling_stencils() -> Vec<String> {
     let x = Array2::<f32>::ones((300, 16));
     let grows = |step: &&str| {
-        let [short, long] = [25, 100].map(|times| {
+        let [a, b, c] = [48, 96, 144].map(|times| {
             let before = TOTAL.load(Relaxed);
             let script = format!("let mut t = x; {} y = t;", step.repeat(times));
             Kernel::parse(&script).unwrap().call().input("x", &x).prepare().unwrap();
             TOTAL.load(Relaxed) - before
         });
-        (long >= 5 * short).then(|| format!("{step} {short} bytes for 25, {long} for 100"))
+        (4 * (c - b) >= 5 * (b - a)).then(|| format!("{step} {a}, {b} and {c} bytes"))
     };
     let steps = [
         "let t = (t[2:] + t[1:-1] + t[:-2]) / 3;",

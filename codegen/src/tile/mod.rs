@@ -1,19 +1,19 @@
 //! The back end for the tile accelerator: a vertex for each nest, and what a mapper must know.
 //!
 //! The shared planner and lowering are used as they are, but each view of a nest gets an address
-//! and strides of its own, so that a tile holds only a [`Window`] of each array. The legalised
+//! and strides of its own, so that a tile holds only a [`Footprint`] of each array. The legalised
 //! loop IR is then selected into instructions, allocated to registers and scheduled.
 
 mod accumulators;
 mod allocate;
 mod arithmetic;
 mod code;
+mod footprints;
 mod listing;
 mod liveness;
 mod schedule;
 mod select;
 mod streams;
-mod windows;
 mod words;
 
 pub(crate) use arithmetic::Operations;
@@ -73,8 +73,8 @@ pub struct Nest {
     /// The length of a row, if each is reduced by a single worker.
     pub row: Option<Size>,
     /// What a box reads and writes.
-    pub windows: Vec<Window>,
-    /// The windows of which no two may share a bank.
+    pub footprints: Vec<Footprint>,
+    /// The footprints of which no two may share a bank.
     pub banked: Vec<usize>,
     /// What each offset of the state holds.
     pub state: Vec<(u32, Source)>,
@@ -98,7 +98,7 @@ pub struct Axis {
 
 /// The part of an array that a box touches.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Window {
+pub struct Footprint {
     /// Its place in [`Compiled::arrays`].
     pub array: usize,
     /// Where in that the element whose indices are all 0 lies.
@@ -111,7 +111,7 @@ pub struct Window {
     pub writes: bool,
 }
 
-/// One axis of a [`Window`].
+/// One axis of a [`Footprint`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Span {
     /// Which indices a box touches.
@@ -138,7 +138,7 @@ pub enum Covers {
     },
     /// The elements of those blocks, of a row that the array does not hold in one piece. The row
     /// is these axes, each an extent and a stride in the array; the last stride is 1.
-    Gathered(Vec<[Size; 2]>),
+    Packed(Vec<[Size; 2]>),
 }
 
 /// What a field of a vertex's state holds.
@@ -148,11 +148,11 @@ pub enum Source {
     Value(u32),
     /// An extent.
     Extent(Dim),
-    /// Where this window would have the element whose indices are all 0.
+    /// Where this footprint would have the element whose indices are all 0.
     Address(usize),
-    /// The distance on the tile, in elements, along a window's span.
+    /// The distance on the tile, in elements, along a footprint's span.
     Stride(usize, usize),
-    /// How many indices of a window's span there is room for.
+    /// How many indices of a footprint's span there is room for.
     Pitch(usize, usize),
 }
 
@@ -184,13 +184,13 @@ pub(crate) fn emit(graph: &Graph, layouts: &[Layout], stage: Stage) -> Result<St
     if stage == Stage::Asm {
         return Ok(compile(graph, layouts, Rows::Whole, &Machine::default())?.program.to_string());
     }
-    let layouts = &windows::dense_layouts(graph, layouts);
+    let layouts = &footprints::dense_layouts(graph, layouts);
     let graph = &pipeline::resolved(graph, layouts);
-    let windowed = windows::Windowed::new(graph, layouts, Rows::Whole);
+    let localised = footprints::Localised::new(graph, layouts, Rows::Whole);
     if stage == Stage::Plan {
-        return Ok(windowed.dense.to_string());
+        return Ok(localised.dense.to_string());
     }
-    let mut program = pipeline::lowered(&windowed.plan);
+    let mut program = pipeline::lowered(&localised.plan);
     if stage == Stage::Vector {
         program.functions.iter_mut().for_each(|function| *function = legalise_function(function));
     }
@@ -209,14 +209,14 @@ pub fn compile(
     machine: &Machine,
 ) -> Result<Compiled, LoadError> {
     machine.verify()?;
-    let layouts = &windows::dense_layouts(graph, layouts);
+    let layouts = &footprints::dense_layouts(graph, layouts);
     let graph = &pipeline::resolved(graph, layouts);
-    let windowed = windows::Windowed::new(graph, layouts, rows);
-    let loops::Program { interface, functions } = pipeline::lowered(&windowed.plan);
+    let localised = footprints::Localised::new(graph, layouts, rows);
+    let loops::Program { interface, functions } = pipeline::lowered(&localised.plan);
     let (mut pool, mut listing) = (Pool::default(), Listing::default());
     let (mut vertices, mut nests) = (Vec::new(), Vec::new());
     for (k, function) in functions.iter().enumerate() {
-        let (entry, mut nest) = (listing.end(), windowed.outline(k));
+        let (entry, mut nest) = (listing.end(), localised.outline(k));
         let locals = bound_offset(2 * nest.axes.len() as u32).next_multiple_of(8);
         let arguments = &interface.arguments;
         let (binding, frame_bytes) =
@@ -229,14 +229,14 @@ pub fn compile(
         nest.state_bytes = binding.bytes.next_multiple_of(8);
         let mut vertex = Vertex { entry, frame_bytes, ..Vertex::default() };
         for (slot, offset) in binding.offsets {
-            let (mut source, name) = windowed.bind(k, arguments[slot as usize], &mut nest);
-            if let (Source::Address(window), true) = (&mut source, banked.contains(&slot)) {
+            let (mut source, name) = localised.bind(k, arguments[slot as usize], &mut nest);
+            if let (Source::Address(footprint), true) = (&mut source, banked.contains(&slot)) {
                 // Two views of the same elements cannot stream through one bank.
-                if nest.banked.contains(window) {
-                    nest.windows.push(nest.windows[*window].clone());
-                    *window = nest.windows.len() - 1;
+                if nest.banked.contains(footprint) {
+                    nest.footprints.push(nest.footprints[*footprint].clone());
+                    *footprint = nest.footprints.len() - 1;
                 }
-                nest.banked.push(*window);
+                nest.banked.push(*footprint);
                 vertex.banked.push(name.clone());
             }
             nest.state.push((offset, source));
@@ -251,13 +251,13 @@ pub fn compile(
             offset,
             name,
         }));
-        (vertex.name, vertex.kind) = (format!("nest{k}"), windowed.kind(k, &nest));
+        (vertex.name, vertex.kind) = (format!("nest{k}"), localised.kind(k, &nest));
         vertices.push(vertex);
         nests.push(nest);
     }
     let program = Program { data: pool.data, code: listing.finish(), vertices };
     machine.holds(&program)?;
-    Ok(Compiled { program, arrays: windowed.arrays, nests })
+    Ok(Compiled { program, arrays: localised.arrays, nests })
 }
 
 /// Where a byte of local memory lies in a frame. It stops far beyond any tile's memory, so that such

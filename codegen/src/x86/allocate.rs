@@ -38,7 +38,7 @@ pub(super) type Files = [[Option<Virtual>; 32]; 3];
 
 /// Where a value is.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Whereabouts {
+pub(super) struct Location {
     pub register: Option<u8>,
     /// Its place in the frame, once it has needed one.
     pub slot: Option<u32>,
@@ -55,7 +55,7 @@ pub(super) struct Allocator<'l> {
     pub listing: &'l Listing,
     pub liveness: Liveness,
     pub assembler: Assembler<'l>,
-    pub values: Vec<Whereabouts>,
+    pub values: Vec<Location>,
     pub files: Files,
     /// The position from which each register is free, kept here so that searches are short.
     free_from: [[u32; 32]; 3],
@@ -76,7 +76,7 @@ pub(super) fn run(isa: Isa, listing: &Listing) -> Code {
         listing,
         liveness: Liveness::new(listing),
         assembler: Assembler::new(isa, listing.items.len(), &listing.pool),
-        values: vec![Whereabouts::default(); listing.virtuals.len()],
+        values: vec![Location::default(); listing.virtuals.len()],
         files: [[None; 32]; 3],
         free_from: [[0; 32]; 3],
         claimed: [0; 3],
@@ -149,11 +149,11 @@ impl Allocator<'_> {
 
     /// The best place to read a value from.
     pub fn place(&self, value: Virtual) -> Place {
-        let whereabouts = self.values[value.index()];
-        match (whereabouts.register, self.listing.virtuals[value.index()].1, whereabouts.slot) {
+        let location = self.values[value.index()];
+        match (location.register, self.listing.virtuals[value.index()].1, location.slot) {
             (Some(number), ..) => Place::Register(number),
             (_, Some(constant), _) => Place::Constant(constant),
-            (.., Some(slot)) if whereabouts.is_saved => Place::Slot(slot),
+            (.., Some(slot)) if location.is_saved => Place::Slot(slot),
             _ => unreachable!("{value:?} is nowhere at {}", self.at),
         }
     }
@@ -169,7 +169,7 @@ impl Allocator<'_> {
     /// Frees the slots of what the current item was the last to read.
     fn free_spent_slots(&mut self) {
         for value in self.liveness.reads_at(self.at).map(|k| self.liveness.read(k)) {
-            let Whereabouts { slot, is_carried, .. } = &mut self.values[value.index()];
+            let Location { slot, is_carried, .. } = &mut self.values[value.index()];
             if slot.is_some() && !*is_carried && self.liveness.last(value) <= self.at {
                 self.free_slots.extend(slot.take());
             }
@@ -178,13 +178,12 @@ impl Allocator<'_> {
 
     /// Takes a value out of its register, saving it first unless it can be had otherwise.
     pub fn evict(&mut self, value: Virtual) {
-        let (class, whereabouts) = (self.class(value), self.values[value.index()]);
-        let Some(number) = whereabouts.register else { return };
-        if !whereabouts.is_saved && self.listing.virtuals[value.index()].1.is_none() {
-            let slot = whereabouts.slot.unwrap_or_else(|| self.new_slot());
+        let (class, location) = (self.class(value), self.values[value.index()]);
+        let Some(number) = location.register else { return };
+        if !location.is_saved && self.listing.virtuals[value.index()].1.is_none() {
+            let slot = location.slot.unwrap_or_else(|| self.new_slot());
             self.assembler.copy(class, Place::Slot(slot), Place::Register(number));
-            self.values[value.index()] =
-                Whereabouts { slot: Some(slot), is_saved: true, ..whereabouts };
+            self.values[value.index()] = Location { slot: Some(slot), is_saved: true, ..location };
             self.saves.push(value);
         }
         self.release(class, number);

@@ -7,7 +7,7 @@
 use iced_x86::{Code, Register};
 use smallvec::SmallVec;
 
-use super::allocate::{Allocator, Files, Whereabouts};
+use super::allocate::{Allocator, Files, Location};
 use super::assemble::{Argument, Place};
 use super::listing::{Class, Constant, Test, Virtual};
 use super::liveness::Demand;
@@ -55,13 +55,13 @@ impl Allocator<'_> {
             self.claimed = [0; 3];
         }
         if region.repeats {
-            self.furnish(id, &copies);
+            self.prepare_loop(id, &copies);
         }
         self.fetch(tested);
         // The header holds these in their registers, so what was saved of them goes stale.
         for &(parameter, _) in &copies {
-            let whereabouts = &mut self.values[parameter.index()];
-            whereabouts.is_saved &= whereabouts.register.is_none();
+            let location = &mut self.values[parameter.index()];
+            location.is_saved &= location.register.is_none();
         }
         for carried in &region.carried {
             self.values[carried.next.index()].hint =
@@ -93,7 +93,7 @@ impl Allocator<'_> {
     }
 
     /// Keeps in registers what a loop will read most, and makes room for its own values.
-    fn furnish(&mut self, id: usize, copies: &[(Virtual, Virtual)]) {
+    fn prepare_loop(&mut self, id: usize, copies: &[(Virtual, Virtual)]) {
         let Demand { own, wanted: mut all } =
             self.liveness.demand(self.listing, self.at, self.listing.regions[id].end);
         // A limit that is a constant is compared as an immediate.
@@ -218,11 +218,11 @@ impl Allocator<'_> {
             match place {
                 Place::Register(number) => self.assign(carried.result, number),
                 _ => {
-                    self.values[carried.result.index()] = Whereabouts {
+                    self.values[carried.result.index()] = Location {
                         slot: self.values[carried.parameter.index()].slot,
                         is_saved: true,
                         hint,
-                        ..Whereabouts::default()
+                        ..Location::default()
                     }
                 }
             }

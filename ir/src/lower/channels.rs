@@ -29,10 +29,14 @@ impl Channels {
         let mut alike: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (turn, step) in nest.steps.iter().enumerate() {
             if let Step::Store(node, view) = *step
-                && let Some(window) = &plan.buffer(nest.views[view]).window
+                && let Some(mapping) = &plan.buffer(nest.views[view]).mapping
             {
-                let (constant, rest) = window.address.split_constant();
-                alike.entry((window.array, rest)).or_default().push((constant, turn, (node, view)));
+                let (constant, rest) = mapping.address.split_constant();
+                alike.entry((mapping.array, rest)).or_default().push((
+                    constant,
+                    turn,
+                    (node, view),
+                ));
             }
         }
         let mut views = FxHashMap::default();

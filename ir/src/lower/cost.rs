@@ -64,6 +64,6 @@ pub fn copies(plan: &Plan<'_>, nest: &Nest, pass: &Pass) -> usize {
     let unrolled = plan.extents.product(&row).filter(|&length| length <= SHORT_EXTENT);
     let is_probed = pass.reductions.iter().any(|&x| reducer(plan, x).probe_length().is_some());
     // A sweep that carries totals has more kinds of step.
-    let scanned = 1 + usize::from(!pass.reductions.is_empty()) + usize::from(is_probed);
-    unrolled.unwrap_or(0).max(scanned)
+    let kinds = 1 + usize::from(!pass.reductions.is_empty()) + usize::from(is_probed);
+    unrolled.unwrap_or(0).max(kinds)
 }

@@ -30,7 +30,7 @@ const WORKSPACE_SLOT: usize = 8;
 /// The loop IR of a plan.
 pub fn lower(plan: &Plan<'_>) -> Program {
     let mut scratch = vec![Vec::new(); plan.scratch_buffers as usize];
-    for buffer in plan.buffers.iter().filter(|buffer| buffer.window.is_none()) {
+    for buffer in plan.buffers.iter().filter(|buffer| buffer.mapping.is_none()) {
         if let Memory::Scratch(k) = buffer.memory {
             scratch[k as usize]
                 .push(Size::product(buffer.ty.bytes(), buffer.shape.iter().copied()));

@@ -184,8 +184,8 @@ impl<'b> Lowering<'b> {
     }
 
     fn own_stride(&self, buffer: &Buffer, axis: usize) -> Index<'b> {
-        if let Some(window) = &buffer.window {
-            return self.size(&window.address.slope(buffer.shape.len() - 1 - axis));
+        if let Some(mapping) = &buffer.mapping {
+            return self.size(&mapping.address.slope(buffer.shape.len() - 1 - axis));
         }
         match (buffer.layout.strides[axis], buffer.memory) {
             (Stride::Fixed(step), _) => self.builder.integer(step.into()),
@@ -217,7 +217,8 @@ impl<'b> Lowering<'b> {
             Memory::Position => self.integer(0),
         };
         let bytes = if buffer.memory == Memory::Position { 1 } else { buffer.ty.bytes() };
-        let offset = buffer.window.as_ref().map_or(Size::default(), |x| x.address.origin() * bytes);
+        let offset =
+            buffer.mapping.as_ref().map_or(Size::default(), |x| x.address.origin() * bytes);
         // Views that differ by a constant share the rest of their addresses.
         let (constant, varying) = offset.split_constant();
         let base = base + self.size(&varying);

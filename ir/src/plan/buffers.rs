@@ -37,12 +37,12 @@ pub struct Buffer {
     /// Whether elements that are read are written afterwards.
     pub is_overwritten: bool,
     /// Set if it is a view.
-    pub window: Option<Box<Window>>,
+    pub mapping: Option<Box<Mapping>>,
 }
 
 /// How a buffer lies in another.
 #[derive(Clone, Debug)]
-pub struct Window {
+pub struct Mapping {
     /// That buffer's place in [`Plan::buffers`]. It is a whole array.
     pub array: u32,
     /// Which of its elements.
@@ -63,7 +63,7 @@ pub struct View {
 impl Buffer {
     /// A whole array.
     pub fn new(memory: Memory, ty: Type, shape: Shape, layout: Layout) -> Buffer {
-        Buffer { memory, ty, shape, layout, is_overwritten: false, window: None }
+        Buffer { memory, ty, shape, layout, is_overwritten: false, mapping: None }
     }
 }
 
@@ -75,13 +75,13 @@ impl Plan<'_> {
 
     /// The place of the whole array that a view is of.
     pub fn array(&self, view: View) -> u32 {
-        self.buffer(view).window.as_ref().map_or(view.buffer, |window| window.array)
+        self.buffer(view).mapping.as_ref().map_or(view.buffer, |mapping| mapping.array)
     }
 
     /// Which elements of that array it has.
     pub fn map(&self, view: View) -> Map {
-        let Buffer { window, shape, .. } = self.buffer(view);
-        window.as_ref().map_or_else(|| Map::identity(shape), |window| window.map.clone())
+        let Buffer { mapping, shape, .. } = self.buffer(view);
+        mapping.as_ref().map_or_else(|| Map::identity(shape), |mapping| mapping.map.clone())
     }
 
     /// Whether two views may have an element in common.
@@ -145,15 +145,15 @@ impl Plan<'_> {
             return self.whole(array);
         }
         let key = (array, map);
-        let buffer = self.windows.get(&key).copied().unwrap_or_else(|| {
-            self.buffers.push(self.window(array, key.1.clone()));
-            *self.windows.entry(key).or_insert(self.buffers.len() as u32 - 1)
+        let buffer = self.mapped.get(&key).copied().unwrap_or_else(|| {
+            self.buffers.push(self.mapped_buffer(array, key.1.clone()));
+            *self.mapped.entry(key).or_insert(self.buffers.len() as u32 - 1)
         });
         self.whole(buffer)
     }
 
     /// The buffer for a map into an array, as that is now laid out.
-    pub(super) fn window(&self, array: u32, map: Map) -> Buffer {
+    pub(super) fn mapped_buffer(&self, array: u32, map: Map) -> Buffer {
         let (whole, extents) = (&self.buffers[array as usize], &self.extents);
         let address = map.address(&extents.strides(&whole.shape, &whole.layout, array));
         let last = map.shape.len().wrapping_sub(1);
@@ -189,7 +189,7 @@ impl Plan<'_> {
         }
         let Layout { streamed, distant, .. } = whole.layout;
         let layout = Layout { strides, order, streamed, distant, ..Layout::default() };
-        let (shape, window) = (map.shape.clone(), Some(Box::new(Window { array, map, address })));
-        Buffer { shape, layout, window, ..*whole }
+        let (shape, mapping) = (map.shape.clone(), Some(Box::new(Mapping { array, map, address })));
+        Buffer { shape, layout, mapping, ..*whole }
     }
 }

@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 
 use crate::graph::{Dim, Extents, Graph, Map, NodeId, Role, Shape};
 use crate::layout::{Layout, is_narrow_row};
-pub use buffers::{Buffer, Memory, View, Window};
+pub use buffers::{Buffer, Mapping, Memory, View};
 pub use forward::{Bound, Forward, cuts};
 pub use strips::{Producer, Reach, StripBuffer, StripOrder, Strips};
 
@@ -161,7 +161,7 @@ pub struct Plan<'g> {
     /// How many scratch buffers there are.
     pub scratch_buffers: u32,
     /// The buffer for each map into an array.
-    windows: FxHashMap<(u32, Map), u32>,
+    mapped: FxHashMap<(u32, Map), u32>,
 }
 
 /// Plans `graph` for operands with these layouts, one for each. `distributed` is set for cores
@@ -185,7 +185,7 @@ pub fn plan<'g>(
         nests: Vec::new(),
         extents: Extents::new(graph, layouts),
         scratch_buffers: 0,
-        windows: FxHashMap::default(),
+        mapped: FxHashMap::default(),
     };
     let homes = arrays::run(&mut plan);
     let fusion = fuse::run(&mut plan, homes);

@@ -97,7 +97,7 @@ impl Fuser<'_, '_> {
         end
     }
 
-    /// Gathers stores into sets that can share a nest, in an order that keeps later ones on top.
+    /// Groups stores into sets that can share a nest, in an order that keeps later ones on top.
     /// In a temporary only channels share one, so that each can give a part of the array at a time.
     fn batches<'s>(&self, stores: &'s [Store], is_private: bool) -> Vec<Vec<&'s Store>> {
         let mut batches: Vec<Vec<&Store>> = Vec::new();

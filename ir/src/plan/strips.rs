@@ -161,10 +161,10 @@ pub(super) fn run(plan: &mut Plan<'_>, drafts: &[Draft]) -> Vec<Option<Outline>>
         }
     }
     for k in 0..plan.buffers.len() {
-        if let Some(window) = &plan.buffers[k].window
-            && let Memory::Strip(_) = plan.buffers[window.array as usize].memory
+        if let Some(mapping) = &plan.buffers[k].mapping
+            && let Memory::Strip(_) = plan.buffers[mapping.array as usize].memory
         {
-            plan.buffers[k] = plan.window(window.array, window.map.clone());
+            plan.buffers[k] = plan.mapped_buffer(mapping.array, mapping.map.clone());
         }
     }
     outlines
@@ -263,7 +263,7 @@ impl Nester<'_, '_> {
             && arrays.iter().all(|&other| self.writers[other as usize] == *writers)
             && (arrays.len() == 1
                 || stores.iter().all(|&view| {
-                    self.plan.buffer(view).window.is_none() && view.axes == stores[0].axes
+                    self.plan.buffer(view).mapping.is_none() && view.axes == stores[0].axes
                 }));
         if !is_closed || !writers.iter().all(|&nest| self.gains(family, nest)) {
             return None;

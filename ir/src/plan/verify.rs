@@ -30,7 +30,7 @@ impl Plan<'_> {
             let buffer = self.buffer(view);
             require(view.axes & !axes == 0, "a view moves along an axis that no loop has")?;
             require(
-                buffer.window.iter().all(|x| x.address.is_affine()),
+                buffer.mapping.iter().all(|x| x.address.is_affine()),
                 "an address is not affine",
             )?;
             if let Memory::Strip(place) = buffer.memory {

@@ -50,11 +50,11 @@ impl<'b> Output<'b> {
         }
         let mut used = (0..sources.len()).filter(|&source| (0..lanes).any(|k| from(k).0 == source));
         let first = used.next().unwrap_or(0);
-        // Where each lane is in the register gathered so far, if it is there yet.
+        // Where each lane is in the register collected so far, if it is there yet.
         let mut held: Vec<u8> = (0..lanes)
             .map(|k| if from(k).0 == first { from(k).1 as u8 } else { ANY_LANE })
             .collect();
-        let mut gathered = sources[first];
+        let mut collected = sources[first];
         for source in used {
             let pattern: Vec<u8> = (0..lanes)
                 .map(|k| if from(k).0 == source { (second + from(k).1) as u8 } else { held[k] })
@@ -64,9 +64,9 @@ impl<'b> Output<'b> {
                 .zip(0..)
                 .map(|(&from, k)| if from == ANY_LANE { from } else { k })
                 .collect();
-            gathered = self.shuffle(gathered, sources[source], pattern);
+            collected = self.shuffle(collected, sources[source], pattern);
         }
-        self.shuffle(gathered, gathered, held)
+        self.shuffle(collected, collected, held)
     }
 
     /// Whether one instruction takes any lanes of this width from two registers.

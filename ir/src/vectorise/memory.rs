@@ -182,7 +182,7 @@ impl<'b> Output<'b> {
                 place,
                 &[self.first_lanes(count, ty)]
             )],
-            Some(_) => self.gather([place.address(), self.builder.integer(1)], ty, step),
+            Some(_) => self.load_singly([place.address(), self.builder.integer(1)], ty, step),
         }
     }
 
@@ -209,12 +209,12 @@ impl<'b> Output<'b> {
                 );
             }
             Some(_) => {
-                self.scatter([place.address(), self.builder.integer(1)], ty, registers, step)
+                self.store_singly([place.address(), self.builder.integer(1)], ty, registers, step)
             }
         }
     }
 
-    fn gather(&self, from: [Index<'b>; 2], ty: Type, step: Step<'b>) -> Registers {
+    fn load_singly(&self, from: [Index<'b>; 2], ty: Type, step: Step<'b>) -> Registers {
         let bounce = self.bounce();
         if step.count.is_some() {
             // Whatever was there could send the missing lanes down a slow path.
@@ -228,7 +228,7 @@ impl<'b> Output<'b> {
         self.load_registers(Place::at(bounce), ty, Step { count: None, ..step })
     }
 
-    fn scatter(&self, to: [Index<'b>; 2], ty: Type, registers: &[Value], step: Step<'b>) {
+    fn store_singly(&self, to: [Index<'b>; 2], ty: Type, registers: &[Value], step: Step<'b>) {
         self.store_registers(Place::at(self.bounce()), ty, registers, Step { count: None, ..step });
         self.copy(ty, self.count(step), to, [self.bounce(), self.builder.integer(1)]);
     }
@@ -337,7 +337,9 @@ impl<'b> Vectoriser<'b> {
                 match (neighbours.filter(|_| step.count.is_none()), access) {
                     (Some(neighbours), _) => self.load_among(neighbours, place, stride, ty, step),
                     (None, Access::Contiguous) => contiguous(place, step),
-                    (None, _) => Image::varying(out.gather([place.address(), stride], ty, step)),
+                    (None, _) => {
+                        Image::varying(out.load_singly([place.address(), stride], ty, step))
+                    }
                 }
             }
             Access::Streamed | Access::Interleaved(_) => unreachable!("{access:?} is only stored"),
@@ -420,7 +422,12 @@ impl<'b> Vectoriser<'b> {
             }
             Access::Strided => {
                 let stride = self.index(args[2]);
-                out.scatter([self.place(args, stride, ty).address(), stride], ty, &registers, step);
+                out.store_singly(
+                    [self.place(args, stride, ty).address(), stride],
+                    ty,
+                    &registers,
+                    step,
+                );
             }
             Access::Interleaved(_) => {
                 let channels: SmallVec<[_; 4]> =

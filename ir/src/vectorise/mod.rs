@@ -384,7 +384,7 @@ impl<'b> Vectoriser<'b> {
             region.carried.iter().map(|carried| self.width(carried.initial)).collect();
         // A `WhileAny` gains a first carried mask, which sums up the registers of its condition.
         let extra = usize::from(control == Control::WhileAny);
-        let gather = |pick: fn(&Carried) -> Value| {
+        let flatten = |pick: fn(&Carried) -> Value| {
             let each: Vec<_> = region
                 .carried
                 .iter()
@@ -395,8 +395,8 @@ impl<'b> Vectoriser<'b> {
                 each.iter().take(extra).map(|masks| out.without_spare_lanes(out.any(masks), step));
             (condition.chain(each.iter().flatten().copied()).collect::<Vec<_>>(), each)
         };
-        let (initial, each) = gather(|carried| carried.initial);
-        let scatter = |values: &[Value], pick: fn(&Carried) -> Value| {
+        let (initial, each) = flatten(|carried| carried.initial);
+        let unflatten = |values: &[Value], pick: fn(&Carried) -> Value| {
             let mut values = values[extra..].iter().copied();
             for (carried, registers) in region.carried.iter().zip(&each) {
                 let varies = step.lanes > 0 && self.source[carried.initial].kind != Kind::Index;
@@ -420,17 +420,17 @@ impl<'b> Vectoriser<'b> {
             if let (Some(name), Some(counter)) = (region.counter, counter) {
                 self.set(name, Image::uniform(counter));
             }
-            scatter(parameters, |carried| carried.parameter);
+            unflatten(parameters, |carried| carried.parameter);
             // Once the usual path has no use for a comparison's masks, the rare one makes its own.
             let outer = summary.map(|_| self.image(args[0]));
             if outer.is_some() {
                 self.set(args[0], self.lane_wise(&self.source[args[0]], step));
             }
             self.region(id, step);
-            let next = gather(|carried| carried.next).0;
+            let next = flatten(|carried| carried.next).0;
             outer.into_iter().for_each(|image| self.set(args[0], image));
             next
         });
-        scatter(&results, |carried| carried.result);
+        unflatten(&results, |carried| carried.result);
     }
 }

@@ -10,16 +10,16 @@ use super::launch::Launch;
 use super::{Outputs, Request};
 use crate::Error;
 
-const SHELVES: usize = 32;
+const BUCKETS: usize = 32;
 
-/// How many launches a shelf holds. Further calls of a kernel refit one of its own.
-const SHELF_LENGTH: usize = 4;
+/// How many launches a bucket holds. Further calls of a kernel refit one of its own.
+const BUCKET_LENGTH: usize = 4;
 
 /// The launches of a few kernels, the latest made first.
-type Shelf = Vec<Entry>;
+type Bucket = Vec<Entry>;
 
 thread_local! {
-    static RECENT: [Cell<Shelf>; SHELVES] = const { [const { Cell::new(Vec::new()) }; SHELVES] };
+    static RECENT: [Cell<Bucket>; BUCKETS] = const { [const { Cell::new(Vec::new()) }; BUCKETS] };
 }
 
 struct Entry {
@@ -58,25 +58,25 @@ impl Entry {
     }
 }
 
-/// A shelf that has been taken from its place, and goes back when dropped. Once the thread is
-/// ending, every shelf is empty.
+/// A bucket that has been taken from its place, and goes back when dropped. Once the thread is
+/// ending, every bucket is empty.
 struct Lent {
     place: usize,
-    shelf: Shelf,
+    bucket: Bucket,
 }
 
 impl Lent {
     #[inline]
     fn of(kernel: u64) -> Lent {
-        let place = (kernel.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SHELVES.ilog2())) as usize;
-        Lent { place, shelf: RECENT.try_with(|shelves| shelves[place].take()).unwrap_or_default() }
+        let place = (kernel.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize;
+        Lent { place, bucket: RECENT.try_with(|buckets| buckets[place].take()).unwrap_or_default() }
     }
 }
 
 impl Drop for Lent {
     #[inline]
     fn drop(&mut self) {
-        let _ = RECENT.try_with(|shelves| shelves[self.place].set(mem::take(&mut self.shelf)));
+        let _ = RECENT.try_with(|buckets| buckets[self.place].set(mem::take(&mut self.bucket)));
     }
 }
 
@@ -84,16 +84,16 @@ impl Drop for Lent {
 ///
 /// Nothing else uses the call's exclusive borrows meanwhile.
 pub(super) unsafe fn run(call: &Request) -> Result<Outputs, Error> {
-    let shelf = &mut Lent::of(call.kernel.0.id).shelf;
-    // SAFETY: no launch on a shelf has a described argument, so none adopts one. The caller
+    let bucket = &mut Lent::of(call.kernel.0.id).bucket;
+    // SAFETY: no launch on a bucket has a described argument, so none adopts one. The caller
     // vouches for the borrows.
     unsafe {
-        for entry in shelf.iter_mut() {
+        for entry in bucket.iter_mut() {
             if entry.adopt(call) {
                 return entry.launch.run(call.alignment);
             }
         }
-        run_anew(shelf, call)
+        run_anew(bucket, call)
     }
 }
 
@@ -101,30 +101,30 @@ pub(super) unsafe fn run(call: &Request) -> Result<Outputs, Error> {
 ///
 /// As for [`run`].
 #[cold]
-unsafe fn run_anew(shelf: &mut Shelf, call: &Request) -> Result<Outputs, Error> {
+unsafe fn run_anew(bucket: &mut Bucket, call: &Request) -> Result<Outputs, Error> {
     call.check_values()?;
-    let place = match shelf.iter().rposition(|entry| entry.is_for(call)) {
-        Some(place) if shelf.len() >= SHELF_LENGTH => {
-            let launch = &mut shelf[place].launch;
+    let place = match bucket.iter().rposition(|entry| entry.is_for(call)) {
+        Some(place) if bucket.len() >= BUCKET_LENGTH => {
+            let launch = &mut bucket[place].launch;
             launch.call.shape = call.shape.clone();
             launch.refit(call.kernel, call.arguments())?;
             place
         }
         _ => {
-            shelf.insert(0, Entry::new(call)?);
+            bucket.insert(0, Entry::new(call)?);
             0
         }
     };
     // SAFETY: the launch has just taken the arguments, and the caller vouches for the borrows.
-    let outputs = unsafe { shelf[place].launch.run(call.alignment) };
-    if !shelf[place].launch.is_light() {
-        shelf.remove(place);
+    let outputs = unsafe { bucket[place].launch.run(call.alignment) };
+    if !bucket[place].launch.is_light() {
+        bucket.remove(place);
     }
-    shelf.truncate(SHELF_LENGTH);
+    bucket.truncate(BUCKET_LENGTH);
     outputs
 }
 
 /// Drops this thread's launches of a kernel. Other threads' go as others displace them.
 pub(crate) fn forget(kernel: u64) {
-    Lent::of(kernel).shelf.retain(|entry| entry.kernel != kernel);
+    Lent::of(kernel).bucket.retain(|entry| entry.kernel != kernel);
 }

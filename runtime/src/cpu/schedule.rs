@@ -29,7 +29,7 @@ pub(crate) struct Schedule {
     block: Vec<u64>,
     /// Which slot of the block takes which operand's address or value.
     operand_slots: Vec<(usize, usize)>,
-    steps: Vec<Step>,
+    steps: Vec<NestCall>,
     workspace: *mut u8,
     /// The scratch buffers and the workspace.
     _buffers: Vec<Buffer>,
@@ -43,7 +43,7 @@ unsafe impl Send for Schedule {}
 unsafe impl Sync for Schedule {}
 
 /// A nest whose iteration space is not empty.
-struct Step {
+struct NestCall {
     entry: Entry,
     whole: Ranges,
     nest: usize,
@@ -69,7 +69,7 @@ impl Schedule {
                 let shared_work = (thread_limit > 1 && is_worth_sharing(work)).then_some(work);
                 let workspace_bytes =
                     nest.workspace.evaluate(extents).saturating_add(code.local_bytes[place]);
-                steps.push(Step { entry, whole, nest: place, workspace_bytes, shared_work });
+                steps.push(NestCall { entry, whole, nest: place, workspace_bytes, shared_work });
             }
         }
 
@@ -153,13 +153,13 @@ impl Schedule {
     }
 
     #[inline(never)]
-    unsafe fn share(&self, step: &Step, work: usize) {
+    unsafe fn share(&self, step: &NestCall, work: usize) {
         let axes = step.whole.iter().zip(&self.code.interface.nests[step.nest].axes);
         let axes = axes.map(|(&[_, end], axis)| (end as usize, axis.grain));
         let block = self.block.as_ptr();
         // SAFETY: as in `run_steps`; disjoint boxes of a nest may run at the same time.
         with_thread_count(work, |repaid| unsafe {
-            match Team::gather(work, self.thread_limit.min(repaid), axes) {
+            match Team::form(work, self.thread_limit.min(repaid), axes) {
                 Some(team) => team.run(step.entry, block, self.workspace, step.workspace_bytes),
                 None => (step.entry)(block, step.whole.as_ptr(), self.workspace),
             }

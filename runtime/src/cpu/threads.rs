@@ -67,7 +67,7 @@ pub(super) fn with_thread_count(work: usize, run: impl FnOnce(usize)) {
 impl Team {
     /// At most `limit` threads for `work` over axes of these extents and grains, if several can
     /// be used. This starts rayon's global pool unless the caller is in another.
-    pub fn gather(
+    pub fn form(
         work: usize,
         limit: usize,
         axes: impl Iterator<Item = (usize, usize)>,
@@ -216,8 +216,7 @@ mod tests {
         let pool = rayon_core::ThreadPoolBuilder::new().num_threads(2 * THREADS).build().unwrap();
         let (log, workspace) = (Log::default(), Buffer::new(64, 1).unwrap());
         pool.install(|| {
-            let team =
-                Team::gather(4 * WORK_PER_THREAD, THREADS, [(1000, 16)].into_iter()).unwrap();
+            let team = Team::form(4 * WORK_PER_THREAD, THREADS, [(1000, 16)].into_iter()).unwrap();
             // SAFETY: `nest` only takes a lock.
             unsafe { team.run(nest, (&raw const log).cast(), workspace.start(), 64) };
         });

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lanefuse_codegen::tile::{Covers, Nest, Window};
+use lanefuse_codegen::tile::{Covers, Footprint, Nest};
 use lanefuse_ir::maths::reduce::BLOCK;
 use lanefuse_ir::size::Size;
 use smallvec::SmallVec;
@@ -83,7 +83,7 @@ pub(super) struct Side {
     array_stride: usize,
 }
 
-/// A window as one tile holds it.
+/// A footprint as one tile holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Piece {
     pub array: usize,
@@ -92,7 +92,7 @@ pub(super) struct Piece {
     offset: usize,
     pub sides: SmallVec<[Side; 2]>,
     /// If the last side stands for several axes of the array, each one's extent and stride.
-    gathered: Vec<[usize; 2]>,
+    packed: Vec<[usize; 2]>,
     /// Its size with padding.
     pub bytes: usize,
 }
@@ -109,7 +109,7 @@ fn covered(covers: &Covers, cuboid: &Cuboid, extents: &[usize]) -> Range<usize> 
     match covers {
         Covers::Axis(axis) => cuboid[*axis].clone(),
         Covers::Whole(extent) => 0..extent.evaluate(extents),
-        Covers::Gathered(axes) => {
+        Covers::Packed(axes) => {
             let row: usize = axes.iter().map(|[extent, _]| extent.evaluate(extents)).product();
             cuboid[0].start * BLOCK..row.min(cuboid[0].end * BLOCK)
         }
@@ -127,10 +127,15 @@ fn covered(covers: &Covers, cuboid: &Cuboid, extents: &[usize]) -> Range<usize> 
 }
 
 impl Piece {
-    pub fn new(window: &Window, element_bytes: usize, cuboid: &Cuboid, extents: &[usize]) -> Piece {
+    pub fn new(
+        footprint: &Footprint,
+        element_bytes: usize,
+        cuboid: &Cuboid,
+        extents: &[usize],
+    ) -> Piece {
         let in_bytes = |size: &Size| (size.signed(extents) as usize).wrapping_mul(element_bytes);
         let mut bytes = element_bytes;
-        let sides = window.spans.iter().rev().map(|span| {
+        let sides = footprint.spans.iter().rev().map(|span| {
             let range = covered(&span.covers, cuboid, extents);
             let is_aligned =
                 |&pitch: &usize| pitch.wrapping_mul(bytes).is_multiple_of(ROW_ALIGNMENT);
@@ -141,17 +146,17 @@ impl Piece {
             side
         });
         let sides = sides.collect::<SmallVec<[Side; 2]>>().into_iter().rev().collect();
-        let gathered = match window.spans.last().map(|span| &span.covers) {
-            Some(Covers::Gathered(axes)) => &axes[..],
+        let packed = match footprint.spans.last().map(|span| &span.covers) {
+            Some(Covers::Packed(axes)) => &axes[..],
             _ => &[],
         };
         let axis = |[extent, stride]: &[Size; 2]| [extent.evaluate(extents), in_bytes(stride)];
         Piece {
-            array: window.array,
+            array: footprint.array,
             element_bytes,
-            offset: in_bytes(&window.offset),
+            offset: in_bytes(&footprint.offset),
             sides,
-            gathered: gathered.iter().map(axis).collect(),
+            packed: packed.iter().map(axis).collect(),
             bytes: bytes.next_multiple_of(ROW_ALIGNMENT),
         }
     }
@@ -164,7 +169,7 @@ impl Piece {
     /// Its elements, in the order that they lie on the tile.
     pub fn runs(&self) -> Vec<Run> {
         let (mut runs, outer) = match &self.sides[..] {
-            [outer @ .., last] if !self.gathered.is_empty() => (self.gather(&last.range), outer),
+            [outer @ .., last] if !self.packed.is_empty() => (self.gather(&last.range), outer),
             sides => {
                 (vec![Run { in_array: self.offset, in_piece: 0, bytes: self.element_bytes }], sides)
             }
@@ -190,13 +195,13 @@ impl Piece {
         runs
     }
 
-    /// The runs of a range of a gathered row: one for each stretch of its last axis.
+    /// The runs of a range of a packed row: one for each stretch of its last axis.
     fn gather(&self, range: &Range<usize>) -> Vec<Run> {
-        let [length, _] = self.gathered[self.gathered.len() - 1];
+        let [length, _] = self.packed[self.packed.len() - 1];
         let run = |stretch: usize| {
             let (start, end) =
                 (range.start.max(stretch * length), range.end.min((stretch + 1) * length));
-            let (_, in_array) = self.gathered.iter().rfold(
+            let (_, in_array) = self.packed.iter().rfold(
                 (start, self.offset),
                 |(index, offset), [extent, stride]| {
                     (index / extent, offset.wrapping_add((index % extent).wrapping_mul(*stride)))
@@ -218,8 +223,8 @@ pub(super) fn shares(
     workers: usize,
 ) -> Vec<Cuboid> {
     let grain = |axis: usize| {
-        let written = nest.windows.iter().zip(pieces).filter(|(window, _)| window.writes);
-        let sides = written.flat_map(|(window, piece)| window.spans.iter().zip(&piece.sides));
+        let written = nest.footprints.iter().zip(pieces).filter(|(footprint, _)| footprint.writes);
+        let sides = written.flat_map(|(footprint, piece)| footprint.spans.iter().zip(&piece.sides));
         let strides = sides.filter(|(span, _)| span.covers == Covers::Axis(axis));
         let to_fill_words = strides.map(|(_, side)| 4 >> side.tile_stride.trailing_zeros().min(2));
         to_fill_words.fold(nest.axes[axis].grain, usize::max)

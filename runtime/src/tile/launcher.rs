@@ -76,8 +76,8 @@ impl Launcher<'_> {
         let mut deliveries = Deliveries::default();
         for (tile, placement) in batch.tiles.iter().enumerate() {
             self.fill_fields(batch.nest, tile, placement, &mut deliveries);
-            for (window, placed) in nest.windows.iter().zip(&placement.pieces) {
-                self.fetch(tile, placed, (window.reads, window.writes), &mut deliveries);
+            for (footprint, placed) in nest.footprints.iter().zip(&placement.pieces) {
+                self.fetch(tile, placed, (footprint.reads, footprint.writes), &mut deliveries);
             }
         }
         for &(place, bytes) in &deliveries.cleared {
@@ -112,7 +112,7 @@ impl Launcher<'_> {
         let nest = &compiled.nests[vertex];
         let mut state = vec![0; nest.state_bytes as usize];
         for &(offset, source) in &nest.state {
-            let piece = |window: usize| &placement.pieces[window].piece;
+            let piece = |footprint: usize| &placement.pieces[footprint].piece;
             let word = match source {
                 Source::Value(operand) => {
                     let value = &self.host[operand as usize];
@@ -120,13 +120,12 @@ impl Launcher<'_> {
                     continue;
                 }
                 Source::Extent(dim) => extents[dim.0 as usize],
-                Source::Address(window) => {
-                    (placement.pieces[window].address as usize).wrapping_sub(piece(window).origin())
+                Source::Address(footprint) => (placement.pieces[footprint].address as usize)
+                    .wrapping_sub(piece(footprint).origin()),
+                Source::Stride(footprint, span) => {
+                    piece(footprint).sides[span].tile_stride / piece(footprint).element_bytes
                 }
-                Source::Stride(window, span) => {
-                    piece(window).sides[span].tile_stride / piece(window).element_bytes
-                }
-                Source::Pitch(window, span) => piece(window).sides[span].pitch,
+                Source::Pitch(footprint, span) => piece(footprint).sides[span].pitch,
             };
             put(&mut state, offset, word);
         }
@@ -197,8 +196,11 @@ impl Launcher<'_> {
     fn collect(&mut self, nest: &Nest, batch: &Batch) -> Result<(), Fault> {
         let mut outgoing = vec![Vec::new(); self.host.len()];
         for (tile, placement) in batch.tiles.iter().enumerate() {
-            let written =
-                nest.windows.iter().zip(&placement.pieces).filter(|(window, _)| window.writes);
+            let written = nest
+                .footprints
+                .iter()
+                .zip(&placement.pieces)
+                .filter(|(footprint, _)| footprint.writes);
             for (_, Placed { piece, address, .. }) in written {
                 for run in piece.runs() {
                     let place = at(tile, *address, run.in_piece);

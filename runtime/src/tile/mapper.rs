@@ -1,6 +1,6 @@
 //! Decides which tile takes which box, and where in its memory everything goes.
 
-use lanefuse_codegen::tile::{Compiled, Window};
+use lanefuse_codegen::tile::{Compiled, Footprint};
 use lanefuse_tile::Machine;
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ pub(super) struct Placement {
     pub state: u64,
     /// Each worker's frame. Its workspace follows it.
     pub frames: Vec<u64>,
-    /// Each window of the nest.
+    /// Each footprint of the nest.
     pub pieces: Vec<Placed>,
     /// The first address that is left.
     end: u64,
@@ -105,15 +105,15 @@ impl<'a> Mapping<'a> {
     fn place(&self, nest: usize, cuboid: &Cuboid, held: &Held) -> Placement {
         let (frame_bytes, nest) =
             (self.compiled.program.vertices[nest].frame_bytes, &self.compiled.nests[nest]);
-        let piece = |window: &Window| {
+        let piece = |footprint: &Footprint| {
             Piece::new(
-                window,
-                self.compiled.arrays[window.array].element_bytes,
+                footprint,
+                self.compiled.arrays[footprint.array].element_bytes,
                 cuboid,
                 self.extents,
             )
         };
-        let pieces: Vec<Piece> = nest.windows.iter().map(piece).collect();
+        let pieces: Vec<Piece> = nest.footprints.iter().map(piece).collect();
         let shares = shares(nest, cuboid, &pieces, self.machine.workers);
         let mut end = held.end;
         let mut take = |bytes: usize, starts_bank: bool| {
@@ -126,12 +126,12 @@ impl<'a> Mapping<'a> {
         let frames = shares.iter().map(|_| take(frame_bytes, false)).collect();
         let unplaced = |piece| Placed { piece, address: 0, is_present: false };
         let mut pieces: Vec<Placed> = pieces.into_iter().map(unplaced).collect();
-        let plain = (0..pieces.len()).filter(|window| !nest.banked.contains(window));
+        let plain = (0..pieces.len()).filter(|footprint| !nest.banked.contains(footprint));
         let mut banks = Vec::new();
-        for (window, banked) in
+        for (footprint, banked) in
             plain.map(|k| (k, false)).chain(nest.banked.iter().map(|&k| (k, true)))
         {
-            let placed = &mut pieces[window];
+            let placed = &mut pieces[footprint];
             // Two views can come to the same piece, and each still needs a bank of its own.
             let kept = held.pieces.get(&placed.piece).filter(|&&(address, starts_bank)| {
                 !banked || starts_bank && !banks.contains(&address)
@@ -153,22 +153,24 @@ impl<'a> Mapping<'a> {
                 let placement = self.place(nest, &grid.get(k), held);
                 held.end = placement.end;
                 // Of two copies of a piece, the one that is written is the one to keep.
-                let pieces = || placement.pieces.iter().zip(&self.compiled.nests[nest].windows);
+                let pieces = || placement.pieces.iter().zip(&self.compiled.nests[nest].footprints);
                 let is_outdated = |read: &Placed| {
-                    pieces().any(|(other, window)| window.writes && other.piece == read.piece)
+                    pieces().any(|(other, footprint)| footprint.writes && other.piece == read.piece)
                 };
-                for (window, (placed, _)) in pieces().enumerate().filter(|(_, (placed, window))| {
-                    !placed.is_present && (window.writes || !is_outdated(placed))
-                }) {
-                    let starts_bank = self.compiled.nests[nest].banked.contains(&window);
+                for (footprint, (placed, _)) in
+                    pieces().enumerate().filter(|(_, (placed, footprint))| {
+                        !placed.is_present && (footprint.writes || !is_outdated(placed))
+                    })
+                {
+                    let starts_bank = self.compiled.nests[nest].banked.contains(&footprint);
                     held.pieces.insert(placed.piece.clone(), (placed.address, starts_bank));
                 }
                 (placement.end <= self.machine.tile_bytes.into()).then_some(placement)
             });
             let batch = Batch { nest, tiles: placements.collect::<Option<_>>()? };
             // Other copies of an array that has been written may be out of date.
-            let windows = self.compiled.nests[nest].windows.iter().enumerate();
-            let written: Vec<_> = windows.filter(|(_, window)| window.writes).collect();
+            let footprints = self.compiled.nests[nest].footprints.iter().enumerate();
+            let written: Vec<_> = footprints.filter(|(_, footprint)| footprint.writes).collect();
             for (k, held) in tiles.iter_mut().enumerate().filter(|_| !written.is_empty()) {
                 held.pieces.retain(|piece, _| {
                     let is_new =

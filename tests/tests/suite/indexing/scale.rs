@@ -18,10 +18,11 @@ fn repeated(step: &str, times: usize) -> Kernel {
     Kernel::parse(&format!("let mut t = x; {} y = t;", step.repeat(times))).unwrap()
 }
 
-/// Asserts that four times the steps give under five times the text, at each stage.
+/// Asserts that the last third of the steps adds little more text than the second, at each stage.
+/// Any quadratic growth would add two thirds more. The first third has the cheap ends.
 fn assert_linear(step: &str, times: usize, shape: [usize; 2]) {
     let x = format!("f32[{},{}]", shape[0], shape[1]);
-    let [short, long] = [times / 4, times].map(|times| {
+    let lengths = [times / 3, 2 * times / 3, times].map(|times| {
         let kernel = repeated(step, times);
         let call = kernel.call().target(Target::Avx2).describe("x", &x).unwrap();
         let call = if kernel.inputs().contains(&"k") { call.input("k", 1) } else { call };
@@ -29,13 +30,14 @@ fn assert_linear(step: &str, times: usize, shape: [usize; 2]) {
         // Bytes count the formulas of extents too, which lines would miss.
         [Stage::Plan, Stage::Loops].map(|stage| typed.emit(stage).unwrap().len())
     });
-    let is_linear = short.iter().zip(&long).all(|(short, long)| *long < 5 * short);
-    assert!(is_linear, "{step} on {x}: plan and loops of {short:?} bytes, then {long:?}");
+    let added = |third: usize, stage: usize| lengths[third][stage] - lengths[third - 1][stage];
+    let is_linear = (0..2).all(|stage| 4 * added(2, stage) < 5 * added(1, stage));
+    assert!(is_linear, "{step} on {x}: plan and loops of {lengths:?} bytes");
 }
 
 #[test]
 fn a_hundred_stacked_stencils_give_code_in_proportion() {
-    STENCILS.iter().for_each(|step| assert_linear(step, 160, [300, 300]));
+    STENCILS.iter().for_each(|step| assert_linear(step, 144, [300, 300]));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use lanefuse_ir::plan::{self, Buffer, Form, Loop, Memory, Options, Plan, Rows, S
 use lanefuse_ir::program::Argument;
 use lanefuse_ir::size::Size;
 
-use super::{Array, Axis, Covers, Nest, Source, Span, Window};
+use super::{Array, Axis, Covers, Footprint, Nest, Source, Span};
 use crate::pipeline;
 
 /// The most lanes that a worker takes at once. Boxes that start at a multiple stay aligned.
@@ -23,7 +23,7 @@ enum Stage {
 }
 
 /// A plan in which each view is an operand of its own, with its strides given at launch.
-pub(super) struct Windowed<'g> {
+pub(super) struct Localised<'g> {
     pub plan: Plan<'g>,
     pub arrays: Vec<Array>,
     /// The plan as it was made.
@@ -68,7 +68,7 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         let nest = &plan.nests[k];
         let mut steps = nest.passes.iter().flat_map(|pass| &pass.steps);
         let stores = steps.any(|step| matches!(step, Step::Store(..)));
-        let is_stuck = splits_several_loops(nest) && stores && !gathers_rows(&plan, nest);
+        let is_stuck = splits_several_loops(nest) && stores && !packs_rows(&plan, nest);
         // With no cache, a strided row costs little more than another, and its loop pipelines.
         let row: Vec<_> = nest.loops[nest.kept..].iter().flat_map(|x| x.dims.clone()).collect();
         let row = plan.extents.product(&row);
@@ -86,7 +86,7 @@ fn splits_several_loops(nest: &plan::Nest) -> bool {
 
 /// Whether a split nest's reduced loops become one, because tiles receive each array's share of a
 /// row in order. That is done when all of those shares are long runs of the last loop.
-fn gathers_rows(plan: &Plan<'_>, nest: &plan::Nest) -> bool {
+fn packs_rows(plan: &Plan<'_>, nest: &plan::Nest) -> bool {
     let reduced = &nest.loops[nest.kept..];
     let suits = |&view: &View| {
         let stride = |each: &Loop| plan.stride(view, each.innermost());
@@ -101,8 +101,8 @@ fn gathers_rows(plan: &Plan<'_>, nest: &plan::Nest) -> bool {
     splits_several_loops(nest) && nest.views.iter().all(suits)
 }
 
-impl<'g> Windowed<'g> {
-    pub fn new(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Windowed<'g> {
+impl<'g> Localised<'g> {
+    pub fn new(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Localised<'g> {
         let dense = dense_plan(graph, layouts, rows);
         let (mut plan, mut functions, mut views) = (dense.clone(), Vec::new(), Vec::new());
         let operands = graph.operands.len();
@@ -121,7 +121,7 @@ impl<'g> Windowed<'g> {
             elements: Size::product(0, []),
             needs_zeros: true,
         }));
-        for buffer in dense.buffers.iter().filter(|buffer| buffer.window.is_none()) {
+        for buffer in dense.buffers.iter().filter(|buffer| buffer.mapping.is_none()) {
             if let Memory::Scratch(k) = buffer.memory {
                 arrays[operands + k as usize] = array(format!("scratch{k}"), buffer);
             }
@@ -136,7 +136,7 @@ impl<'g> Windowed<'g> {
                         buffer.layout.strides[usize::from(axis)] =
                             if k == 0 { Stride::Fixed(1) } else { Stride::Dynamic };
                     }
-                    buffer.window = None;
+                    buffer.mapping = None;
                     buffer.memory = Memory::Operand(views.len() as u32);
                     views.push(place);
                     view.buffer = plan.buffers.len() as u32;
@@ -148,7 +148,7 @@ impl<'g> Windowed<'g> {
                 continue;
             };
             functions.extend([(k, Stage::Summarise), (k, Stage::Merge)]);
-            if gathers_rows(&dense, &dense.nests[k]) {
+            if packs_rows(&dense, &dense.nests[k]) {
                 for inner in nest.loops.split_off(nest.kept + 1) {
                     nest.loops[nest.kept].axes.extend(inner.axes);
                     nest.loops[nest.kept].dims.extend(inner.dims);
@@ -165,10 +165,10 @@ impl<'g> Windowed<'g> {
                 fixed.resize(fixed.len().max(graph.dims.len() + axis + 1), None);
             }
         }
-        Windowed { plan, arrays, dense, functions, views }
+        Localised { plan, arrays, dense, functions, views }
     }
 
-    /// A function's iteration space, as yet without windows or state.
+    /// A function's iteration space, as yet without footprints or state.
     pub fn outline(&self, function: usize) -> Nest {
         let (nest, stage) = self.nest(function);
         let (kept, reduced) = nest.loops.split_at(nest.kept);
@@ -184,7 +184,7 @@ impl<'g> Windowed<'g> {
             axes: blocks.into_iter().chain(kept_axes).collect(),
             points: product(&nest.loops),
             row: (stage == Stage::Whole && !reduced.is_empty()).then(|| product(reduced)),
-            windows: Vec::new(),
+            footprints: Vec::new(),
             banked: Vec::new(),
             state: Vec::new(),
             state_bytes: 0,
@@ -198,7 +198,7 @@ impl<'g> Windowed<'g> {
         (&self.dense.nests[nest], stage)
     }
 
-    /// What an argument of a function means at launch, and its name. Adds its window to `outline`.
+    /// What an argument of a function means at launch, and its name. Adds its footprint to `outline`.
     pub fn bind(
         &self,
         function: usize,
@@ -208,14 +208,18 @@ impl<'g> Windowed<'g> {
         let graph = self.dense.graph;
         let (nest, stage) = self.nest(function);
         let mut add = |view: Option<usize>| {
-            let window = view
-                .map_or_else(|| self.summaries(nest, stage), |view| self.window(nest, stage, view));
-            let name = &self.arrays[window.array].name;
+            let footprint = view.map_or_else(
+                || self.summaries(nest, stage),
+                |view| self.footprint(nest, stage, view),
+            );
+            let name = &self.arrays[footprint.array].name;
             let place =
-                outline.windows.iter().position(|known| *known == window).unwrap_or_else(|| {
-                    outline.windows.push(window);
-                    outline.windows.len() - 1
-                });
+                outline.footprints.iter().position(|known| *known == footprint).unwrap_or_else(
+                    || {
+                        outline.footprints.push(footprint);
+                        outline.footprints.len() - 1
+                    },
+                );
             (place, name)
         };
         match argument {
@@ -228,16 +232,16 @@ impl<'g> Windowed<'g> {
                     format!("extent.{}", info.name.as_deref().map_or(k.to_string(), word)),
                 ),
                 None => {
-                    let ((window, name), span) = (add(None), 1 + k as usize - graph.dims.len());
-                    (Source::Pitch(window, span), format!("{name}.pitch{span}"))
+                    let ((footprint, name), span) = (add(None), 1 + k as usize - graph.dims.len());
+                    (Source::Pitch(footprint, span), format!("{name}.pitch{span}"))
                 }
             },
             Argument::Scratch(_) | Argument::Address(_) => {
-                let (window, name) = match argument {
+                let (footprint, name) = match argument {
                     Argument::Address(operand) => add(Some(self.views[operand as usize])),
                     _ => add(None),
                 };
-                (Source::Address(window), format!("{name}.address"))
+                (Source::Address(footprint), format!("{name}.address"))
             }
             Argument::Stride { operand, axis } => {
                 let view = self.views[operand as usize];
@@ -245,9 +249,9 @@ impl<'g> Windowed<'g> {
                     .moving_loops(nest, view)
                     .iter()
                     .position(|&(own, _)| own == usize::from(axis));
-                let (window, name) = add(Some(view));
+                let (footprint, name) = add(Some(view));
                 (
-                    Source::Stride(window, span.expect("a loop runs along it")),
+                    Source::Stride(footprint, span.expect("a loop runs along it")),
                     format!("{name}.stride{axis}"),
                 )
             }
@@ -263,17 +267,17 @@ impl<'g> Windowed<'g> {
         let order = &self.dense.buffer(nest.views[view]).layout.order;
         loops
             .sort_by_key(|&(own, _)| order.iter().rev().position(|&axis| usize::from(axis) == own));
-        if gathers_rows(&self.dense, nest) {
+        if packs_rows(&self.dense, nest) {
             loops.retain(|&(_, k)| k < nest.kept || k + 1 == nest.loops.len());
         }
         loops
     }
 
-    fn window(&self, nest: &plan::Nest, stage: Stage, place: usize) -> Window {
+    fn footprint(&self, nest: &plan::Nest, stage: Stage, place: usize) -> Footprint {
         let (graph, view) = (self.dense.graph, nest.views[place]);
         let buffer = self.dense.buffer(view);
-        let stride = |own: usize| match &buffer.window {
-            Some(window) => window.address.slope(buffer.shape.len() - 1 - own),
+        let stride = |own: usize| match &buffer.mapping {
+            Some(footprint) => footprint.address.slope(buffer.shape.len() - 1 - own),
             None => Size::product(1, buffer.shape[own + 1..].iter().copied()),
         };
         let span = |(own, k): (usize, usize)| {
@@ -283,7 +287,7 @@ impl<'g> Windowed<'g> {
                     Covers::Whole(Size::product(period.into(), []))
                 }
                 _ if k < nest.kept => Covers::Axis(k + usize::from(stage == Stage::Summarise)),
-                _ if gathers_rows(&self.dense, nest) => {
+                _ if packs_rows(&self.dense, nest) => {
                     let axes = nest.loops[nest.kept..].iter().map(|each| {
                         let own = self.dense.own_axis(view, each.innermost());
                         [
@@ -291,7 +295,7 @@ impl<'g> Windowed<'g> {
                             own.map_or(Size::product(0, []), stride),
                         ]
                     });
-                    Covers::Gathered(axes.collect())
+                    Covers::Packed(axes.collect())
                 }
                 _ if stage == Stage::Summarise => {
                     let (inner, row) =
@@ -315,8 +319,8 @@ impl<'g> Windowed<'g> {
             }
         };
         let spans = self.moving_loops(nest, place).into_iter().map(span).collect();
-        let offset = buffer.window.as_ref().map_or(Size::default(), |x| x.address.origin());
-        Window {
+        let offset = buffer.mapping.as_ref().map_or(Size::default(), |x| x.address.origin());
+        Footprint {
             array,
             offset,
             spans,
@@ -326,7 +330,7 @@ impl<'g> Windowed<'g> {
     }
 
     /// The summaries of a split nest: for each block, a record for each row.
-    fn summaries(&self, nest: &plan::Nest, stage: Stage) -> Window {
+    fn summaries(&self, nest: &plan::Nest, stage: Stage) -> Footprint {
         let Form::Split(scratch) = nest.form else { unreachable!("other scratch is an operand") };
         let ((kept, reduced), writes) = (nest.loops.split_at(nest.kept), stage == Stage::Summarise);
         let covers = if writes { Covers::Axis(0) } else { Covers::Whole(blocks(reduced)) };
@@ -334,7 +338,7 @@ impl<'g> Windowed<'g> {
             covers: Covers::Axis(k + usize::from(writes)),
             stride: product(&kept[k + 1..]),
         });
-        Window {
+        Footprint {
             array: self.dense.graph.operands.len() + scratch as usize,
             offset: Size::default(),
             spans: [Span { covers, stride: product(kept) }].into_iter().chain(rows).collect(),
@@ -354,21 +358,24 @@ impl<'g> Windowed<'g> {
             (_, 1) => "1D",
             _ => "2D",
         };
-        let any = |test: &dyn Fn(&Window) -> bool| outline.windows.iter().any(test);
+        let any = |test: &dyn Fn(&Footprint) -> bool| outline.footprints.iter().any(test);
         let lanes = nest.kept - 1;
-        let has_lanes = |window: &Window| {
-            window.spans.iter().any(|span| !matches!(span.covers, Covers::Axis(k) if k != lanes))
+        let has_lanes = |footprint: &Footprint| {
+            footprint.spans.iter().any(|span| !matches!(span.covers, Covers::Axis(k) if k != lanes))
         };
-        let axes = |window: &Window| {
-            window.spans.iter().filter(|x| matches!(x.covers, Covers::Axis(_))).count()
+        let axes = |footprint: &Footprint| {
+            footprint.spans.iter().filter(|x| matches!(x.covers, Covers::Axis(_))).count()
         };
         let has_value = outline.state.iter().any(|(_, source)| matches!(source, Source::Value(_)));
         let traits = [
             (shape, true),
-            ("in place", any(&|window| window.reads && window.writes)),
-            ("broadcast scalar", has_value || any(&|window| window.spans.is_empty())),
-            ("vector inner", any(&|window| has_lanes(window) && axes(window) < nest.kept)),
-            ("vector outer", any(&|window| !has_lanes(window) && !window.spans.is_empty())),
+            ("in place", any(&|footprint| footprint.reads && footprint.writes)),
+            ("broadcast scalar", has_value || any(&|footprint| footprint.spans.is_empty())),
+            ("vector inner", any(&|footprint| has_lanes(footprint) && axes(footprint) < nest.kept)),
+            (
+                "vector outer",
+                any(&|footprint| !has_lanes(footprint) && !footprint.spans.is_empty()),
+            ),
         ];
         traits
             .iter()
