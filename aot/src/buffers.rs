@@ -137,6 +137,7 @@ fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
             | NodeKind::Apply(_)
             | NodeKind::Combine(..)
             | NodeKind::Random { .. } => false,
+            _ => todo!(),
         };
         leads(&node.shape) && !looks_across
     });

@@ -31,6 +31,7 @@ fn parameter(Operand { name, ty, role, .. }: &Operand) -> String {
         Role::Scalar => format!("{ty} {name}"),
         Role::Input => format!("const {ty} *{name}"),
         Role::Output | Role::Update => format!("{ty} *{name}"),
+        _ => todo!(),
     }
 }
 

@@ -210,6 +210,7 @@ impl Prototype {
                 Role::Input => ", read",
                 Role::Output => ", written",
                 Role::Update => ", updated in place",
+                _ => todo!(),
             };
             format!("- `{}`: `{}`{role}", operand.name, operand.declared)
         }));

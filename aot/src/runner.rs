@@ -66,7 +66,7 @@ fn call_nests(
     operands: &[Value],
     buffers: &[Value],
 ) {
-    let Interface { arguments, scratch, nests } = &strategy.interface;
+    let Interface { arguments, scratch, nests, .. } = &strategy.interface;
     let (scratch, workspaces) = buffers.split_at(scratch.len());
     let argument = |argument: &Argument| match *argument {
         Argument::Address(operand) => operands[operand as usize],
@@ -74,6 +74,7 @@ fn call_nests(
         Argument::Extent(dim) => frame.extent(dim),
         Argument::Stride { operand, axis } => frame.stride(operand as usize, axis.into(), 1),
         Argument::Scratch(buffer) => scratch[buffer as usize],
+        _ => todo!(),
     };
     let arguments: Vec<_> = arguments.iter().map(argument).collect();
     let arguments = frame.words(&arguments);

@@ -65,6 +65,7 @@ fn instructions(plan: &Plan<'_>, target: &dyn Native) -> usize {
         | NodeKind::Assemble(_)
         | NodeKind::Reduce { .. }
         | NodeKind::Index => 0,
+        _ => todo!(),
     };
     let mut of_steps = |steps: &[Step]| -> usize {
         let of_step = |step: &Step| match *step {

@@ -20,6 +20,7 @@ pub mod program;
 pub mod range;
 mod scalar;
 pub mod size;
+pub mod stages;
 mod types;
 pub mod vectorise;
 pub mod views;

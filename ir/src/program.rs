@@ -1,7 +1,7 @@
 //! A compiled kernel as its caller sees it: what to pass, and which functions to call.
 //!
-//! The caller fills one 64-bit slot for each [`Argument`], allocates the scratch buffers, and runs
-//! the nests in order. A nest is a function over a box of its iteration space:
+//! The caller fills one 64-bit slot for each [`Argument`], allocates the scratch buffers, and does
+//! each [`Action`] in order. A nest is a function over a box of its iteration space:
 //!
 //! ```c
 //! void nest(const uint64_t *arguments, const uint64_t (*ranges)[2], void *workspace);
@@ -9,6 +9,8 @@
 //!
 //! `ranges` holds a start and an end for each [`Axis`]. Disjoint boxes may run at the same time,
 //! each with a workspace of its own. An empty box is never run.
+
+use std::ops::Range;
 
 use crate::graph::Dim;
 use crate::size::Size;
@@ -34,6 +36,40 @@ pub enum Argument {
     },
     /// The address of this buffer of [`Interface::scratch`].
     Scratch(u32),
+    /// How many rounds the innermost [`Action::Repeat`] has finished.
+    Round,
+}
+
+/// Something that the caller of a program does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Runs these nests in order.
+    Run(Range<usize>),
+    /// Does some actions so many times.
+    Repeat {
+        /// The most rounds.
+        count: Size,
+        /// One round.
+        body: Vec<Action>,
+    },
+    /// Ends the innermost `Repeat` at once if the first byte of this scratch buffer is 0.
+    LeaveUnless(u32),
+    /// Has two scratch buffers of one size trade their addresses.
+    Swap([u32; 2]),
+}
+
+impl Action {
+    /// The same with each of its nests replaced by some actions.
+    pub fn expanded(&self, nest: &impl Fn(usize) -> Vec<Action>) -> Vec<Action> {
+        match self {
+            Action::Run(nests) => nests.clone().flat_map(nest).collect(),
+            Action::Repeat { count, body } => {
+                let body = body.iter().flat_map(|action| action.expanded(nest)).collect();
+                vec![Action::Repeat { count: count.clone(), body }]
+            }
+            Action::LeaveUnless(_) | Action::Swap(_) => vec![self.clone()],
+        }
+    }
 }
 
 /// One axis of a nest's iteration space.
@@ -64,6 +100,8 @@ pub struct Interface {
     pub arguments: Vec<Argument>,
     /// The bytes of each buffer that passes values from one nest to a later one.
     pub scratch: Vec<Size>,
-    /// The nests, in the order that they run.
+    /// The nests.
     pub nests: Vec<Nest>,
+    /// How they run.
+    pub actions: Vec<Action>,
 }

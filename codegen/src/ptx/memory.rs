@@ -173,6 +173,7 @@ impl Emitter<'_> {
                 let starts = offsets.step_by(spread.width);
                 (starts.map(|offset| (first, offset * bytes)).collect(), spread.width)
             }
+            _ => todo!(),
         }
     }
 

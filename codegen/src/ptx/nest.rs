@@ -197,6 +197,7 @@ impl Emitter<'_> {
             | Opcode::Vector(_) => {
                 unreachable!("{:?} is in no body that was planned for a GPU", inst.opcode)
             }
+            _ => todo!(),
         };
         smallvec![uniform]
     }

@@ -25,6 +25,7 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface) -> String {
                 let bytes = size(graph, &interface.scratch[buffer as usize]);
                 format!("the address of {bytes} bytes of scratch memory")
             }
+            _ => todo!(),
         };
         format!("// argument{slot}: {meaning}\n")
     };

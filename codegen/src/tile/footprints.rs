@@ -255,6 +255,7 @@ impl<'g> Localised<'g> {
                     format!("{name}.stride{axis}"),
                 )
             }
+            _ => todo!(),
         }
     }
 

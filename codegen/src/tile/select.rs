@@ -115,6 +115,7 @@ impl Selector<'_> {
             | Ir::Vector(_) => {
                 unreachable!("a tile's function has no {:?}", inst.opcode)
             }
+            _ => todo!(),
         }
     }
 

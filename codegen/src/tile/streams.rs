@@ -201,6 +201,7 @@ impl Selector<'_> {
                 lanes.map(next).collect()
             }
             Access::Interleaved(_) => unreachable!("a tile holds each channel apart"),
+            _ => todo!(),
         }
     }
 

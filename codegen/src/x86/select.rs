@@ -304,6 +304,7 @@ impl Selector<'_> {
                 | Opcode::Horizontal(_)
                 | Opcode::Parameter
                 | Opcode::Result => unreachable!("{inst:?} is not in a vectorised body"),
+                _ => todo!(),
             };
             self.virtuals[value.index()] = defined.or(self.virtuals[value.index()]);
         }
@@ -344,6 +345,7 @@ impl Selector<'_> {
             VectorOp::Shuffle(pattern) => {
                 Some(self.shuffle(inst, &self.function.patterns[pattern as usize]))
             }
+            _ => todo!(),
         }
     }
 

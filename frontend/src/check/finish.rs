@@ -46,6 +46,7 @@ impl Checker<'_> {
                 | NodeKind::Combine(..)
                 | NodeKind::Index
                 | NodeKind::Random { .. } => {}
+                _ => todo!(),
             }
         }
         covers.iter_mut().flat_map(|cover| &mut cover.1).for_each(rename_map);

@@ -124,6 +124,7 @@ impl Checker<'_> {
             | NodeKind::Reduce { .. }
             | NodeKind::Combine(..)
             | NodeKind::Random { .. } => None,
+            _ => todo!(),
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod dot;
 mod extents;
+mod iteration;
 mod map;
 mod print;
 mod simplify;
@@ -18,6 +19,7 @@ use crate::layout::{Layout, Stride};
 use crate::size::{Atom, Statement};
 use crate::{Op, Scalar, Type};
 pub use extents::Extents;
+pub use iteration::{Levels, MAX_LEVELS, Rounds};
 pub use map::{Map, Pieces, indices, trimmed};
 pub use simplify::simplify;
 
@@ -71,6 +73,9 @@ pub enum Role {
     Output,
     /// An array that is updated in place.
     Update,
+    /// One of two `i64` outputs with no axes that the caller does not see, and that are the last
+    /// operands of a kernel that can fail: 0 or the number of the fault, and the value at fault.
+    Status,
 }
 
 /// A parameter or a result of the kernel.
@@ -172,6 +177,48 @@ pub enum NodeKind {
         /// Which of the seed's independent sequences it is drawn from.
         stream: u32,
     },
+    /// Elements of the first operand, a table, at the indices that the others give, which are any
+    /// integers. The table's last `first` axes broadcast with those, and each index picks along one
+    /// of the axes before them, in order. A negative index counts from the end, and one that is out
+    /// of range picks the last. No such axis is empty unless the result is.
+    Take {
+        /// How many of the table's axes follow those that are picked along.
+        first: u8,
+    },
+    /// For each row of the first operand, which are integers, the totals of the second at each
+    /// index, added in order. Indices are read as for `Take`. The second is `i64` or `f64`, and
+    /// broadcasts to the first. The node's last axis has the totals, and its others are the first's.
+    Tally,
+    /// The sum, product, minimum or maximum of each element and all before it along an axis, with
+    /// the types of [`Reduce`](NodeKind::Reduce) and the order of
+    /// [`maths::running`](crate::maths::running). The operand broadcasts to the node's shape.
+    Running {
+        /// How elements combine.
+        reduction: Reduction,
+        /// The axis, counted from the end.
+        axis: u8,
+    },
+    /// A variable of a [`Loop`](NodeKind::Loop), as it is at the start of a round. The operand is
+    /// its first value, which broadcasts to its shape.
+    State {
+        /// That of its loop.
+        level: u8,
+        /// What tells it from the loop's other states.
+        place: u16,
+    },
+    /// One result of a loop or a scan. The operands are a condition, and then each
+    /// [`State`](NodeKind::State) and its next value, which has its type and broadcasts to its
+    /// shape. The condition is tested before each round. Unless it has no axes, the body is
+    /// [elementwise](Graph::is_elementwise), it broadcasts to every state's shape, and an element
+    /// for which it is false keeps its states.
+    Loop {
+        /// More than that of any loop whose body it lies in, and less than [`MAX_LEVELS`].
+        level: u8,
+        /// How it goes round.
+        rounds: Rounds,
+        /// Which of the states it gives, by its turn among the operands.
+        result: u16,
+    },
 }
 
 /// One whole-array value. Only operands and conversions may be `f16` or `bf16`, or pass them on
@@ -271,6 +318,15 @@ impl Graph {
             NodeKind::View(map) => !map.is_broadcast(&self[self[id].args[0]].shape),
             kind => matches!(kind, NodeKind::Assemble(_)),
         }
+    }
+
+    /// The array that an assembled one starts as a copy of.
+    pub fn base(&self, id: NodeId) -> Option<NodeId> {
+        let (node, &first) = (&self[id], self[id].args.first()?);
+        let NodeKind::Assemble(pieces) = &node.kind else { return None };
+        let is_whole = pieces.maps[0].is_identity(&node.shape)
+            && trimmed(&self[first].shape) == trimmed(&node.shape);
+        is_whole.then_some(first)
     }
 
     /// Whether two reductions run along the same axes of the same shape.

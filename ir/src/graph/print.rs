@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{
     Dim, DimInfo, Distribution, Graph, Map, Node, NodeId, NodeKind, Operand, Reduction, Role,
+    Rounds,
 };
 use crate::Type;
 use crate::size::{Atom, Spelled, Statement};
@@ -100,6 +101,22 @@ impl Graph {
                 format!("{reduction} axis={axes:?}")
             }
             NodeKind::Random { distribution, stream } => format!("{distribution} stream={stream}"),
+            NodeKind::Take { first: 0 } => "take".to_owned(),
+            NodeKind::Take { first } => format!("take before axis -{first}"),
+            NodeKind::Tally => "tally".to_owned(),
+            NodeKind::Running { reduction, axis } => {
+                format!("running {reduction} axis=-{}", axis + 1)
+            }
+            NodeKind::State { level, place } => format!("state {level}.{place}"),
+            NodeKind::Loop { level, rounds, result } => match rounds {
+                Rounds::Count(count) => {
+                    format!("loop {level}.{result} count={}", self.dim_text(count))
+                }
+                Rounds::Along { axis, is_reversed } => {
+                    let way = if is_reversed { " reversed" } else { "" };
+                    format!("scan {level}.{result} axis=-{}{way}", axis + 1)
+                }
+            },
         }
     }
 }
@@ -112,6 +129,7 @@ impl Display for Graph {
                 Role::Input => "input",
                 Role::Output => "output",
                 Role::Update => "update",
+                Role::Status => "status",
             };
             writeln!(f, "{role} {name}: {}", self.type_text(*ty, shape))?;
         }

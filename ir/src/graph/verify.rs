@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{
-    Dim, Distribution, Graph, MAX_RANK, Map, Node, NodeId, NodeKind, Operand, Reduction, Role,
-    Shape, broadcast, indices, trimmed,
+    Dim, Distribution, Graph, Levels, MAX_LEVELS, MAX_RANK, Map, Node, NodeId, NodeKind, Operand,
+    Reduction, Role, Rounds, Shape, broadcast, indices, trimmed,
 };
 use crate::Type;
 
@@ -25,7 +25,19 @@ impl Graph {
         for (id, node) in self.iter() {
             self.verify_node(id, node).map_err(|fault| format!("{id}: {fault}"))?;
         }
+        let levels = Levels::of(&self.nodes);
+        for (id, node) in self.iter() {
+            if let NodeKind::Loop { rounds, .. } = node.kind
+                && (matches!(rounds, Rounds::Along { .. }) || !self[node.args[0]].shape.is_empty())
+                && !self.is_elementwise(&levels, id)
+            {
+                return Err(format!("{id}: its body is not elementwise"));
+            }
+        }
         for operand in &self.operands {
+            if operand.value.is_some_and(|value| levels.is_open(value)) {
+                return Err(format!("`{}`: its value is open", operand.name));
+            }
             self.verify_operand(operand).map_err(|fault| format!("`{}`: {fault}", operand.name))?;
         }
         Ok(())
@@ -39,7 +51,7 @@ impl Graph {
     fn verify_operand(&self, operand: &Operand) -> Verdict {
         self.verify_shape(&operand.shape)?;
         require(operand.role != Role::Scalar || operand.shape.is_empty(), "a scalar has axes")?;
-        let is_written = matches!(operand.role, Role::Output | Role::Update);
+        let is_written = matches!(operand.role, Role::Output | Role::Update | Role::Status);
         require(is_written == operand.value.is_some(), "exactly the written operands have values")?;
         let Some(value) = operand.value else { return Ok(()) };
         let value = self.nodes.get(value.index()).ok_or("no such node")?;
@@ -104,6 +116,50 @@ impl Graph {
                 require(source.kind == NodeKind::Index, "its position is not an index")?;
                 let has_types = types[..] == [Type::U64, Type::I64, Type::U64];
                 (has_types && distribution.yields(node.ty), is_joint_shape())
+            }
+            (&NodeKind::Take { first }, [table, indices @ ..]) if !indices.is_empty() => {
+                let aligned = &table.shape[table.shape.len().saturating_sub(first.into())..];
+                let shapes = indices.iter().map(|index| &index.shape[..]).chain([trimmed(aligned)]);
+                (
+                    node.ty == table.ty && indices.iter().all(|index| index.ty.is_integer()),
+                    table.shape.len() <= usize::from(first) + indices.len()
+                        && broadcast(shapes)
+                            .is_some_and(|shape| trimmed(&shape) == trimmed(&node.shape)),
+                )
+            }
+            (NodeKind::Tally, [indices, weights]) => {
+                let rows = |shape: &[Dim]| shape.split_last().map(|(_, rows)| Shape::from(rows));
+                (
+                    indices.ty.is_integer()
+                        && matches!(node.ty, Type::I64 | Type::F64)
+                        && weights.ty == node.ty,
+                    broadcasts_to(&weights.shape, &indices.shape)
+                        && rows(&node.shape).is_some_and(|own| rows(&indices.shape) == Some(own)),
+                )
+            }
+            (&NodeKind::Running { reduction, axis }, [x]) => {
+                use Reduction::{Max, Min, Prod, Sum};
+                (
+                    matches!(reduction, Sum | Prod | Min | Max)
+                        && reduction.result(&types) == Some(node.ty),
+                    usize::from(axis) < node.shape.len() && broadcasts_to(&x.shape, &node.shape),
+                )
+            }
+            (&NodeKind::State { level, .. }, [initial]) => (
+                level < MAX_LEVELS && initial.ty == node.ty && !node.ty.is_half(),
+                broadcasts_to(&initial.shape, &node.shape),
+            ),
+            (&NodeKind::Loop { level, result, .. }, [condition, pairs @ ..]) => {
+                let (pairs, []) = pairs.as_chunks::<2>() else { return Err("a state has no next") };
+                let [own, _] = pairs.get(usize::from(result)).ok_or("no such state")?;
+                let is_state = |[state, next]: &[&Node; 2]| {
+                    matches!(state.kind, NodeKind::State { level: own, .. } if own == level)
+                        && state.ty == next.ty
+                };
+                (
+                    condition.ty == Type::Bool && node.ty == own.ty && pairs.iter().all(is_state),
+                    broadcasts_to(&own.shape, &node.shape),
+                )
             }
             _ => return Err("wrong number of arguments"),
         };

@@ -7,9 +7,10 @@ use crate::{Scalar, Type};
 
 pub(super) type Extents = SmallVec<[usize; 4]>;
 
+#[derive(Clone)]
 pub(super) struct Dense {
     pub shape: Extents,
-    ty: Type,
+    pub ty: Type,
     bytes: Vec<u8>,
 }
 
@@ -34,6 +35,20 @@ impl Dense {
             }
         }
         Ok(Dense { shape, ty, bytes })
+    }
+
+    pub fn zeros(ty: Type, shape: Extents) -> Result<Dense, OutOfMemory> {
+        Dense::collect(ty, shape, std::iter::repeat(Scalar::from_bits(ty, 0)))
+    }
+
+    /// The positions of the elements at one index of an axis, which is counted from the end.
+    pub fn slice_positions(
+        &self,
+        (axis, index): (usize, usize),
+    ) -> impl Iterator<Item = isize> + use<> {
+        let mut axes = self.axes();
+        let (_, stride) = std::mem::replace(&mut axes[self.shape.len() - 1 - axis], (1, 0));
+        Offsets::new(axes.into_iter()).map(move |offset| offset + index as isize * stride)
     }
 
     /// The element at a row-major position.

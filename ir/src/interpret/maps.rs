@@ -2,9 +2,9 @@
 
 use super::OutOfMemory;
 use super::dense::{Dense, Extents};
+use crate::Type;
 use crate::graph::Map;
 use crate::size::Atom;
-use crate::{Scalar, Type};
 
 fn shape_of(map: &Map, extents: &[usize]) -> Extents {
     map.shape.iter().map(|dim| extents[dim.0 as usize]).collect()
@@ -49,7 +49,7 @@ pub(super) fn assemble(
     values: &[&Dense],
     extents: &[usize],
 ) -> Result<Dense, OutOfMemory> {
-    let blank = |ty| Dense::collect(ty, shape.clone(), std::iter::repeat(Scalar::from_bits(ty, 0)));
+    let blank = |ty| Dense::zeros(ty, shape.clone());
     let (mut array, mut is_given) = (blank(ty)?, blank(Type::Bool)?);
     for (map, value) in maps.iter().zip(values) {
         for (position, element) in

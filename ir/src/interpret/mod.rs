@@ -4,18 +4,22 @@
 //! the compiler, only the meaning of each operation, so that each can check the other.
 
 mod dense;
+mod iteration;
 mod maps;
 mod offsets;
 mod reduce;
+mod tables;
 
+use std::borrow::Cow;
 use std::iter;
 
 use smallvec::SmallVec;
 
-use crate::graph::{Graph, Node, NodeId, NodeKind, Shape};
+use crate::graph::{Dim, Graph, Levels, Node, NodeId, NodeKind};
 use crate::lanes::Val;
 use crate::{Scalar, maths};
 use dense::{Dense, Extents};
+use iteration::Position;
 pub use offsets::Offsets;
 
 /// Where the operands live. Elements travel in row-major order; a scalar is one element.
@@ -34,34 +38,87 @@ pub struct OutOfMemory {
     pub bytes: usize,
 }
 
-/// Runs `graph`, given each [`Dim`](crate::graph::Dim)'s extent. On failure nothing is stored.
+/// Runs `graph`, given each [`Dim`]'s extent. On failure nothing is stored.
 pub fn run(graph: &Graph, extents: &[usize], memory: &mut impl Memory) -> Result<(), OutOfMemory> {
-    let resolve = |shape: &Shape| shape.iter().map(|dim| extents[dim.0 as usize]).collect();
-    let mut uses = count_uses(graph);
-    let mut values: Vec<Option<Dense>> = Vec::with_capacity(graph.nodes.len());
-    for (id, node) in graph.iter() {
-        if uses[id.index()] == 0 {
-            values.push(None);
-            continue;
-        }
-        let args: SmallVec<[_; 3]> = node.args.iter().map(|&arg| live(&values, arg)).collect();
-        let value = evaluate(graph, node, resolve(&node.shape), &args, extents, memory)?;
-        drop(args);
-        values.push(Some(value));
-        for arg in &node.args {
-            uses[arg.index()] -= 1;
-            if uses[arg.index()] == 0 {
-                values[arg.index()] = None;
-            }
-        }
-    }
+    let (levels, uses) = (Levels::of(&graph.nodes), count_uses(graph));
+    let is_due = |id: &NodeId| uses[id.index()] > 0 && !levels.is_open(*id);
+    let due: Vec<_> = graph.iter().map(|(id, _)| id).filter(is_due).collect();
+    let values = vec![None; graph.nodes.len()];
+    let mut interpreter = Interpreter { graph, extents, memory, levels, uses, values };
+    interpreter.run(&due, None)?;
+    let values = interpreter.values;
     for (place, operand) in graph.operands.iter().enumerate() {
         if let Some(value) = operand.value {
-            let shape: Extents = resolve(&operand.shape);
+            let shape: Extents = operand.shape.iter().map(|dim| extents[dim.0 as usize]).collect();
             memory.store(place, live(&values, value).broadcast(&shape));
         }
     }
     Ok(())
+}
+
+struct Interpreter<'a, M> {
+    graph: &'a Graph,
+    extents: &'a [usize],
+    memory: &'a M,
+    levels: Levels,
+    /// How many uses each node has left. Those in a loop's body are never spent.
+    uses: Vec<u32>,
+    values: Vec<Option<Dense>>,
+}
+
+impl<M: Memory> Interpreter<'_, M> {
+    /// Evaluates some nodes in turn; inside a scan, at its position.
+    fn run(&mut self, nodes: &[NodeId], at: Option<Position>) -> Result<(), OutOfMemory> {
+        let (graph, mut results) = (self.graph, None::<(&Node, Vec<Dense>)>);
+        for &id in nodes {
+            let node = &graph[id];
+            let value = if let NodeKind::Loop { result, .. } = node.kind {
+                let all = match results.take().filter(|(last, _)| last.is_same_loop(node)) {
+                    Some((_, all)) => all,
+                    None => self.iterate(node, at)?,
+                };
+                results.insert((node, all)).1[usize::from(result)].clone()
+            } else {
+                let operand = |(k, &arg): (usize, &NodeId)| match node.kind {
+                    NodeKind::Take { first } if k == 0 => {
+                        self.operand(arg, at.filter(|(axis, _)| *axis < first.into()))
+                    }
+                    _ => self.operand(arg, at),
+                };
+                let args = node.args.iter().enumerate().map(operand);
+                let args = args.collect::<Result<SmallVec<[_; 3]>, _>>()?;
+                let args: SmallVec<[&Dense; 3]> = args.iter().map(|arg| &**arg).collect();
+                evaluate(graph, node, self.shape(node, at), &args, self.extents, self.memory)?
+            };
+            self.values[id.index()] = Some(value);
+            for arg in node.args.iter().filter(|_| !self.levels.is_open(id)) {
+                self.uses[arg.index()] -= 1;
+                if self.uses[arg.index()] == 0 {
+                    self.values[arg.index()] = None;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A node's extents; inside a scan, with 1 for its axis.
+    fn shape(&self, node: &Node, at: Option<Position>) -> Extents {
+        let extent = |(axis, dim): (usize, &Dim)| match at {
+            Some((scanned, _)) if scanned == axis => 1,
+            _ => self.extents[dim.0 as usize],
+        };
+        node.shape.iter().rev().enumerate().map(extent).rev().collect()
+    }
+
+    /// A node's value; inside a scan, the part of it at that position.
+    fn operand(&self, id: NodeId, at: Option<Position>) -> Result<Cow<'_, Dense>, OutOfMemory> {
+        let value = live(&self.values, id);
+        let moves =
+            |&(axis, _): &Position| value.shape.iter().rev().nth(axis).is_some_and(|&n| n != 1);
+        let Some(position) = at.filter(moves) else { return Ok(Cow::Borrowed(value)) };
+        let elements = value.slice_positions(position).map(|at| value.get(at));
+        Dense::collect(value.ty, self.shape(&self.graph[id], at), elements).map(Cow::Owned)
+    }
 }
 
 fn live(values: &[Option<Dense>], id: NodeId) -> &Dense {
@@ -118,6 +175,12 @@ fn evaluate(
             let position = operands[1].bits().wrapping_add(operands[2].bits());
             maths::random::draw(distribution, ty, stream, Val(operands[0]), Val(position.into())).0
         }),
+        NodeKind::Take { first } => tables::take(shape, first.into(), args),
+        NodeKind::Tally => tables::tally(shape, args[0], args[1]),
+        NodeKind::Running { reduction, axis } => {
+            iteration::running(reduction, axis.into(), shape, args[0])
+        }
+        NodeKind::State { .. } | NodeKind::Loop { .. } => unreachable!("a loop is iterated"),
     }
 }
 

@@ -103,6 +103,10 @@ pub enum Access {
     Periodic(u8),
     /// `base[n*i]` to `base[n*i + n - 1]`, for this many channels. Only stored, from as many values.
     Interleaved(u8),
+    /// `base[offset]`, where the operand after `base` is no `i` but an unsigned integer with lanes.
+    /// Only loaded, and every lane's element exists. If this number is not 0, so many elements from
+    /// `base` exist, every offset is less, and the offsets are as wide as the elements.
+    Indexed(u16),
 }
 
 impl Access {
@@ -114,7 +118,8 @@ impl Access {
             | Access::Contiguous
             | Access::Streamed
             | Access::Strided
-            | Access::Periodic(_) => 1,
+            | Access::Periodic(_)
+            | Access::Indexed(_) => 1,
         }
     }
 }
@@ -156,7 +161,7 @@ pub enum Opcode {
     Index(IndexOp),
     /// The low bits of an index, in every lane of an integer type.
     Splat,
-    /// A uniform `u64` as an index. Only with [`staging`](crate::plan::Options::staging).
+    /// A uniform `u64` as an index.
     Unsplat,
     /// Operand 1 plus each lane's counter (operand 0), in an integer type.
     Position,
@@ -175,6 +180,12 @@ pub enum Opcode {
     /// The operands are `to`, `to_stride`, `from`, `from_stride`, `rows` and `columns`.
     /// Only with [`caches`](crate::plan::Options::caches).
     Transpose(Type),
+    /// Replaces terms of this type by their [running](crate::maths::running) totals. The operands
+    /// are their address, how many there are, and the address of the total so far, which is
+    /// updated. There is room for a multiple of 64 terms; unless there are that many, the total
+    /// is left undefined. The operation is `Add`, or on integers `Min` or `Max`. Only with
+    /// [`caches`](crate::plan::Options::caches).
+    Prefix(Op, Type),
     /// Combines the copies of a [`Lanes`](Control::Lanes) loop's result into a uniform value:
     /// copy `k` with copy `k + 32`, then with `k + 16`, and so on. The operation is `Add` or
     /// `Mul`, or on integers `Min` or `Max`.
@@ -249,6 +260,11 @@ pub enum VectorOp {
     /// Lane `k` is lane `pattern[k]` of the two operands laid end to end, or anything if that is
     /// [`ANY_LANE`]. The pattern is this one of [`Function::patterns`].
     Shuffle(u32),
+    /// Each lane is the lane that the last operand names, modulo their number, of the one or two
+    /// before it. Only in registers of several blocks. Bytes come from their own block of one
+    /// operand, and their indices are below 16. Narrower lanes than 4 bytes, wider ones, and two
+    /// operands need registers of 64 bytes.
+    Permute,
 }
 
 /// In a shuffle's pattern, a lane whose value does not matter.

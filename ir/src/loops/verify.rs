@@ -59,6 +59,7 @@ impl Function {
             Access::Broadcast => Some(1),
             Access::Contiguous | Access::Streamed | Access::Interleaved(_) => in_lanes.then_some(2),
             Access::Strided | Access::Periodic(_) => in_lanes.then_some(3),
+            Access::Indexed(_) => None,
         };
         match inst.opcode {
             Opcode::Integer(_) | Opcode::Bound(_) | Opcode::Workspace | Opcode::Local(_) => {
@@ -73,6 +74,10 @@ impl Function {
             Opcode::Lookup(_) => {
                 counts == (0, 1) && kinds[0].lane_bytes() == inst.kind.lane_bytes()
             }
+            Opcode::Load(Access::Indexed(_)) => {
+                counts == (1, 1) && in_lanes && in_memory(&inst.kind)
+            }
+            Opcode::Prefix(..) => counts == (3, 0) && !in_lanes,
             Opcode::Load(access) => {
                 Some(counts) == addressing(access).map(|n| (n, 0)) && in_memory(&inst.kind)
             }

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::graph::Dim;
 use crate::loops::{Builder, Function, Program, VIRTUAL_LANES, Value};
 use crate::plan::{Form, Loop, Memory, Nest, Plan};
-use crate::program::{self, Argument, Axis, Interface};
+use crate::program::{self, Action, Argument, Axis, Interface};
 use crate::size::Size;
 pub use cost::copies;
 use point::{Lowering, Scope};
@@ -79,10 +79,9 @@ pub fn lower(plan: &Plan<'_>) -> Program {
         }
     }
     let scratch = scratch.into_iter().map(Size::greatest).collect();
-    Program {
-        interface: Interface { arguments: shared.arguments.into_inner().list, scratch, nests },
-        functions,
-    }
+    let (arguments, actions) =
+        (shared.arguments.into_inner().list, vec![Action::Run(0..nests.len())]);
+    Program { interface: Interface { arguments, scratch, nests, actions }, functions }
 }
 
 /// The scratch memory that a [split](Form::Split) nest takes for each block of each row.

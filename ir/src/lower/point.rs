@@ -430,6 +430,7 @@ impl<'b> Lowering<'b> {
                 ),
             },
             NodeKind::Index | NodeKind::Assemble(_) => unreachable!("{id} is loaded"),
+            _ => todo!(),
         }
     }
 }

@@ -14,6 +14,7 @@ mod log;
 mod power;
 pub mod random;
 pub mod reduce;
+pub mod running;
 mod trig;
 
 pub(crate) use float::{rounder, split};

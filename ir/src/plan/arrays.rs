@@ -14,14 +14,11 @@ pub(super) struct Homes {
     pub is_deferred: Vec<bool>,
 }
 
-/// The array that an assembled one starts as a copy of.
+/// The array in memory that an assembled one starts as a copy of.
 pub(super) fn base(graph: &Graph, id: NodeId) -> Option<NodeId> {
-    let (node, &first) = (&graph[id], graph[id].args.first()?);
-    let NodeKind::Assemble(pieces) = &node.kind else { return None };
-    let is_array = matches!(graph[first].kind, NodeKind::Assemble(_) | NodeKind::Operand(_));
-    let is_whole = pieces.maps[0].is_identity(&node.shape)
-        && trimmed(&graph[first].shape) == trimmed(&node.shape);
-    (is_array && is_whole).then_some(first)
+    graph
+        .base(id)
+        .filter(|&x| matches!(graph[x].kind, NodeKind::Assemble(_) | NodeKind::Operand(_)))
 }
 
 pub(super) fn run(plan: &mut Plan<'_>) -> Homes {

@@ -170,6 +170,7 @@ impl Fuser<'_, '_> {
             | NodeKind::Reduce { .. }
             | NodeKind::Combine(..)
             | NodeKind::Random { .. } => return self.visit_computed(id, node),
+            _ => todo!(),
         };
         let buffer = self.plan.buffer(source);
         Facts {
@@ -375,6 +376,7 @@ impl NodeKind {
             | NodeKind::Assemble(_)
             | NodeKind::Reduce { .. }
             | NodeKind::Index => 0,
+            _ => todo!(),
         }
     }
 }

@@ -343,6 +343,7 @@ impl<'b> Vectoriser<'b> {
                 }
             }
             Access::Streamed | Access::Interleaved(_) => unreachable!("{access:?} is only stored"),
+            _ => todo!(),
         }
     }
 
@@ -447,6 +448,7 @@ impl<'b> Vectoriser<'b> {
                 out.store_registers(place(1), ty, &registers, step)
             }
             Access::Periodic(_) => unreachable!("{access:?} is only loaded"),
+            _ => todo!(),
         }
     }
 }

@@ -126,6 +126,7 @@ impl Context<'_> {
                 None
             }
             &NodeKind::Reduce { reduction, axes } => self.reduction(id, reduction, axes, map),
+            _ => todo!(),
         }
     }
 

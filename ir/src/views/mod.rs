@@ -124,6 +124,7 @@ impl<'g> Context<'g> {
                 | NodeKind::View(_)
                 | NodeKind::Combine(..)
                 | NodeKind::Random { .. } => {}
+                _ => todo!(),
             }
             let is_scalar = trimmed(&node.shape).is_empty();
             let facts =

@@ -98,6 +98,7 @@ impl Schedule {
                 operands[operand as usize].strides()[axis as usize] as u64
             }
             Argument::Scratch(buffer) => scratch[buffer as usize].expose_provenance() as u64,
+            _ => todo!(),
         };
         let block = interface.arguments.iter().enumerate().map(fill).collect();
         Ok(Schedule {

@@ -91,6 +91,7 @@ impl DeviceCode {
                 call.operands[operand as usize].strides()[axis as usize] as u64
             }
             Argument::Scratch(buffer) => scratch[buffer as usize],
+            _ => todo!(),
         };
         let mut arguments: Vec<u64> = interface.arguments.iter().map(word).collect();
         if self.module.has_argument_block() {

@@ -19,6 +19,7 @@ pub(crate) unsafe fn run_on_host_arrays(code: &DeviceCode, call: &Resolved) -> R
             Role::Output => gpu.unfilled(host.geometry.clone())?,
             // SAFETY: the caller vouches for the arrays that are read.
             Role::Input | Role::Update => unsafe { gpu.copy_in(&host) }?,
+            _ => todo!(),
         };
         device_words[place] = array.lend(&gpu)?.0;
         arrays.push((operand.role, array, host));

@@ -435,7 +435,7 @@ impl Reducer {
 
     /// An integer that orders as `x` does, with -0 below +0 and every NaN winning. Integer
     /// extremes are the same in any order.
-    fn key<L: Lanes>(self, x: Val<L>) -> Val<L> {
+    pub(super) fn key<L: Lanes>(self, x: Val<L>) -> Val<L> {
         if self.ty.is_float() {
             flip_negative(x.bitcast(self.key_type())) + self.nan_rotation()
         } else {
@@ -443,7 +443,7 @@ impl Reducer {
         }
     }
 
-    fn element_with_key<L: Lanes>(self, key: Val<L>) -> Val<L> {
+    pub(super) fn element_with_key<L: Lanes>(self, key: Val<L>) -> Val<L> {
         if self.ty.is_float() {
             flip_negative(key - self.nan_rotation()).bitcast(self.ty)
         } else {
