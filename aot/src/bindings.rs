@@ -172,7 +172,7 @@ fn check_arguments(out: &mut String, kernel: &Prototype) -> fmt::Result {
 }
 
 fn define(out: &mut String, kernel: &Prototype) -> fmt::Result {
-    for line in kernel.describe() {
+    for line in kernel.describe("Fails with `ArgumentError::Fault`") {
         writeln!(out, "{}", format!("/// {line}").trim_end())?;
     }
     let function = Function::kernel(kernel);
@@ -181,7 +181,11 @@ fn define(out: &mut String, kernel: &Prototype) -> fmt::Result {
     check_arguments(out, kernel)?;
     writeln!(out, "    // SAFETY: each array is as long as the kernel reaches, and the borrows")?;
     writeln!(out, "    // keep those that it writes apart from the rest.")?;
-    writeln!(out, "    unsafe {{ {} }};\n    Ok(())\n}}\n", function.call())?;
+    let call = format!("unsafe {{ {} }}", function.call());
+    match kernel.can_fail() {
+        true => writeln!(out, "    check::fault({call}, &{:?})\n}}\n", kernel.faults)?,
+        false => writeln!(out, "    {call};\n    Ok(())\n}}\n")?,
+    }
     if let Some(size) = Function::scratch_size(kernel) {
         writeln!(out, "/// The bytes of scratch memory that `{}` needs.", kernel.name)?;
         writeln!(out, "#[inline]\n{ALLOWANCES}\npub fn {} -> usize {{", size.safe())?;
@@ -200,7 +204,8 @@ pub(crate) fn write(out: &mut String, kernels: &[Prototype], library: &str) -> f
     writeln!(out, "    #[link(name = {library:?}, kind = \"static\")]")?;
     writeln!(out, "    #[cfg_attr(unix, link(name = \"m\"))]\n    unsafe extern \"C\" {{")?;
     for kernel in kernels {
-        writeln!(out, "        pub fn {};", Function::kernel(kernel).raw())?;
+        let result = if kernel.can_fail() { " -> ::core::ffi::c_int" } else { "" };
+        writeln!(out, "        pub fn {}{result};", Function::kernel(kernel).raw())?;
         if let Some(size) = Function::scratch_size(kernel) {
             writeln!(out, "        pub safe fn {} -> usize;", size.raw())?;
         }

@@ -4,7 +4,7 @@
 //! rows are independent, the kernel instead runs on a chunk of them at a time, and so on a buffer
 //! of constant size.
 
-use lanefuse_ir::graph::{Dim, Graph, Map, NodeKind};
+use lanefuse_ir::graph::{Dim, Graph, Map, NodeKind, Rounds};
 use lanefuse_ir::program::{Interface, SCRATCH_ALIGNMENT};
 use lanefuse_ir::size::{Atom, Size, Statement};
 
@@ -104,6 +104,7 @@ fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
         let places = moving(shape).into_iter().map(|dim| place(&dim).unwrap_or(usize::MAX));
         places.is_sorted_by(|a, b| a < b || *b == usize::MAX)
     };
+    // A kernel that can fail is refused here, since its status is written and has no axes.
     let operands_split = graph.operands.iter().all(|operand| {
         let has_all = batch.iter().all(|dim| operand.shape.contains(dim));
         leads(&operand.shape) && (operand.value.is_none() || has_all)
@@ -122,6 +123,9 @@ fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
             }
         })
     };
+    let is_along = |shape: &[Dim], axis: u8| {
+        shape.iter().rev().nth(axis.into()).is_some_and(|dim| batch.contains(dim))
+    };
     let nodes_split = graph.nodes.iter().all(|node| {
         let looks_across = match node.kind {
             NodeKind::Extent(dim) => batch.contains(&dim),
@@ -132,12 +136,22 @@ fn are_independent(graph: &Graph, batch: &[Dim]) -> bool {
             NodeKind::Assemble(ref pieces) => {
                 pieces.maps.iter().any(|map| crosses(map, &node.shape))
             }
+            NodeKind::Take { first } => {
+                let mut picked = graph[node.args[0]].shape.iter().rev().skip(first.into());
+                picked.any(|dim| batch.contains(dim))
+            }
+            NodeKind::Tally => is_along(&node.shape, 0) || is_along(&graph[node.args[0]].shape, 0),
+            NodeKind::Running { axis, .. }
+            | NodeKind::Loop { rounds: Rounds::Along { axis, .. }, .. } => {
+                is_along(&node.shape, axis)
+            }
+            NodeKind::Loop { rounds: Rounds::Count(count), .. } => batch.contains(&count),
             NodeKind::Operand(_)
+            | NodeKind::State { .. }
             | NodeKind::Constant(_)
             | NodeKind::Apply(_)
             | NodeKind::Combine(..)
             | NodeKind::Random { .. } => false,
-            _ => todo!(),
         };
         leads(&node.shape) && !looks_across
     });

@@ -49,6 +49,7 @@ pub(crate) fn define(
     let mut signature = module.make_signature();
     signature.params.extend(kernel.parameters().map(|parameter| abi(kernel, parameter)));
     signature.params.extend(kernel.scratch.iter().map(|_| AbiParam::new(I64)));
+    signature.returns.extend(kernel.can_fail().then(|| AbiParam::new(I32)));
 
     // Each is a function of its own, so that a call takes only the stack of the one that it runs.
     let mut runners: Vec<FuncId> = Vec::new();
@@ -83,8 +84,9 @@ pub(crate) fn define(
                 frame.b.switch_to_block(holds);
             }
             let runner = module.declare_func_in_func(runner, frame.b.func);
-            frame.b.ins().call(runner, &[parameters, &[variant]].concat());
-            frame.b.ins().return_(&[]);
+            let call = frame.b.ins().call(runner, &[parameters, &[variant]].concat());
+            let fault = frame.b.inst_results(call).to_vec();
+            frame.b.ins().return_(&fault);
             if strategy.kind != Kind::Frugal {
                 frame.b.switch_to_block(otherwise);
             }

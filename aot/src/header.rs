@@ -30,8 +30,7 @@ fn parameter(Operand { name, ty, role, .. }: &Operand) -> String {
     match role {
         Role::Scalar => format!("{ty} {name}"),
         Role::Input => format!("const {ty} *{name}"),
-        Role::Output | Role::Update => format!("{ty} *{name}"),
-        _ => todo!(),
+        Role::Output | Role::Update | Role::Status => format!("{ty} *{name}"),
     }
 }
 
@@ -42,14 +41,15 @@ fn list(parameters: impl Iterator<Item = String>) -> String {
 fn declare(out: &mut String, kernel: &Prototype) -> fmt::Result {
     let size = |(name, _): &(String, _)| format!("size_t {name}");
     writeln!(out, "/*")?;
-    for line in kernel.describe() {
+    for line in kernel.describe("Returns 0, or the number of a fault") {
         writeln!(out, "{}", format!(" * {line}").trim_end())?;
     }
     writeln!(out, " */")?;
     let parameters = (kernel.operands.iter().map(parameter))
         .chain(kernel.sizes.iter().map(size))
         .chain(kernel.scratch.iter().map(|name| format!("void *{name}")));
-    writeln!(out, "void {}({});\n", kernel.name, list(parameters))?;
+    let result = if kernel.can_fail() { "int" } else { "void" };
+    writeln!(out, "{result} {}({});\n", kernel.name, list(parameters))?;
     if kernel.scratch.is_some() {
         let parameters = kernel.scratch_size_parameters().into_iter().map(|given| match given {
             Parameter::Operand(place) => parameter(&kernel.operands[place]),

@@ -25,9 +25,10 @@ pub(crate) fn compile(
     let libcalls = cranelift_module::default_libcall_names();
     let mut module =
         ObjectModule::new(ObjectBuilder::new(platform.isa(), file_name(kernel), libcalls)?);
-    let layouts: Vec<_> = (graph.operands.iter().zip(&kernel.operands))
-        .map(|(typed, declared)| {
-            graph.row_major_layout(&typed.shape, |axis| declared.declared_strides[axis].is_some())
+    let layouts: Vec<_> = (graph.operands.iter().enumerate())
+        .map(|(place, typed)| {
+            let has_stride = |axis: usize| kernel.operands[place].declared_strides[axis].is_some();
+            graph.row_major_layout(&typed.shape, has_stride)
         })
         .collect();
     let strategies = strategy::compile(graph, &layouts, &platform.variants, &mut module)?;

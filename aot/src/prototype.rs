@@ -4,7 +4,7 @@
 
 use lanefuse_frontend::{Checked, Definition, Extent};
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::{Dim, Role};
+use lanefuse_ir::graph::{Dim, Graph, NodeKind, Role, Rounds};
 use lanefuse_ir::size::{Atom, Requirement, Size, Spelled, Statement};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -51,6 +51,19 @@ pub(crate) struct Prototype {
     pub fixed: Vec<Option<usize>>,
     /// The graph's statements, and what keeps the elements of a written array apart.
     pub statements: Vec<Statement>,
+    /// What each number that the function can return means, from 1 on.
+    pub faults: Vec<String>,
+    /// The dims that count a loop's rounds, and are no array's extent.
+    counts: Vec<Dim>,
+}
+
+/// The dims that only count rounds.
+fn counts(graph: &Graph) -> Vec<Dim> {
+    let counts = graph.nodes.iter().filter_map(|node| match node.kind {
+        NodeKind::Loop { rounds: Rounds::Count(count), .. } => Some(count),
+        _ => None,
+    });
+    counts.filter(|count| graph.nodes.iter().all(|node| !node.shape.contains(count))).collect()
 }
 
 impl Prototype {
@@ -107,7 +120,14 @@ impl Prototype {
             sizes: spelled.zip(sizes).map(|(name, (_, dim))| (name, dim)).collect(),
             fixed,
             statements,
+            faults: Vec::new(),
+            counts: counts(graph),
         }
+    }
+
+    /// Whether the function returns the number of a fault.
+    pub fn can_fail(&self) -> bool {
+        !self.faults.is_empty()
     }
 
     /// The parameters in order.
@@ -124,7 +144,8 @@ impl Prototype {
     /// That function's parameters: the scalars that extents depend on, then the dimensions.
     pub fn scratch_size_parameters(&self) -> Vec<Parameter> {
         let extents = self.operands.iter().flat_map(|operand| &operand.shape);
-        let derived = self.derived().filter(|(atom, _)| matches!(atom, Atom::Extent(_)));
+        let is_extent = |atom: &Atom| matches!(atom, Atom::Extent(x) if !self.counts.contains(x));
+        let derived = self.derived().filter(|(atom, _)| is_extent(atom));
         let used = self.atoms_behind(extents.chain(derived.map(|(_, size)| size)));
         let is_used = |parameter: &Parameter| {
             used.contains(&match *parameter {
@@ -201,16 +222,15 @@ impl Prototype {
         (self.requirements().map(state).collect(), formulas)
     }
 
-    /// The lines of the function's documentation.
-    pub fn describe(&self) -> Vec<String> {
+    /// The lines of the function's documentation. `failing` says how it reports a fault.
+    pub fn describe(&self, failing: &str) -> Vec<String> {
         let mut lines = vec![format!("The kernel `{}`.", self.name), String::new()];
         lines.extend(self.operands.iter().map(|operand| {
             let role = match operand.role {
                 Role::Scalar => "",
                 Role::Input => ", read",
-                Role::Output => ", written",
+                Role::Output | Role::Status => ", written",
                 Role::Update => ", updated in place",
-                _ => todo!(),
             };
             format!("- `{}`: `{}`{role}", operand.name, operand.declared)
         }));
@@ -223,6 +243,11 @@ impl Prototype {
             lines.extend([String::new(), format!("Requires `{}`.", requirements.join("`, `"))]);
         }
         lines.extend(formulas.iter().map(|formula| format!("Here `{formula}`.")));
+        if self.can_fail() {
+            let after = "after which updated inputs are unchanged and outputs are unspecified:";
+            lines.extend([String::new(), format!("{failing},"), after.into(), String::new()]);
+            lines.extend((1..).zip(&self.faults).map(|(number, text)| format!("{number}. {text}")));
+        }
         lines
     }
 }

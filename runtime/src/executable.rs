@@ -89,8 +89,9 @@ impl Launcher {
                 #[cfg(feature = "cuda")]
                 Launcher::Cuda(code) => cuda::run_on_host_arrays(code, call),
                 Launcher::Tile(simulation) => simulation.run(call).map(drop),
-                Launcher::Cpu(schedule) => schedule.run(&call.words),
-            }
+                Launcher::Cpu(schedule) => schedule.run(call),
+            }?;
         }
+        call.outcome()
     }
 }

@@ -136,6 +136,14 @@ impl Emitter<'_> {
         if access == Access::Broadcast {
             return (vec![(base, 0)], 1);
         }
+        if let Access::Indexed(_) = access {
+            let w = &mut self.writer;
+            let place = |offset: &Reg| match offset.bank {
+                B64 => (define!(w, B64, "mad.lo.s64", "{offset}, {bytes}, {base}"), 0),
+                _ => (define!(w, B64, "mad.wide.u32", "{offset}, {bytes}, {base}"), 0),
+            };
+            return (self.values[args[1].index()].iter().map(place).collect(), 1);
+        }
         let spread: Spread = self.spread.expect("only a `Lanes` loop has a counter to index by");
         let offsets = (0..spread.lanes()).map(|lane| spread.offset(lane));
         let counter = self.uniform(args[1]);
@@ -165,7 +173,7 @@ impl Emitter<'_> {
                 let first = define!(w, B64, "mad.lo.s64", "{counter}, {pixel}, {base}");
                 (offsets.map(|offset| (first, offset * pixel)).collect(), 1)
             }
-            (Access::Broadcast | Access::Strided | Access::Periodic(_), _) => {
+            (Access::Broadcast | Access::Strided | Access::Periodic(_) | Access::Indexed(_), _) => {
                 unreachable!("these are done")
             }
             (Access::Contiguous | Access::Streamed, _) => {
@@ -173,7 +181,6 @@ impl Emitter<'_> {
                 let starts = offsets.step_by(spread.width);
                 (starts.map(|offset| (first, offset * bytes)).collect(), spread.width)
             }
-            _ => todo!(),
         }
     }
 

@@ -66,6 +66,7 @@ impl Module {
              .extern .shared .align 64 .b8 block_memory[];\n",
         );
         text += &format!("\n{}", preface::arguments(graph, &interface));
+        text += &preface::order(graph, &interface);
         let mut entries = Vec::new();
         for (place, (function, nest)) in functions.iter().zip(&interface.nests).enumerate() {
             let function = pipeline::legalised(function, &Instructions);

@@ -194,10 +194,10 @@ impl Emitter<'_> {
             | Opcode::Result
             | Opcode::Prefetch(_)
             | Opcode::Transpose(_)
+            | Opcode::Prefix(..)
             | Opcode::Vector(_) => {
                 unreachable!("{:?} is in no body that was planned for a GPU", inst.opcode)
             }
-            _ => todo!(),
         };
         smallvec![uniform]
     }

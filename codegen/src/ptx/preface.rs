@@ -1,7 +1,7 @@
 //! The comments that tell someone with only the PTX how to launch it.
 
-use lanefuse_ir::graph::{Dim, Graph};
-use lanefuse_ir::program::{Argument, Interface};
+use lanefuse_ir::graph::{Dim, Graph, Role};
+use lanefuse_ir::program::{Action, Argument, Interface};
 use lanefuse_ir::size::{Atom, Size, Spelled};
 
 /// What each argument is. Names are escaped, since PTX is ASCII.
@@ -15,6 +15,13 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface) -> String {
     };
     let line = |(slot, &argument): (usize, &Argument)| {
         let meaning = match argument {
+            Argument::Address(place) if graph.operands[place as usize].role == Role::Status => {
+                let word = match place as usize + 1 == graph.operands.len() {
+                    true => "the value at fault",
+                    false => "0, or the number of a fault",
+                };
+                format!("the address of an i64 that receives {word}")
+            }
             Argument::Address(place) => format!("the address of {}", operand(place)),
             Argument::Value(place) => format!("the bits of {}", operand(place)),
             Argument::Extent(dim) => extent(graph, dim),
@@ -25,11 +32,40 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface) -> String {
                 let bytes = size(graph, &interface.scratch[buffer as usize]);
                 format!("the address of {bytes} bytes of scratch memory")
             }
-            _ => todo!(),
+            Argument::Round => "how many rounds the innermost loop has finished".into(),
         };
         format!("// argument{slot}: {meaning}\n")
     };
     interface.arguments.iter().enumerate().map(line).collect()
+}
+
+/// The order of the launches, unless each nest just runs once.
+pub(super) fn order(graph: &Graph, interface: &Interface) -> String {
+    match interface.actions[..] {
+        [Action::Run(_)] => String::new(),
+        ref all => format!("//\n{}", actions(graph, interface, all, "// ")),
+    }
+}
+
+fn actions(graph: &Graph, interface: &Interface, all: &[Action], margin: &str) -> String {
+    let buffer = |buffer: u32| {
+        let slot = interface.arguments.iter().position(|&x| x == Argument::Scratch(buffer));
+        slot.map_or(format!("spare{buffer}"), |slot| format!("argument{slot}"))
+    };
+    let lines = |action: &Action| match *action {
+        Action::Run(ref nests) => {
+            nests.clone().map(|k| format!("{margin}launch nest{k}\n")).collect()
+        }
+        Action::Repeat { ref count, ref body } => {
+            let body = actions(graph, interface, body, &format!("{margin}    "));
+            format!("{margin}repeat {} times:\n{body}", size(graph, count))
+        }
+        Action::LeaveUnless(flag) => {
+            format!("{margin}leave the loop if the byte at {} is 0\n", buffer(flag))
+        }
+        Action::Swap([a, b]) => format!("{margin}swap {} and {}\n", buffer(a), buffer(b)),
+    };
+    all.iter().map(lines).collect()
 }
 
 fn extent(graph: &Graph, dim: Dim) -> String {

@@ -5,6 +5,7 @@
 //! again on other arguments. [`Prepared`] owns one, and a call by name borrows one from those of
 //! the thread's [recent] calls.
 
+mod actions;
 mod argument;
 mod bindings;
 #[cfg(feature = "cuda")]
@@ -25,6 +26,7 @@ use lanefuse_frontend::Access;
 use crate::array::Alignment;
 use crate::float_mode::DefaultMode;
 use crate::{Error, Kernel, Settings, ViewMut};
+pub(crate) use actions::Performer;
 pub use argument::{Argument, Arguments};
 use argument::{Given, Kind};
 use bindings::{Binding, Bindings};
@@ -145,7 +147,8 @@ impl<'a> Call<'a> {
     }
 
     /// Runs the kernel, compiling it if this kind of call is new, and returns the outputs that
-    /// had no buffer. After an error no array has been written.
+    /// had no buffer. After an error no array has been written, except that a bad index leaves
+    /// outputs, but not updated inputs, with any values.
     #[inline]
     pub fn run(self) -> Result<Outputs, Error> {
         let _mode = DefaultMode::enter();

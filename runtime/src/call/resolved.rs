@@ -4,16 +4,16 @@ use std::ptr;
 use std::sync::Arc;
 
 use lanefuse_frontend::{self as frontend, Access};
-use lanefuse_ir::Scalar;
 use lanefuse_ir::graph::{Dim, Graph, Role};
 use lanefuse_ir::layout::{DISTANT_FOOTPRINT, Layout, STREAMING_FOOTPRINT};
 use lanefuse_ir::maths::reduce::BLOCK;
+use lanefuse_ir::{Scalar, Type};
 
 use super::argument::{Given, Kind};
 use super::memory_order::fastest_first;
 use super::outputs::{Named, Outputs};
 use super::variants::Typed;
-use crate::array::{Alignment, Extents, Geometry, Strided};
+use crate::array::{Alignment, Buffer, Extents, Geometry, Strided};
 use crate::{Array, Error, Kernel, float_mode};
 
 /// A smaller array stays in the cache even in a call that is too large for it.
@@ -35,6 +35,8 @@ pub(crate) struct Resolved {
     pub words: Vec<u64>,
     /// The places of the outputs that were given no buffer.
     pub fresh: Vec<usize>,
+    /// The two status words, which are the last operands of a kernel that can fail.
+    status: Option<Buffer>,
 }
 
 impl Resolved {
@@ -44,8 +46,8 @@ impl Resolved {
         shape: Option<Box<[usize]>>,
     ) -> Result<Resolved, Error> {
         let typed = kernel.0.variants.typed(kernel.definition(), &given, shape.as_deref())?;
-        let (extents, operands, words, fresh) = Default::default();
-        let mut call = Resolved { given, shape, typed, extents, operands, words, fresh };
+        let (extents, operands, words, fresh, status) = Default::default();
+        let mut call = Resolved { given, shape, typed, extents, operands, words, fresh, status };
         float_mode::isolated(|| call.update(kernel))?;
         Ok(call)
     }
@@ -94,7 +96,40 @@ impl Resolved {
         self.words.clear();
         self.words.extend(self.given.iter().map(|given| given.word));
         self.convert_numbers();
+        self.add_status()
+    }
+
+    /// Supplies the operands that no caller gives.
+    fn add_status(&mut self) -> Result<(), Error> {
+        let kept = self.status.take();
+        if self.graph().operands.last().is_none_or(|operand| operand.role != Role::Status) {
+            return Ok(());
+        }
+        let status = kept.map_or_else(|| Buffer::new(size_of::<[i64; 2]>(), 1), Ok)?;
+        let first = self.status.insert(status).start().cast::<i64>();
+        for word in [first, first.wrapping_add(1)] {
+            // SAFETY: the buffer is aligned, and holds both words.
+            unsafe { word.write(0) };
+            self.operands.push(Geometry::scalar(Type::I64));
+            self.words.push(word.expose_provenance() as u64);
+        }
         Ok(())
+    }
+
+    /// The fault, if any, that the last run found in the arrays' elements.
+    #[inline(always)]
+    pub fn outcome(&self) -> Result<(), Error> {
+        let Some(status) = &self.status else { return Ok(()) };
+        // SAFETY: `add_status` initialised the words, and a run returns only once it has left them.
+        match unsafe { status.start().cast::<[i64; 2]>().read() } {
+            [0, _] => Ok(()),
+            status => Err(self.fault(status)),
+        }
+    }
+
+    #[cold]
+    fn fault(&self, status: [i64; 2]) -> Error {
+        Error::argument(format!("{status:?}"))
     }
 
     /// The axes of a new output, fastest first.
@@ -109,7 +144,7 @@ impl Resolved {
             self.typed.from_scalars[dim.0 as usize]
         });
         let extent = |dim| if follows(dim) { LONG_EXTENT } else { self.extents[dim.0 as usize] };
-        let is_general = self.given[place].kind == Kind::Absent && shape.iter().any(follows);
+        let is_general = shape.iter().any(follows) && self.given[place].kind == Kind::Absent;
         is_general.then(|| shape.iter().map(extent).collect())
     }
 

@@ -34,7 +34,8 @@ impl Call<'_> {
         // succeeds has stored every output.
         let outputs = unsafe {
             call.with_fresh_outputs(self.0.alignment, |call| {
-                simulation.run(call).map(|made| profile = Some(made))
+                profile = Some(simulation.run(call)?);
+                call.outcome()
             })
         }?;
         Ok((outputs, profile.expect("a run gives a profile")))

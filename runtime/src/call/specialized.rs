@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use lanefuse_codegen::{Stage, Target, check_room};
-use lanefuse_frontend::{Definition, Parameter};
+use lanefuse_frontend::Definition;
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::{Dim, Graph, Operand};
+use lanefuse_ir::graph::{Dim, Graph, Operand, Role};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::plan::Rows;
 
@@ -43,12 +43,12 @@ impl Specialized {
     pub(super) fn declared(definition: &Definition, settings: Settings) -> Result<Self, Error> {
         let typed = Typed::new(Vec::new(), float_mode::isolated(|| definition.check_declared())?);
         let graph = typed.checked.graph();
-        let layout = |(operand, parameter): (&Operand, &Parameter)| {
-            let declaration = parameter.declaration.as_ref();
+        let layout = |(place, operand): (usize, &Operand)| {
+            let declaration = definition.operands().get(place).and_then(|x| x.declaration.as_ref());
             let has_stride = |axis: usize| declaration.is_some_and(|it| it.strides[axis].is_some());
             graph.row_major_layout(&operand.shape, has_stride)
         };
-        let layouts = graph.operands.iter().zip(definition.operands()).map(layout).collect();
+        let layouts = graph.operands.iter().enumerate().map(layout).collect();
         let outputs = infer(graph, |dim| graph.dims[dim.0 as usize].fixed);
         Ok(Specialized { typed, layouts, outputs, settings })
     }
@@ -75,7 +75,7 @@ impl Specialized {
 }
 
 fn infer(graph: &Graph, extent: impl Fn(Dim) -> Option<usize>) -> Vec<Inferred> {
-    let written = graph.operands.iter().filter(|operand| operand.value.is_some());
+    let written = graph.operands.iter().filter(|x| matches!(x.role, Role::Output | Role::Update));
     let inferred = written.map(|operand| Inferred {
         name: operand.name.clone(),
         ty: operand.ty,

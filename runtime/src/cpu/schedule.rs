@@ -1,8 +1,10 @@
 //! Calls a program's nests, by the convention of [`lanefuse_ir::program`].
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::{mem, ptr};
 
-use lanefuse_ir::program::Argument;
+use lanefuse_ir::program::{Action, Argument, Interface};
 use rayon_core::{ThreadBuilder, ThreadPoolBuilder};
 
 use super::code::Entry;
@@ -10,7 +12,7 @@ use super::threads::{Team, is_worth_sharing, with_thread_count};
 use super::tiling::Ranges;
 use super::{MachineCode, Pool};
 use crate::array::Buffer;
-use crate::call::Resolved;
+use crate::call::{Performer, Resolved};
 use crate::{Error, ErrorKind};
 
 /// The largest frame to put on a stack that we did not make. With the frames that lead to it, a
@@ -30,6 +32,10 @@ pub(crate) struct Schedule {
     /// Which slot of the block takes which operand's address or value.
     operand_slots: Vec<(usize, usize)>,
     steps: Vec<NestCall>,
+    /// Whether it is enough to run each step once, on the caller's stack.
+    is_plain: bool,
+    /// What is needed to follow the actions, unless they only run each step once.
+    loops: Option<Box<Loops>>,
     workspace: *mut u8,
     /// The scratch buffers and the workspace.
     _buffers: Vec<Buffer>,
@@ -50,6 +56,43 @@ struct NestCall {
     workspace_bytes: usize,
     /// Its work in picoseconds, if threads are to share it.
     shared_work: Option<usize>,
+}
+
+/// Where to find what the actions name.
+struct Loops {
+    /// For each nest, and for their end, how many steps come before it.
+    first_steps: Vec<usize>,
+    /// The slot of each scratch buffer's address.
+    scratch_slots: Vec<usize>,
+    round_slot: usize,
+}
+
+impl Loops {
+    /// Gives `block` a slot for whatever changes, even if no nest reads it.
+    fn new(
+        interface: &Interface,
+        steps: &[NestCall],
+        scratch: &[u64],
+        block: &mut Vec<u64>,
+    ) -> Loops {
+        let mut slot = |wanted, word| {
+            interface.arguments.iter().position(|&argument| argument == wanted).unwrap_or_else(
+                || {
+                    block.push(word);
+                    block.len() - 1
+                },
+            )
+        };
+        let first_step = |nest| steps.partition_point(|step| step.nest < nest);
+        Loops {
+            first_steps: (0..=interface.nests.len()).map(first_step).collect(),
+            round_slot: slot(Argument::Round, 0),
+            scratch_slots: (0..)
+                .zip(scratch)
+                .map(|(k, &x)| slot(Argument::Scratch(k), x))
+                .collect(),
+        }
+    }
 }
 
 impl Schedule {
@@ -81,10 +124,12 @@ impl Schedule {
             Ok::<_, Error>(buffers[buffers.len() - 1].start())
         };
         let workspace = match steps.iter().map(|step| step.workspace_bytes).max() {
-            None | Some(0) => std::ptr::null_mut(),
+            None | Some(0) => ptr::null_mut(),
             Some(bytes) => allocate(bytes)?,
         };
-        let scratch = interface.scratch.iter().map(|size| allocate(size.evaluate(extents)));
+        let scratch = interface.scratch.iter().map(|size| {
+            allocate(size.evaluate(extents)).map(|start| start.expose_provenance() as u64)
+        });
         let scratch = scratch.collect::<Result<Vec<_>, _>>()?;
 
         let mut operand_slots = Vec::with_capacity(operands.len());
@@ -97,11 +142,16 @@ impl Schedule {
             Argument::Stride { operand, axis } => {
                 operands[operand as usize].strides()[axis as usize] as u64
             }
-            Argument::Scratch(buffer) => scratch[buffer as usize].expose_provenance() as u64,
-            _ => todo!(),
+            Argument::Scratch(buffer) => scratch[buffer as usize],
+            Argument::Round => 0,
         };
-        let block = interface.arguments.iter().enumerate().map(fill).collect();
+        let mut block = interface.arguments.iter().enumerate().map(fill).collect();
+        let runs_once = interface.actions == [Action::Run(0..interface.nests.len())];
+        let loops =
+            (!runs_once).then(|| Loops::new(interface, &steps, &scratch, &mut block).into());
         Ok(Schedule {
+            is_plain: runs_once && code.frame_bytes <= LARGEST_BORROWED_FRAME,
+            loops,
             code,
             block,
             operand_slots,
@@ -118,46 +168,62 @@ impl Schedule {
         self.held_bytes
     }
 
-    /// Runs the program on `words`: each operand's address, or a scalar's bits.
+    /// Runs the program on the call's words.
     ///
     /// # Safety
     ///
     /// The arrays have the geometry that `new` was given and the code was compiled for. Those
     /// that the program reads are initialised, and those that it writes overlap no other.
     #[inline]
-    pub unsafe fn run(&mut self, words: &[u64]) -> Result<(), Error> {
+    pub unsafe fn run(&mut self, call: &Resolved) -> Result<(), Error> {
         for &(slot, operand) in &self.operand_slots {
-            self.block[slot] = words[operand];
+            self.block[slot] = call.words[operand];
         }
         // SAFETY: the caller's promise is passed on.
         unsafe {
-            if self.code.frame_bytes > LARGEST_BORROWED_FRAME {
-                return self.run_on_own_stacks();
+            if !self.is_plain {
+                return match self.code.frame_bytes > LARGEST_BORROWED_FRAME {
+                    true => self.run_on_own_stacks(&call.extents),
+                    false => self.run_actions(&call.extents),
+                };
             }
-            self.run_steps();
+            self.run_steps(&self.block, &self.steps);
         }
         Ok(())
     }
 
+    #[inline(never)]
+    unsafe fn run_actions(&mut self, extents: &[usize]) -> Result<(), Error> {
+        let Some(loops) = &self.loops else {
+            // SAFETY: the caller's promise is passed on.
+            unsafe { self.run_steps(&self.block, &self.steps) };
+            return Ok(());
+        };
+        let mut block = mem::take(&mut self.block);
+        let mut rounds = Rounds { schedule: self, loops, block: &mut block };
+        let outcome = rounds.perform(&self.code.interface.actions, extents);
+        self.block = block;
+        outcome
+    }
+
     #[inline]
-    unsafe fn run_steps(&mut self) {
-        for step in &self.steps {
+    unsafe fn run_steps(&self, block: &[u64], steps: &[NestCall]) {
+        for step in steps {
             // SAFETY: `self.code` keeps the entry mapped, and was compiled for this CPU. The block
             // is as the interface asks, the box is not empty, and the workspace is large enough.
             unsafe {
                 match step.shared_work {
-                    None => (step.entry)(self.block.as_ptr(), step.whole.as_ptr(), self.workspace),
-                    Some(work) => self.share(step, work),
+                    None => (step.entry)(block.as_ptr(), step.whole.as_ptr(), self.workspace),
+                    Some(work) => self.share(block.as_ptr(), step, work),
                 }
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn share(&self, step: &NestCall, work: usize) {
+    unsafe fn share(&self, block: *const u64, step: &NestCall, work: usize) {
         let axes = step.whole.iter().zip(&self.code.interface.nests[step.nest].axes);
         let axes = axes.map(|(&[_, end], axis)| (end as usize, axis.grain));
-        let block = self.block.as_ptr();
         // SAFETY: as in `run_steps`; disjoint boxes of a nest may run at the same time.
         with_thread_count(work, |repaid| unsafe {
             match Team::form(work, self.thread_limit.min(repaid), axes) {
@@ -169,7 +235,7 @@ impl Schedule {
 
     /// Runs the steps on new threads with large stacks: as many as the work repays, or else one.
     #[cold]
-    unsafe fn run_on_own_stacks(&mut self) -> Result<(), Error> {
+    unsafe fn run_on_own_stacks(&mut self, extents: &[usize]) -> Result<(), Error> {
         let bytes = self.code.frame_bytes + STACK_MARGIN;
         let work = self.steps.iter().filter_map(|step| step.shared_work).max().unwrap_or(0);
         let wanted = self.thread_limit.min(work / WORK_PER_NEW_THREAD);
@@ -178,12 +244,43 @@ impl Schedule {
             let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(bytes);
             builder.build_scoped(ThreadBuilder::run, |pool| {
                 // SAFETY: `install` returns before the caller's promise ends.
-                pool.install(|| unsafe { self.run_steps() })
+                pool.install(|| unsafe { self.run_actions(extents) })
             })
         };
         run_on(threads).or_else(|_| run_on(1)).map_err(|cause| {
             let message = format!("cannot start a thread with a stack of {bytes} bytes: {cause}");
             Error::new(ErrorKind::Memory, message)
-        })
+        })?
+    }
+}
+
+/// Made only by [`Schedule::run_actions`], whose caller vouches for the arrays.
+struct Rounds<'a> {
+    schedule: &'a Schedule,
+    loops: &'a Loops,
+    block: &'a mut [u64],
+}
+
+impl Performer for Rounds<'_> {
+    #[inline]
+    fn run(&mut self, nests: Range<usize>, round: usize) -> Result<(), Error> {
+        let Loops { first_steps, round_slot, .. } = self.loops;
+        self.block[*round_slot] = round as u64;
+        let steps = &self.schedule.steps[first_steps[nests.start]..first_steps[nests.end]];
+        // SAFETY: this is the schedule's block, and buffers that trade places are equally large.
+        unsafe { self.schedule.run_steps(self.block, steps) };
+        Ok(())
+    }
+
+    #[inline]
+    fn is_set(&mut self, buffer: usize) -> Result<bool, Error> {
+        let address = self.block[self.loops.scratch_slots[buffer]] as usize;
+        // SAFETY: the schedule owns the buffer, and an earlier action has stored its first byte.
+        Ok(unsafe { ptr::with_exposed_provenance::<u8>(address).read() } != 0)
+    }
+
+    #[inline]
+    fn swap(&mut self, a: usize, b: usize) {
+        self.block.swap(self.loops.scratch_slots[a], self.loops.scratch_slots[b]);
     }
 }

@@ -88,7 +88,7 @@ impl<'a> DeviceCall<'a> {
     }
 
     /// Queues the kernel, compiling it if this kind of call is new, and returns the outputs that
-    /// had no array, by name.
+    /// had no array, by name. A kernel that can fail is waited for, as is a loop's condition.
     pub fn run(self) -> Result<BTreeMap<String, DeviceArray>, Error> {
         let gpu = self.gpu;
         let (call, program, places) = self.call.compile()?;
@@ -110,7 +110,7 @@ impl<'a> DeviceCall<'a> {
         }
         // SAFETY: the call was resolved from these arrays' geometry. Those that are written are
         // borrowed exclusively, and the loans make later uses on other streams wait.
-        unsafe { code.queue(gpu, &call, &words) }?;
+        unsafe { code.queue(gpu, &call, words) }?;
         drop(loans);
         let names = call.fresh.iter().map(|&place| call.graph().operands[place].name.clone());
         Ok(names.zip(fresh).collect())
