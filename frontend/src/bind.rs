@@ -1,13 +1,17 @@
 //! A typed kernel, and the test of whether one more call suits it.
 
+use std::sync::Arc;
+
 use lanefuse_ir::graph::{Dim, Graph, Map, Shape};
 use lanefuse_ir::size::{Values, whole_number};
 use lanefuse_ir::{Scalar, Type};
 use smallvec::SmallVec;
 
 use crate::cover::first_gap;
+use crate::fault::Fault;
 use crate::number::Number;
 use crate::promote::fits;
+use crate::syntax::Syntax;
 
 /// What a call gives for one operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +57,8 @@ impl Argument<'_> {
 /// of extent 1. Other extents and the scalars' values never change the graph. So an extent that a
 /// scalar gives, as in `shape=[paths]`, is not [`Dim::ONE`] even in a call where it is 1.
 ///
-/// Views add rare kinds, such as that of `x[:1]` of an empty array. A call of another of those
-/// does not [bind](Checked::bind), though it checks.
+/// Views add rare kinds, such as that of `x[:1]` of an empty array, and so do tables that are too
+/// long for any index to miss. A call of another of those does not [bind](Checked::bind), though it checks.
 #[derive(Clone, Debug)]
 pub struct Checked {
     pub(crate) graph: Graph,
@@ -69,6 +73,9 @@ pub struct Checked {
     pub(crate) covers: Vec<(usize, Vec<Map>)>,
     /// The shapes that no argument has, with their elements' sizes.
     pub(crate) sizes: Vec<(Shape, usize)>,
+    /// The checks that the running kernel makes, and the source that they point into.
+    pub(crate) faults: Vec<Fault>,
+    pub(crate) syntax: Arc<Syntax>,
 }
 
 /// One extent of the call. The first to speak of a [`Dim`] sets it, and the rest must agree.
@@ -104,8 +111,8 @@ pub(crate) fn is_addressable(mut extents: impl Iterator<Item = usize>, bytes: us
 }
 
 impl Checked {
-    /// The graph, with an operand for each of the definition's. A scalar is passed to compiled code
-    /// as `value.cast(operand.ty)`.
+    /// The graph, with an operand for each of the definition's, and two more if the kernel
+    /// [can fail](Self::can_fail). A scalar is passed to compiled code as `value.cast(operand.ty)`.
     pub fn graph(&self) -> &Graph {
         &self.graph
     }

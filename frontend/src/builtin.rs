@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use lanefuse_ir::graph::Reduction;
 use lanefuse_ir::{Op, Type, Typing};
 
 use crate::op_types::{BinaryOpType, TernaryOpType, UnaryOpType};
@@ -79,7 +80,9 @@ pub(crate) enum Builtin {
     Cast(Type),
     Bitcast,
     Move(Movement),
+    Table(Table),
     Reduce(Reducer),
+    Running(Reduction),
     Index,
     Random(Random),
 }
@@ -101,31 +104,37 @@ macro_rules! keywords {
 
 keywords! {
     Append "append" Axes "axes" Axis "axis" Axis1 "axis1" Axis2 "axis2"
-    ConstantValues "constant_values" Ddof "ddof" Destination "destination" Keepdims "keepdims"
+    ConstantValues "constant_values" Ddof "ddof" Destination "destination" Indices "indices"
+    Keepdims "keepdims" Length "length"
     Mode "mode" N "n" Offset "offset" PadWidth "pad_width" Prepend "prepend" Repeats "repeats"
     Reps "reps" Shape "shape" Shift "shift" Source "source" Stream "stream"
-    WindowShape "window_shape"
+    Weights "weights" WindowShape "window_shape"
 }
 
-macro_rules! movements {
-    ($($movement:ident $first:literal $(, $operand:literal $keyword:ident)*;)*) => {
-        /// A function that rearranges elements. Every argument but the first may go by keyword.
+/// The positional arguments' names, and the keyword of each but the first.
+type Signature = (&'static [&'static str], &'static [Keyword]);
+
+macro_rules! signatures {
+    ($(#[$doc:meta])* $kind:ident: $($function:ident $first:literal $(, $operand:literal $keyword:ident)*;)*) => {
+        $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Movement {
-            $($movement,)*
+        pub(crate) enum $kind {
+            $($function,)*
         }
 
-        impl Movement {
-            fn signature(self) -> (&'static [&'static str], &'static [Keyword]) {
+        impl $kind {
+            fn signature(self) -> Signature {
                 match self {
-                    $(Movement::$movement => (&[$first $(, $operand)*], &[$(Keyword::$keyword),*]),)*
+                    $($kind::$function => (&[$first $(, $operand)*], &[$(Keyword::$keyword),*]),)*
                 }
             }
         }
     };
 }
 
-movements! {
+signatures! {
+    /// A function that rearranges elements.
+    Movement:
     Reshape "x", "shape" Shape;
     Ravel "x";
     Transpose "x", "axes?" Axes;
@@ -144,6 +153,16 @@ movements! {
     Pad "x", "pad_width" PadWidth, "mode?" Mode, "constant_values?" ConstantValues;
     Windows "x", "window_shape" WindowShape, "axis?" Axis;
 }
+
+signatures! {
+    /// A function that looks elements up, or adds to them, by index.
+    Table:
+    Take "x", "indices" Indices, "axis?" Axis, "mode?" Mode;
+    TakeAlongAxis "x", "indices" Indices, "axis?" Axis;
+    Bincount "indices", "weights?" Weights, "length" Length;
+}
+
+const RUNNING: Signature = (&["x", "axis?"], &[Keyword::Axis]);
 
 /// A function that is not in the table of [`Op`]s.
 pub(crate) struct Entry {
@@ -215,6 +234,13 @@ entries! {
     /// Every run of so many neighbours, along new last axes.
     "windows" | "sliding_window_view" Move(Movement::Windows);
 
+    /// The elements at some indices, along an axis or in row-major order; `mode` is `"raise"`, `"clip"` or `"wrap"`.
+    "take" Table(Table::Take);
+    /// From each row along an axis, the elements at that row's own indices.
+    "take_along_axis" Table(Table::TakeAlongAxis);
+    /// How often each index below `length` occurs, as `i64`, or the total of its weights, as `f64`.
+    "bincount" Table(Table::Bincount);
+
     /// The sum; `u64` for unsigned integers, `i64` for other integers and bools.
     "sum" Reduce(Reducer::Sum);
     /// The product; `u64` for unsigned integers, `i64` for other integers and bools.
@@ -239,6 +265,15 @@ entries! {
     "argmax" Reduce(Reducer::ArgMax);
     /// How many elements a reduction would cover, as a weak integer.
     "size" Reduce(Reducer::Size);
+
+    /// The sum so far, along an axis or in row-major order, with the type of `sum`.
+    "cumsum" Running(Reduction::Sum);
+    /// The product so far, with the type of `prod`.
+    "cumprod" Running(Reduction::Prod);
+    /// The least element so far, or NaN from the first NaN on.
+    "cummin" Running(Reduction::Min);
+    /// The greatest element so far, or NaN from the first NaN on.
+    "cummax" Running(Reduction::Max);
 
     /// Each element's row-major position, or its position along one axis, as `i64`.
     "index" Index;
@@ -273,17 +308,24 @@ impl Builtin {
             Builtin::Cast(_) | Builtin::Reduce(_) => &["x"],
             Builtin::Bitcast => &["x", "TYPE"],
             Builtin::Move(movement) => movement.signature().0,
+            Builtin::Table(table) => table.signature().0,
+            Builtin::Running(_) => RUNNING.0,
             Builtin::Index => &["axis?"],
             Builtin::Random(Random::Bits) => &["seed"],
             Builtin::Random(_) => &["seed", "TYPE?"],
         }
     }
 
+    /// Whether every argument but the first may go by position or by keyword.
+    pub fn names_operands(self) -> bool {
+        matches!(self, Builtin::Move(_) | Builtin::Table(_) | Builtin::Running(_))
+    }
+
     /// How many positional arguments it takes.
     pub fn arity(self) -> RangeInclusive<usize> {
         let operands = self.operands();
         let required = operands.iter().filter(|name| !name.ends_with('?')).count();
-        (if matches!(self, Builtin::Move(_)) { 1 } else { required })..=operands.len()
+        (if self.names_operands() { 1 } else { required })..=operands.len()
     }
 
     /// Whether the positional argument at this place is a type and not a value.
@@ -298,6 +340,8 @@ impl Builtin {
                 &[Keyword::Axis, Keyword::Ddof, Keyword::Keepdims]
             }
             Builtin::Move(movement) => movement.signature().1,
+            Builtin::Table(table) => table.signature().1,
+            Builtin::Running(_) => RUNNING.1,
             Builtin::Reduce(Reducer::Size) => &[Keyword::Axis],
             Builtin::Reduce(_) => &[Keyword::Axis, Keyword::Keepdims],
             Builtin::Index => &[Keyword::Axis, Keyword::Shape, Keyword::Offset],
@@ -308,7 +352,7 @@ impl Builtin {
     /// A call with every argument, as in `sum(x, axis=, keepdims=)`.
     pub fn usage(self, name: &str) -> String {
         let operands = self.operands().iter().map(|&operand| operand.to_owned());
-        let keywords = if matches!(self, Builtin::Move(_)) { &[] } else { self.keywords() };
+        let keywords = if self.names_operands() { &[] } else { self.keywords() };
         let keywords = keywords.iter().map(|keyword| format!("{}=", keyword.name()));
         format!("{name}({})", operands.chain(keywords).collect::<Vec<_>>().join(", "))
     }

@@ -31,8 +31,12 @@ pub enum Group {
     Conversion,
     /// It rearranges elements.
     View,
+    /// It looks elements up, or adds to them, by index.
+    Table,
     /// It works along axes.
     Reduction,
+    /// It gives a value for each element and all before it.
+    Running,
     /// It makes an array from positions.
     Generator,
     /// A [`UnaryOpType`], [`BinaryOpType`] or [`TernaryOpType`].
@@ -95,7 +99,9 @@ impl fmt::Display for Group {
             Group::Elementwise => "Elementwise",
             Group::Conversion => "Conversions",
             Group::View => "Views",
+            Group::Table => "Tables",
             Group::Reduction => "Reductions",
+            Group::Running => "Running values",
             Group::Generator => "Generators",
             Group::OpType => "poplibs names",
         })
@@ -109,7 +115,9 @@ static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
             Builtin::Lanewise(_) => Group::Elementwise,
             Builtin::Cast(_) | Builtin::Bitcast => Group::Conversion,
             Builtin::Move(_) => Group::View,
+            Builtin::Table(_) => Group::Table,
             Builtin::Reduce(_) => Group::Reduction,
+            Builtin::Running(_) => Group::Running,
             Builtin::Index | Builtin::Random(_) => Group::Generator,
         };
         Function { name, aliases, group, summary: summary.trim(), builtin }
@@ -173,6 +181,7 @@ impl Function {
             Builtin::Lanewise(function) => function.signature().1.into(),
             Builtin::Bitcast => Accepts::Numbers,
             Builtin::Cast(_) | Builtin::Move(_) | Builtin::Reduce(_) => Accepts::Any,
+            Builtin::Table(_) | Builtin::Running(_) => Accepts::Any,
             Builtin::Index | Builtin::Random(_) => Accepts::Integers,
         }
     }

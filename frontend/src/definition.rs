@@ -297,10 +297,12 @@ impl Definition {
     /// and with `shape`, if any, as the shape of its generators.
     pub fn check(&self, arguments: &[Argument<'_>], shape: Option<&[usize]>) -> Result<Checked> {
         assert_eq!(arguments.len(), self.operands.len(), "one argument for each operand");
-        check::check(self, Some(arguments), shape).or_else(|error| match self.trees {
-            Some(_) => self.written().check(arguments, shape),
-            None => Err(error.within(&self.syntax.source)),
-        })
+        match check::check(self, Some(arguments), shape) {
+            Ok(checked) if self.trees.is_none() || !checked.can_fail() => Ok(checked),
+            Err(error) if self.trees.is_none() => Err(error.within(&self.syntax.source)),
+            // Errors need text to point into, those of the running kernel too.
+            _ => self.written().check(arguments, shape),
+        }
     }
 
     /// Types a declared kernel with no call at hand. Each of the graph's extents is then named,

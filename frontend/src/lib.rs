@@ -35,6 +35,7 @@ mod cover;
 mod definition;
 mod diagnostic;
 mod expr;
+mod fault;
 mod lexer;
 pub mod limits;
 mod number;

@@ -71,7 +71,7 @@ impl Checker<'_> {
 
     pub(super) fn narrow_place(&mut self, place: u32, items: &[Value]) -> Result<Value> {
         let outer = self.lists.places[place as usize].map.clone();
-        let (inner, _) = self.index_map(&outer.shape, items, true)?;
+        let inner = self.selection(&outer.shape, items, true)?.map;
         self.lists.places[place as usize].map = self.proves(|prover| outer.through(&inner, prover));
         Ok(self.form(Form::Place(place)))
     }

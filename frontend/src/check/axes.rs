@@ -18,29 +18,7 @@ impl Checker<'_> {
         arguments: &Arguments<'_>,
     ) -> Result<Value> {
         let first = arguments.positional()[0];
-        let (mut given, builtin) = ([None; 4], arguments.call.builtin);
-        for (place, &keyword) in builtin.keywords().iter().enumerate() {
-            given[place] = match (arguments.positional().get(place + 1), arguments.named(keyword)) {
-                (Some(_), Some(named)) => {
-                    return Err(named
-                        .span
-                        .error(format!("`{}` is given twice", keyword.name()))
-                        .with_help("remove one"));
-                }
-                (None, None) if !builtin.operands()[place + 1].ends_with('?') => {
-                    let error = self.term.span.error(format!(
-                        "`{}` needs `{}`",
-                        self.what(),
-                        keyword.name()
-                    ));
-                    return Err(
-                        error.with_help(format!("the form is `{}`", builtin.usage(self.what())))
-                    );
-                }
-                (positional, named) => positional.copied().or(named),
-            };
-        }
-        let [a, b, c, d] = given;
+        let [a, b, c, d] = self.given(arguments)?;
         let (required, also) = (a.unwrap_or(first), b.unwrap_or(first));
         if matches!(movement, Movement::Stack | Movement::Concatenate) {
             return self.join(movement, first, a);
@@ -274,7 +252,7 @@ impl Checker<'_> {
     }
 
     /// How many elements a shape has.
-    fn count(&mut self, shape: &[Dim]) -> Result<Size> {
+    pub(super) fn count(&mut self, shape: &[Dim]) -> Result<Size> {
         shape.iter().try_fold(Size::from(1), |product, &dim| {
             let product = product * self.extent(dim)?;
             Ok(self.kept_small(product))

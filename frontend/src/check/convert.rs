@@ -61,6 +61,7 @@ impl Checker<'_> {
         match self.node(id).kind {
             NodeKind::Apply(Op::Select) if !self.early.has(id) => 1..3,
             NodeKind::View(_) | NodeKind::Assemble(_) => 0..self.node(id).args.len(),
+            NodeKind::Take { .. } => 0..1,
             _ => 0..0,
         }
     }

@@ -228,6 +228,11 @@ impl Checker<'_> {
         })
     }
 
+    /// A size's value in this call, or else in a made-up one.
+    pub(super) fn typical(&self, size: &Size) -> Option<i128> {
+        self.known(size).or_else(|| Some(self.samples(size)?[0]))
+    }
+
     /// Without a call, a size's value in a few made-up ones.
     fn samples(&self, size: &Size) -> Option<Samples> {
         let sample = |k: usize| {
@@ -342,7 +347,8 @@ impl Checker<'_> {
         self.defined_as(size, at)
     }
 
-    fn defined_as(&mut self, size: Size, at: Span) -> Result<Dim> {
+    /// The same, for one that is never meant to broadcast.
+    pub(super) fn defined_as(&mut self, size: Size, at: Span) -> Result<Dim> {
         let to_extent = |known: i128| {
             (isize::try_from(known).ok().and_then(|known| usize::try_from(known).ok()))
                 .ok_or_else(|| at.error(format!("an extent cannot be {known}")))

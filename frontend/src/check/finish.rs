@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanefuse_ir::graph::{Dim, DimInfo, Graph, Map, NodeKind, Operand, Role, Shape};
+use lanefuse_ir::graph::{Dim, DimInfo, Graph, Map, NodeKind, Operand, Role, Rounds, Shape};
 use lanefuse_ir::size::{Atom, Requirement, Size, Statement};
 use rustc_hash::FxHashSet;
 
@@ -17,6 +17,7 @@ impl Checker<'_> {
     pub(super) fn finish(mut self) -> Result<Checked> {
         self.settle_outputs()?;
         let mut covers = self.settle_blanks()?;
+        let mut faults = self.report_faults()?;
         self.require_no_overflow()?;
         self.test_extents()?;
         self.streams.number(&mut self.nodes);
@@ -34,7 +35,9 @@ impl Checker<'_> {
         for node in &mut self.nodes {
             node.shape.iter_mut().for_each(rename);
             match &mut node.kind {
-                NodeKind::Extent(dim) => rename(dim),
+                NodeKind::Extent(dim) | NodeKind::Loop { rounds: Rounds::Count(dim), .. } => {
+                    rename(dim)
+                }
                 NodeKind::View(map) => rename_map(Arc::make_mut(map)),
                 NodeKind::Assemble(pieces) => {
                     Arc::make_mut(pieces).maps.iter_mut().for_each(rename_map)
@@ -45,10 +48,15 @@ impl Checker<'_> {
                 | NodeKind::Reduce { .. }
                 | NodeKind::Combine(..)
                 | NodeKind::Index
-                | NodeKind::Random { .. } => {}
-                _ => todo!(),
+                | NodeKind::Random { .. }
+                | NodeKind::Take { .. }
+                | NodeKind::Tally
+                | NodeKind::Running { .. }
+                | NodeKind::State { .. }
+                | NodeKind::Loop { rounds: Rounds::Along { .. }, .. } => {}
             }
         }
+        faults.iter_mut().for_each(|fault| rename(&mut fault.dim));
         covers.iter_mut().flat_map(|cover| &mut cover.1).for_each(rename_map);
         self.operands.iter_mut().flat_map(|operand| &mut operand.shape).for_each(rename);
 
@@ -117,6 +125,8 @@ impl Checker<'_> {
             scalar_statements,
             covers,
             sizes,
+            faults,
+            syntax: self.definition.syntax.clone(),
         })
     }
 

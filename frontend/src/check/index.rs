@@ -1,4 +1,4 @@
-//! Basic indexing: integers, slices, `None` and `...`.
+//! Indexing: integers and arrays of them, slices, `None` and `...`.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use lanefuse_ir::size::{Atom, Requirement, Size, SizeOp};
 
 use super::lists::Form;
 use super::{Checker, Value};
-use crate::diagnostic::{Result, Span, counted};
+use crate::diagnostic::{Result, Span};
+use crate::fault::{Indexed, out_of_range};
 use crate::limits;
 use crate::parser::too_many_axes;
 use crate::syntax::Word;
@@ -39,9 +40,23 @@ pub(super) fn runs_map(runs: &[Run]) -> Map {
     Map { shape, coordinates }
 }
 
+/// The elements of an array that an index picks.
+pub(super) struct Selection {
+    /// This takes all of each axis whose index the kernel computes.
+    pub map: Map,
+    /// Where each of the array's axes goes in the map.
+    places: Vec<Option<usize>>,
+    /// The computed indices, each with its axis of the map.
+    pub picks: Vec<(usize, Value)>,
+}
+
 impl Checker<'_> {
     pub(super) fn shape(&self, x: Value) -> Shape {
         self.node(x.node).shape.clone()
+    }
+
+    pub(super) fn require_rank(&self, shape: &[Dim]) -> Result<()> {
+        if shape.len() > limits::RANK { Err(too_many_axes(self.term.span)) } else { Ok(()) }
     }
 
     pub(super) fn view_node(&mut self, source: NodeId, map: Map) -> NodeId {
@@ -57,9 +72,7 @@ impl Checker<'_> {
         map: Map,
         moved: impl Fn(usize) -> Option<usize>,
     ) -> Result<Value> {
-        if map.shape.len() > limits::RANK {
-            return Err(too_many_axes(self.term.span));
-        }
+        self.require_rank(&map.shape)?;
         self.sizes.push((map.shape.clone(), x.ty.bytes(), self.term.at));
         let mut view = Value { node: self.view_node(x.node, map), literal: false, ..x };
         view.marks.kept = self.kept.rearrange(x.marks.kept, moved);
@@ -86,18 +99,25 @@ impl Checker<'_> {
         let x = self.array(x)?;
         let shape = self.shape(x);
         self.refuse_indexing_kept(x, items)?;
-        let (map, places) = self.index_map(&shape, items, false)?;
+        let Selection { map, places, picks } = self.selection(&shape, items, false)?;
         let last = map.shape.len().wrapping_sub(1);
-        self.view(x, map, |axis| Some(last - places[shape.len() - 1 - axis]?))
+        let view = match !picks.is_empty() && map == Map::identity(&shape) {
+            true => x,
+            false => self.view(x, map, |axis| Some(last - places[shape.len() - 1 - axis]?))?,
+        };
+        let Some(&(first, _)) = picks.first() else { return Ok(view) };
+        // NumPy puts the indices' axes first if anything stands between two integers or arrays.
+        let is_integer = |item: &Value| matches!(item.form, Form::Array | Form::List(_));
+        let groups = items.split(|item| !is_integer(item)).filter(|group| !group.is_empty());
+        self.pick(view, &picks, if groups.count() == 1 { first } else { 0 })
     }
 
-    /// The elements of an array of some shape that an index picks, and where each axis goes.
-    pub(super) fn index_map(
+    pub(super) fn selection(
         &mut self,
         shape: &[Dim],
         items: &[Value],
         is_assigned: bool,
-    ) -> Result<(Map, Vec<Option<usize>>)> {
+    ) -> Result<Selection> {
         let mut ellipses = items.iter().filter(|item| item.form == Form::Word(Word::Ellipsis));
         let has_ellipsis = ellipses.next().is_some();
         if let Some(second) = ellipses.next() {
@@ -118,6 +138,7 @@ impl Checker<'_> {
 
         // Each axis of the result is a run of the source's, or is new.
         let (mut runs, mut fixed, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut picks = Vec::new();
         let ellipsis = Value { form: Form::Word(Word::Ellipsis), ..self.form(Form::Array) };
         for item in items.iter().chain((!has_ellipsis).then_some(&ellipsis)) {
             let (axis, count) = (places.len(), if item.form == ellipsis.form { spare } else { 1 });
@@ -132,9 +153,15 @@ impl Checker<'_> {
                         self.sliced(dim, self.lists.slices[slice as usize], item.span)?
                     }
                     _ => {
-                        fixed.push(self.position(*item, axis, dim, is_assigned)?);
-                        places.push(None);
-                        continue;
+                        let index = self.integer_index(*item, is_assigned)?;
+                        if self.is_size(index.node) {
+                            fixed.push(self.position(index, axis, dim)?);
+                            places.push(None);
+                            continue;
+                        }
+                        self.check_index(index, dim, Indexed::Axis(axis))?;
+                        picks.push((runs.len(), index));
+                        Run::whole(dim)
                     }
                 };
                 places.push(Some(runs.len()));
@@ -147,28 +174,28 @@ impl Checker<'_> {
         let (Map { shape, coordinates }, mut fixed) = (runs_map(&runs), fixed.into_iter());
         let coordinate =
             |place: &Option<usize>| place.map(|k| coordinates[k].clone()).or_else(|| fixed.next());
-        Ok((Map { shape, coordinates: places.iter().filter_map(coordinate).collect() }, places))
+        let map = Map { shape, coordinates: places.iter().filter_map(coordinate).collect() };
+        Ok(Selection { map, places, picks })
     }
 
-    /// The coordinate that an integer index stands for.
-    fn position(&mut self, item: Value, axis: usize, dim: Dim, is_assigned: bool) -> Result<Size> {
-        let item = self.array(item)?;
-        if item.ty == Type::Bool {
-            let error = item.span.error("a bool cannot be an index");
-            return Err(error.with_help(match is_assigned {
-                true => "write `x = where(mask, value, x)`",
-                false => "choose elements with `where(mask, x, 0)`",
-            }));
+    fn integer_index(&mut self, item: Value, is_assigned: bool) -> Result<Value> {
+        let index = self.array(item)?;
+        if is_assigned && index.ty == Type::Bool {
+            let error = index.span.error("a bool cannot be an index");
+            return Err(error.with_help("write `x = where(mask, value, x)`"));
         }
-        if item.ty.is_integer() && !self.early.has(item.node) {
-            let error = item.span.error(
-                "an index must be an integer that is known before the kernel runs, not an array",
-            );
-            return Err(error.with_help(match is_assigned {
-                true => "choose elements with `where`; adding to them by index is a `bincount`",
-                false => "use whole numbers, scalar arguments and dimensions",
-            }));
+        self.require_indices(index)?;
+        if is_assigned && !self.is_size(index.node) {
+            let error = index.span.error("an array of indices cannot be assigned through");
+            return Err(error.with_help(
+                "choose elements with `where`; adding to them by index is a `bincount`",
+            ));
         }
+        Ok(index)
+    }
+
+    /// The coordinate that an index stands for, which is known before the kernel runs.
+    fn position(&mut self, item: Value, axis: usize, dim: Dim) -> Result<Size> {
         let (index, extent) = (self.early_integer(item, "an index")?, self.extent(dim)?);
         let [may_be_negative, may_be_natural] =
             self.proves(|it| [!it.at_most(0, &index), !it.at_most(&index, -1)]);
@@ -177,14 +204,7 @@ impl Checker<'_> {
         if !is_inside {
             let (index, extent) =
                 (self.known(&index).unwrap_or_default(), self.known(&extent).unwrap_or_default());
-            let elements = counted(extent as usize, "element");
-            let error = item.span.error(format!(
-                "index {index} is out of range for axis {axis}, which has {elements}"
-            ));
-            return Err(error.with_help(match extent {
-                0 => "an empty axis has no index; a slice of it is empty too".to_owned(),
-                _ => format!("its indices are from {} to {}", -extent, extent - 1),
-            }));
+            return Err(out_of_range(index, Indexed::Axis(axis), extent as usize, item.span));
         }
         let coordinate = match (may_be_negative, may_be_natural) {
             (false, _) => index,

@@ -1,7 +1,7 @@
 //! What stands on the stack without being an array: lists, the parts of an index, and text.
 
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::{NodeId, NodeKind, Shape};
+use lanefuse_ir::graph::NodeId;
 
 use super::{Checker, Value};
 use crate::diagnostic::{Diagnostic, Result, counted};
@@ -35,6 +35,12 @@ struct List {
     depth: usize,
     /// The array that it is, once it has been used as one.
     array: Option<Value>,
+}
+
+impl Value {
+    pub(super) fn is_none(&self) -> bool {
+        self.form == Form::Word(Word::None)
+    }
 }
 
 impl Checker<'_> {
@@ -139,10 +145,7 @@ impl Checker<'_> {
         self.refuse_kept(x, "changes what `.shape` gives")?;
         let shape = self.shape(x);
         let extent = |dim| {
-            let node = match self.dims.class(dim).info.fixed {
-                Some(extent) => self.integer(Type::I64, extent as i128),
-                None => self.push(NodeKind::Extent(dim), &[], Type::I64, Shape::new()),
-            };
+            let node = self.extent_node(dim);
             self.value(node, Type::I64, true)
         };
         let extents: Vec<_> = shape.into_iter().map(extent).collect();

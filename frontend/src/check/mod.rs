@@ -1,11 +1,13 @@
 //! The type checker: a stack machine that runs a body's terms and leaves a graph.
 
+mod arguments;
 mod assign;
 mod axes;
 mod convert;
 mod doubt;
 mod early;
 mod exact;
+mod faults;
 mod finish;
 mod generate;
 mod index;
@@ -20,6 +22,7 @@ mod range;
 mod reduce;
 mod shapes;
 mod steps;
+mod tables;
 mod weak;
 
 use lanefuse_ir::graph::{Dim, Node, NodeId, NodeKind, Operand, Shape};
@@ -28,17 +31,17 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::bind::{Argument, Checked, Measure};
-use crate::builtin::{Builtin, Keyword};
-use crate::call::Call;
 use crate::definition::Definition;
 use crate::diagnostic::{Result, Span};
 use crate::limits;
 use crate::number::Number;
 use crate::resolve::too_many_operations;
 use crate::syntax::{Symbol, Syntax, Term, TermKind};
+use arguments::Arguments;
 use assign::Assignments;
 use doubt::Doubts;
 use early::Early;
+use faults::Check;
 use generate::Streams;
 use kept::KeptAxes;
 use lists::{Form, Lists};
@@ -90,6 +93,7 @@ struct Checker<'a> {
     weak: WeakIntegers,
     lists: Lists,
     assignments: Assignments,
+    checks: Vec<Check>,
     /// Each weak `where` in the types that it has met, checked to fit or not.
     converted: FxHashMap<(NodeId, Type, bool), NodeId>,
     /// The extents that must not be 0, and the reductions that say so.
@@ -142,36 +146,6 @@ struct Frame<'a> {
     call: Span,
 }
 
-/// The values of a call of a built-in function.
-struct Arguments<'a> {
-    call: &'a Call,
-    /// The positional ones, then one for each keyword.
-    values: &'a [Value],
-    /// The items of `axis=` and `shape=`.
-    lists: SmallVec<[(Keyword, Vec<Value>); 1]>,
-}
-
-impl Arguments<'_> {
-    fn positional(&self) -> &[Value] {
-        &self.values[..self.call.positional]
-    }
-
-    /// A keyword's value as it was given.
-    fn named(&self, wanted: Keyword) -> Option<Value> {
-        self.place_of(wanted).map(|place| self.values[place])
-    }
-
-    /// A keyword's value, or its items.
-    fn keyword(&self, wanted: Keyword) -> Option<&[Value]> {
-        let items = self.lists.iter().find(|list| list.0 == wanted).map(|list| &list.1[..]);
-        items.or_else(|| self.place_of(wanted).map(|place| &self.values[place..=place]))
-    }
-
-    fn place_of(&self, wanted: Keyword) -> Option<usize> {
-        Some(self.call.positional + self.call.keywords.iter().position(|&it| it == wanted)?)
-    }
-}
-
 impl<'a> Checker<'a> {
     fn new(definition: &'a Definition, arguments: Option<&'a [Argument<'a>]>, term: Term) -> Self {
         let body = definition.body();
@@ -194,6 +168,7 @@ impl<'a> Checker<'a> {
             weak: WeakIntegers::default(),
             lists: Lists::default(),
             assignments: Assignments::default(),
+            checks: Vec::new(),
             converted: FxHashMap::default(),
             nonempty: Vec::new(),
             sizes: Vec::new(),
@@ -299,34 +274,6 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn call(&mut self, call: &Call, values: &mut [Value]) -> Result<Value> {
-        let mut lists = SmallVec::new();
-        // A function that rearranges elements takes its lists apart itself.
-        for (place, value) in
-            values.iter_mut().enumerate().filter(|_| !matches!(call.builtin, Builtin::Move(_)))
-        {
-            match place.checked_sub(call.positional).map(|k| call.keywords[k]) {
-                Some(keyword @ (Keyword::Axis | Keyword::Shape)) => {
-                    lists.push((keyword, self.arrays(*value)?))
-                }
-                _ => *value = self.array(*value)?,
-            }
-        }
-        let arguments = Arguments { call, values, lists };
-        let operands = arguments.positional();
-        match arguments.call.builtin {
-            Builtin::Lanewise(function) => self.lanewise(function, operands),
-            Builtin::Cast(ty) => self.cast(operands[0], ty),
-            Builtin::Bitcast => {
-                self.bitcast(operands[0], arguments.call.ty.expect("it was parsed"))
-            }
-            Builtin::Move(movement) => self.movement(movement, &arguments),
-            Builtin::Reduce(reducer) => self.reduce(reducer, &arguments),
-            Builtin::Index => self.index(&arguments),
-            Builtin::Random(random) => self.random(random, &arguments),
-        }
-    }
-
     fn number(&mut self, Number { value, weak }: Number) -> Value {
         let node = self.constant(value);
         Value { literal: true, ..self.value(node, value.ty(), weak) }
@@ -368,6 +315,14 @@ impl<'a> Checker<'a> {
 
     fn integer(&mut self, ty: Type, value: i128) -> NodeId {
         self.constant(Scalar::from_integer(ty, value))
+    }
+
+    /// An extent, as an `i64`.
+    fn extent_node(&mut self, dim: Dim) -> NodeId {
+        match self.dims.class(dim).info.fixed {
+            Some(extent) => self.integer(Type::I64, extent as i128),
+            None => self.push(NodeKind::Extent(dim), &[], Type::I64, Shape::new()),
+        }
     }
 
     fn as_constant(&self, id: NodeId) -> Option<Scalar> {

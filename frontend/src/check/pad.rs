@@ -8,7 +8,6 @@ use super::index::{Run, runs_map};
 use super::lists::Form;
 use super::{Checker, Value};
 use crate::diagnostic::{Result, Span};
-use crate::syntax::Word;
 
 /// How many axes are padded at once. Each triples the pieces.
 const AXES_AT_ONCE: usize = 2;
@@ -48,8 +47,10 @@ impl Checker<'_> {
         fill: Option<Value>,
     ) -> Result<Value> {
         self.refuse_kept(x, "would be padded too")?;
-        let (shape, mode) =
-            (self.shape(x), mode.map_or(Ok(Mode::Constant), |mode| self.mode(mode))?);
+        let (shape, mode) = (
+            self.shape(x),
+            mode.map_or(Ok(Mode::Constant), |mode| self.choice(mode, "mode", &MODES))?,
+        );
         let mut axes = Vec::new();
         for (axis, [before, after]) in self.pairs(widths, shape.len())?.into_iter().enumerate() {
             let dims = [self.dim_from(before)?, shape[axis], self.dim_from(after)?];
@@ -87,19 +88,6 @@ impl Checker<'_> {
             }
             false => axes.iter().try_fold(x, |x, padded| self.pad_periodically(x, padded, mode)),
         }
-    }
-
-    fn mode(&self, mode: Value) -> Result<Mode> {
-        let text = match mode.form {
-            Form::Word(Word::Text(at)) => Some(self.syntax.text(at)),
-            _ => None,
-        };
-        MODES.iter().find(|(name, _)| Some(*name) == text).map(|known| known.1).ok_or_else(|| {
-            let names: Vec<_> = MODES.iter().map(|(name, _)| format!("\"{name}\"")).collect();
-            mode.span
-                .error("`pad` has no such mode")
-                .with_help(format!("use one of {}", names.join(", ")))
-        })
     }
 
     /// A number before and one after each of so many axes, from one number, one pair, or a list.

@@ -119,12 +119,17 @@ impl Checker<'_> {
             NodeKind::Apply(op) => Some(Range::exact(op, &args, node.ty)),
             NodeKind::Assemble(_) => args.into_iter().reduce(Range::or),
             NodeKind::View(_)
+            | NodeKind::Take { .. }
+            | NodeKind::Running { reduction: Reduction::Min | Reduction::Max, .. }
             | NodeKind::Reduce { reduction: Reduction::Min | Reduction::Max, .. } => Some(args[0]),
             NodeKind::Operand(_)
             | NodeKind::Reduce { .. }
             | NodeKind::Combine(..)
-            | NodeKind::Random { .. } => None,
-            _ => todo!(),
+            | NodeKind::Random { .. }
+            | NodeKind::Tally
+            | NodeKind::Running { .. }
+            | NodeKind::State { .. }
+            | NodeKind::Loop { .. } => None,
         }
     }
 }

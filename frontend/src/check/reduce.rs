@@ -1,4 +1,4 @@
-//! Reductions.
+//! Reductions, and their running values.
 
 use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Reduction, Shape};
 use lanefuse_ir::{Class, Op, Type};
@@ -10,6 +10,15 @@ use super::{Arguments, Checker, Value};
 use crate::builtin::{Keyword, Reducer};
 use crate::diagnostic::Result;
 use crate::promote::computed_in;
+
+/// The type of a sum or a product.
+fn total_type(ty: Type) -> Type {
+    match ty.class() {
+        Class::Float => ty,
+        Class::Unsigned => Type::U64,
+        Class::Signed | Class::Bool => Type::I64,
+    }
+}
 
 impl Checker<'_> {
     pub(super) fn reduce(&mut self, reducer: Reducer, arguments: &Arguments<'_>) -> Result<Value> {
@@ -41,11 +50,7 @@ impl Checker<'_> {
         let is_reduced = |axis: usize| axes >> (shape.len() - 1 - axis) & 1 == 1;
         let reduced = || (0..shape.len()).filter(|&axis| is_reduced(axis)).map(|axis| shape[axis]);
 
-        let total = match x.ty.class() {
-            Class::Float => x.ty,
-            Class::Unsigned => Type::U64,
-            Class::Signed | Class::Bool => Type::I64,
-        };
+        let total = total_type(x.ty);
         let average = if x.ty.is_float() { x.ty } else { Type::F64 };
         let (reduction, element) = match reducer {
             Reducer::Size => return self.size(reduced()),
@@ -110,6 +115,32 @@ impl Checker<'_> {
             }),
         };
         Ok(result)
+    }
+
+    pub(super) fn running(
+        &mut self,
+        reduction: Reduction,
+        arguments: &Arguments<'_>,
+    ) -> Result<Value> {
+        let ([axis, ..], x) = (self.given(arguments)?, self.array(arguments.positional()[0])?);
+        let (x, axis) = self.along_or_flat(x, axis)?;
+        let is_total = matches!(reduction, Reduction::Sum | Reduction::Prod);
+        let ty = if is_total { total_type(x.ty) } else { x.ty };
+        if is_total {
+            self.require_undoubted(x, ty)?;
+        }
+        let (elements, shape) = (self.widening(x, computed_in(ty))?, self.shape(x));
+        let elements = self.cast_node(elements, computed_in(ty));
+        self.sizes.push((shape.clone(), computed_in(ty).bytes(), self.term.at));
+        let kind = NodeKind::Running { reduction, axis: (shape.len() - 1 - axis) as u8 };
+        let node = self.push(kind, &[elements], computed_in(ty), shape);
+        let result = self.value(node, ty, false);
+        if is_total {
+            return Ok(result.shaped_as(x));
+        }
+        let op = if reduction == Reduction::Min { Op::Min } else { Op::Max };
+        self.doubts.extremes.insert(node, Extreme { op, of: x.node, dropped: 0 });
+        Ok(Value { marks: x.marks, ..result })
     }
 
     fn keepdims(&self, arguments: &Arguments<'_>) -> Result<Option<bool>> {

@@ -99,6 +99,7 @@ impl Checker<'_> {
             weak: self.weak,
             lists: self.lists,
             assignments: self.assignments,
+            checks: self.checks,
             converted: self.converted,
             nonempty: self.nonempty,
             sizes: self.sizes,

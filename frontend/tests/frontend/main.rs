@@ -6,6 +6,8 @@ mod diagnostics;
 mod graphs;
 mod limits;
 mod names;
+mod run;
+mod tables;
 mod trees;
 mod typing;
 mod views;

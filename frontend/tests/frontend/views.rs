@@ -6,7 +6,7 @@ use crate::diagnostics::reports;
 use crate::{check, outputs};
 
 /// Each source with those of some arguments that it names.
-fn with_arguments<'s>(arguments: &str, sources: &[&'s str]) -> Vec<(&'s str, String)> {
+pub fn with_arguments<'s>(arguments: &str, sources: &[&'s str]) -> Vec<(&'s str, String)> {
     let call = |source: &'s str| {
         let words: Vec<_> = source.split(|c: char| !c.is_alphanumeric()).collect();
         let is_named = |argument: &&str| words.contains(&argument.split('=').next().unwrap());
@@ -15,13 +15,13 @@ fn with_arguments<'s>(arguments: &str, sources: &[&'s str]) -> Vec<(&'s str, Str
     sources.iter().copied().map(call).collect()
 }
 
-fn refused(arguments: &str, sources: &[&str]) -> String {
+pub fn refused(arguments: &str, sources: &[&str]) -> String {
     let cases = with_arguments(arguments, sources);
     reports(&Vec::from_iter(cases.iter().map(|(source, call)| (*source, call.as_str()))))
 }
 
 #[track_caller]
-fn assert_accepted(arguments: &str, sources: &[&str]) {
+pub fn assert_accepted(arguments: &str, sources: &[&str]) {
     for (source, call) in with_arguments(arguments, sources) {
         if let Err(error) = check(source, &call) {
             panic!("{}", error.render(None, false));
@@ -49,8 +49,6 @@ fn indices() {
             "x[:argmax(v)]",
             "x[mask]",
             "x[ok]",
-            "v[ids]",
-            "v[[0, 2]]",
             "x.shape[2]",
             "x[1:2:3:4]",
             "x[]",

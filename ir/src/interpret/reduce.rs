@@ -36,6 +36,7 @@ pub(super) fn reduce(
     row: impl Iterator<Item = Scalar>,
 ) -> Scalar {
     let position = |(position, _): (usize, Scalar)| Scalar::from(position as i64);
+    let of_none = |bits| Scalar::from_bits(result, bits);
     match reduction {
         Reduction::Sum if result.is_integer() => {
             Scalar::from_bits(result, row.map(Scalar::bits).fold(0, u64::wrapping_add))
@@ -46,8 +47,8 @@ pub(super) fn reduce(
         Reduction::Sum | Reduction::Prod | Reduction::Mean | Reduction::Var | Reduction::Std => {
             Reducer { reduction, ty: result }.evaluate(row, ddof)
         }
-        Reduction::Min => extreme(row, Ordering::Less, true).map_or(true.into(), |hit| hit.1),
-        Reduction::Max => extreme(row, Ordering::Greater, true).map_or(false.into(), |hit| hit.1),
+        Reduction::Min => extreme(row, Ordering::Less, true).map_or(of_none(1), |hit| hit.1),
+        Reduction::Max => extreme(row, Ordering::Greater, true).map_or(of_none(0), |hit| hit.1),
         Reduction::ArgMin => extreme(row, Ordering::Less, false).map_or(0i64.into(), position),
         Reduction::ArgMax => extreme(row, Ordering::Greater, false).map_or(0i64.into(), position),
     }
