@@ -11,7 +11,8 @@ use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{Function, Native, Program};
 use lanefuse_ir::plan::{Plan, Rows};
 use lanefuse_ir::program::Interface;
-use lanefuse_ir::{legalise, lower, plan, vectorise, views};
+use lanefuse_ir::stages::Stages;
+use lanefuse_ir::{legalise, lower, plan, stages, vectorise, views};
 
 use crate::backend::{Backend, Emitter};
 use crate::{Stage, Target, TargetError, check_room, cranelift, ptx, tile};
@@ -100,8 +101,10 @@ pub fn emit(
         check_room(graph, layouts, target)?;
     }
     let options = if target == Target::Cuda { ptx::OPTIONS } else { JIT_OPTIONS };
-    let plan_text = |text: fn(&Plan<'_>) -> String| {
-        text(&planned(&resolved(graph, layouts), layouts, options, None))
+    let plan_text = |text: fn(&Plan<'_>) -> String| match each_plan(graph, layouts, options, text) {
+        (mut texts, _) if texts.len() == 1 => texts.remove(0),
+        (texts, _) if stage == Stage::Dot => texts.concat(),
+        (texts, stages) => stages.text(&texts),
     };
     Ok(match stage {
         Stage::Ir => graph::simplify(graph).to_string(),
@@ -122,9 +125,25 @@ pub fn emit(
     })
 }
 
-/// The stages that know no target: from a typed graph to loops.
+/// The passes that know no target: from a typed graph to loops.
 pub fn fused(graph: &Graph, layouts: &[Layout], options: plan::Options) -> Program {
-    lowered(&planned(&resolved(graph, layouts), layouts, options, None))
+    let (programs, stages) = each_plan(graph, layouts, options, lowered);
+    stages.link(programs)
+}
+
+/// What `take` makes of the plan for each of a typed graph's stages.
+pub(crate) fn each_plan<'g, T>(
+    graph: &'g Graph,
+    layouts: &'g [Layout],
+    options: plan::Options,
+    take: impl Fn(&Plan<'_>) -> T,
+) -> (Vec<T>, Stages<'g>) {
+    debug_assert_eq!(graph.verify(), Ok(()), "the typed graph:\n{graph}");
+    let stages = stages::split(graph, layouts);
+    let layouts = &stages.layouts;
+    let each =
+        stages.graphs.iter().map(|x| take(&planned(&resolved(x, layouts), layouts, options, None)));
+    (each.collect(), stages)
 }
 
 /// A typed graph made ready to plan: simplified, and with its views pushed down.
@@ -248,7 +267,7 @@ fn dot(plan: &Plan<'_>) -> String {
     {
         let steps = nest.passes.iter().flat_map(|pass| &pass.steps).chain(&nest.steps);
         let computed = steps.filter_map(|step| match step {
-            plan::Step::Compute(node) => Some(node),
+            plan::Step::Compute(node) | plan::Step::Gather(node, _) => Some(node),
             _ => None,
         });
         for node in computed.chain(nest.passes.iter().flat_map(|pass| &pass.reductions)) {

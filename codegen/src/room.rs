@@ -16,9 +16,10 @@ use crate::{Backend, JIT_OPTIONS, Target, TargetError, pipeline, ptx, tile};
 /// No kernel of fewer operations, once unrolled, needs much.
 const FEWEST_CHECKED: usize = 512;
 
-/// About how many instructions a generator becomes, and a reduction with its merging.
+/// About how many instructions a generator becomes, a reduction with its merging, and a gather.
 const GENERATOR_INSTRUCTIONS: usize = 300;
 const REDUCTION_INSTRUCTIONS: usize = 20;
+const GATHER_INSTRUCTIONS: usize = 20;
 
 /// The peak bytes for each legal instruction: in our own back ends, and through Cranelift.
 const LEAN_BYTES: usize = 700;
@@ -29,14 +30,18 @@ pub fn check_room(graph: &Graph, layouts: &[Layout], target: Target) -> Result<(
     if target == Target::Interp || graph.nodes.len() * unrolling(graph, layouts) < FEWEST_CHECKED {
         return Ok(());
     }
-    let graph = pipeline::resolved(graph, layouts);
-    let plan = pipeline::planned(&graph, layouts, JIT_OPTIONS, None);
+    let instructions = |target: &dyn Native| -> usize {
+        pipeline::each_plan(graph, layouts, JIT_OPTIONS, |plan| instructions(plan, target))
+            .0
+            .iter()
+            .sum()
+    };
     let needed = match target {
-        Target::Cuda => LEAN_BYTES * instructions(&plan, &ptx::Instructions),
-        Target::Tile => LEAN_BYTES * instructions(&plan, &tile::Operations),
+        Target::Cuda => LEAN_BYTES * instructions(&ptx::Instructions),
+        Target::Tile => LEAN_BYTES * instructions(&tile::Operations),
         _ => match Backend::for_listings(target)?.emitter {
-            Emitter::Wide(isa) => LEAN_BYTES * instructions(&plan, &isa),
-            emitter => CRANELIFT_BYTES * instructions(&plan, emitter.native()),
+            Emitter::Wide(isa) => LEAN_BYTES * instructions(&isa),
+            emitter => CRANELIFT_BYTES * instructions(emitter.native()),
         },
     };
     let mut room = Vec::<u8>::new();
@@ -65,12 +70,17 @@ fn instructions(plan: &Plan<'_>, target: &dyn Native) -> usize {
         | NodeKind::Assemble(_)
         | NodeKind::Reduce { .. }
         | NodeKind::Index => 0,
-        _ => todo!(),
+        NodeKind::Take { .. }
+        | NodeKind::Tally
+        | NodeKind::Running { .. }
+        | NodeKind::State { .. }
+        | NodeKind::Loop { .. } => 1,
     };
     let mut of_steps = |steps: &[Step]| -> usize {
         let of_step = |step: &Step| match *step {
             Step::Compute(node) => of_node(&graph[node]),
             Step::Load(..) | Step::Store(..) => 1,
+            Step::Gather(..) => GATHER_INSTRUCTIONS,
         };
         steps.iter().map(of_step).sum()
     };

@@ -8,6 +8,9 @@ use crate::maths::reduce::BLOCK;
 /// The longest axis that code is specialised for.
 pub const SHORT_EXTENT: usize = 16;
 
+/// The most elements of a table that code is specialised for, so that it can lie in registers.
+pub const SMALL_TABLE: usize = 256;
+
 /// The most bytes in a [narrow row](is_narrow_row).
 const NARROW_ROW_BYTES: usize = 2048;
 
@@ -45,8 +48,8 @@ pub struct Layout {
     /// The axes that move through memory, fastest first.
     pub order: SmallVec<[u8; 16]>,
     /// The axes whose extents the code is specialised for, with those: the fastest if it is
-    /// short, and any others that were [fixed](Layout::fix_if_short).
-    pub short_axes: SmallVec<[(u8, u8); 8]>,
+    /// short, and any others that were [fixed](Layout::fix).
+    pub short_axes: SmallVec<[(u8, u16); 4]>,
     /// How many of the fastest axes, short of all, together make a [narrow row](is_narrow_row).
     pub narrow_axes: u8,
     /// Whether the array is an output so large that stores should bypass the cache.
@@ -97,11 +100,15 @@ impl Layout {
 
     /// Has code specialised for the extent of an axis, if it is one of several and is short.
     pub fn fix_if_short(&mut self, axis: usize, extent: usize) {
-        let fixed = (axis as u8, extent as u8);
-        if self.order.len() > 1
-            && (2..=SHORT_EXTENT).contains(&extent)
-            && !self.short_axes.contains(&fixed)
-        {
+        if self.order.len() > 1 && extent <= SHORT_EXTENT {
+            self.fix(axis, extent);
+        }
+    }
+
+    /// Has code specialised for the extent of an axis, if that is from 2 to [`SMALL_TABLE`].
+    pub fn fix(&mut self, axis: usize, extent: usize) {
+        let fixed = (axis as u8, extent as u16);
+        if (2..=SMALL_TABLE).contains(&extent) && !self.short_axes.contains(&fixed) {
             self.short_axes.push(fixed);
         }
     }

@@ -10,6 +10,7 @@
 //! `ranges` holds a start and an end for each [`Axis`]. Disjoint boxes may run at the same time,
 //! each with a workspace of its own. An empty box is never run.
 
+use std::fmt;
 use std::ops::Range;
 
 use crate::graph::Dim;
@@ -70,6 +71,27 @@ impl Action {
             Action::LeaveUnless(_) | Action::Swap(_) => vec![self.clone()],
         }
     }
+}
+
+/// Writes actions a line each, with these words for a nest and for a scratch buffer.
+pub(crate) fn write_actions(
+    text: &mut impl fmt::Write,
+    actions: &[Action],
+    words @ [nest, buffer]: [&str; 2],
+    depth: usize,
+) -> fmt::Result {
+    let indent = "  ".repeat(depth);
+    actions.iter().try_for_each(|action| match action {
+        Action::Run(nests) => {
+            nests.clone().try_for_each(|k| writeln!(text, "{indent}run {nest} {k}"))
+        }
+        Action::Repeat { count, body } => {
+            writeln!(text, "{indent}repeat {count} times")?;
+            write_actions(text, body, words, depth + 1)
+        }
+        Action::LeaveUnless(flag) => writeln!(text, "{indent}leave unless {buffer} {flag}"),
+        Action::Swap([a, b]) => writeln!(text, "{indent}swap {buffer} {a} and {b}"),
+    })
 }
 
 /// One axis of a nest's iteration space.

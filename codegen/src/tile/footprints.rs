@@ -51,7 +51,7 @@ fn word(name: &str) -> String {
 pub(super) fn dense_layouts(graph: &Graph, layouts: &[Layout]) -> Vec<Layout> {
     let dense = graph.operands.iter().zip(layouts).map(|(operand, given)| {
         let layout = Layout::row_major(operand.shape.iter().map(|&dim| dim != Dim::ONE));
-        let is_fastest = |(axis, _): &(u8, u8)| Some(axis) == layout.order.first();
+        let is_fastest = |(axis, _): &(u8, u16)| Some(axis) == layout.order.first();
         Layout {
             short_axes: given.short_axes.iter().copied().filter(is_fastest).collect(),
             ..layout

@@ -301,10 +301,10 @@ impl Selector<'_> {
                 | Opcode::Store(_)
                 | Opcode::Prefetch(_)
                 | Opcode::Transpose(_)
+                | Opcode::Prefix(..)
                 | Opcode::Horizontal(_)
                 | Opcode::Parameter
                 | Opcode::Result => unreachable!("{inst:?} is not in a vectorised body"),
-                _ => todo!(),
             };
             self.virtuals[value.index()] = defined.or(self.virtuals[value.index()]);
         }
@@ -345,7 +345,7 @@ impl Selector<'_> {
             VectorOp::Shuffle(pattern) => {
                 Some(self.shuffle(inst, &self.function.patterns[pattern as usize]))
             }
-            _ => todo!(),
+            VectorOp::Permute => Some(self.permute_by(inst)),
         }
     }
 

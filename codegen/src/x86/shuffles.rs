@@ -274,7 +274,21 @@ impl Selector<'_> {
         if pattern.all(|_, from| from < pattern.lanes.len()) {
             return self.binary(by_width(PERMUTE, pattern.bytes), indices, a);
         }
-        let code = self.code(by_width([NONE, VPERMT2W, VPERMT2D, VPERMT2Q], pattern.bytes));
+        self.permute_pair([a, b], indices, pattern.bytes)
+    }
+
+    pub(super) fn permute_by(&mut self, inst: &Inst) -> Virtual {
+        let operands: SmallVec<[Virtual; 3]> =
+            inst.args.iter().map(|&x| self.register(x)).collect();
+        match (&operands[..], self.lane_bytes(inst.args[0])) {
+            (&[table, indices], 1) => self.binary(VPSHUFB, table, indices),
+            (&[table, indices], bytes) => self.binary(by_width(PERMUTE, bytes), indices, table),
+            (_, bytes) => self.permute_pair([operands[0], operands[1]], operands[2], bytes),
+        }
+    }
+
+    fn permute_pair(&mut self, [a, b]: [Virtual; 2], indices: Virtual, bytes: usize) -> Virtual {
+        let code = self.code(by_width([NONE, VPERMT2W, VPERMT2D, VPERMT2Q], bytes));
         self.define(
             code,
             Class::Vector,

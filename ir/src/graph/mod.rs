@@ -236,6 +236,21 @@ pub struct Node {
 }
 
 impl Node {
+    /// The operands whose elements it needs at its own index: all but a table.
+    pub fn computed_args(&self) -> &[NodeId] {
+        &self.args[usize::from(matches!(self.kind, NodeKind::Take { .. }))..]
+    }
+
+    /// The axis that it goes along in order, if it is a scan, a running value or a tally.
+    pub fn ordered_axis(&self) -> Option<u8> {
+        match self.kind {
+            NodeKind::Running { axis, .. }
+            | NodeKind::Loop { rounds: Rounds::Along { axis, .. }, .. } => Some(axis),
+            NodeKind::Tally => Some(0),
+            _ => None,
+        }
+    }
+
     /// If it is a reduction: which, of what, and with any `ddof`.
     pub fn as_reduction(&self) -> Option<(Reduction, &[NodeId], Option<NodeId>)> {
         let (reduction, count) = match self.kind {
@@ -290,6 +305,30 @@ impl Graph {
             reduced[dim.0 as usize] = true;
         }
         reduced
+    }
+
+    /// For each dim, whether a `Take` picks along it, or along one that is derived from it.
+    pub fn picked_dims(&self) -> Vec<bool> {
+        let mut picked = vec![false; self.dims.len()];
+        for node in &self.nodes {
+            if let NodeKind::Take { first } = node.kind {
+                let table = self[node.args[0]].shape.iter().rev();
+                table.skip(first.into()).for_each(|dim| picked[dim.0 as usize] = true);
+            }
+        }
+        for statement in self.statements.iter().rev() {
+            if let Statement::Define(dim, size) = statement
+                && picked[dim.0 as usize]
+            {
+                size.any_atom(&mut |atom| {
+                    if let Atom::Extent(dim) = atom {
+                        picked[dim.0 as usize] = true;
+                    }
+                    false
+                });
+            }
+        }
+        picked
     }
 
     /// For each dim, whether its extent follows the value of a scalar argument.

@@ -5,17 +5,30 @@
 
 use smallvec::SmallVec;
 
-use super::{Graph, Node, NodeId, NodeKind, Nodes, Shape};
+use super::verify::broadcasts_to;
+use super::{Graph, Levels, Node, NodeId, NodeKind, Nodes, Shape};
 use crate::Scalar;
 
 /// The same kernel with each value computed once, and only if an output needs it.
 pub fn simplify(graph: &Graph) -> Graph {
     let mut nodes = Nodes::with_capacity(graph.nodes.len());
     let mut renamed: Vec<NodeId> = Vec::with_capacity(graph.nodes.len());
-    for node in &graph.nodes {
-        let args: SmallVec<[NodeId; 3]> =
-            node.args.iter().map(|arg| renamed[arg.index()]).collect();
-        let (kind, ty) = (node.kind.clone(), node.ty);
+    let levels = Levels::of(&graph.nodes);
+    for (id, node) in graph.iter() {
+        let (mut kind, mut args, ty) = (node.kind.clone(), node.args.clone(), node.ty);
+        // An element of a result depends on no state that is larger.
+        if let NodeKind::Loop { result, .. } = &mut kind
+            && graph.is_elementwise(&levels, id)
+        {
+            let fits = |[state, _]: &&[NodeId; 2]| broadcasts_to(&graph[*state].shape, &node.shape);
+            *result = node.states()[..usize::from(*result)].iter().filter(fits).count() as u16;
+            args = node.args[..1]
+                .iter()
+                .chain(node.states().iter().filter(fits).flatten())
+                .copied()
+                .collect();
+        }
+        args.iter_mut().for_each(|arg| *arg = renamed[arg.index()]);
         renamed.push(match (&kind, constant(graph, &nodes, node, &args)) {
             (_, Some(value)) => {
                 let kind = NodeKind::Constant(value);

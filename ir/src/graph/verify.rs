@@ -15,7 +15,7 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
 }
 
 /// Leading axes of extent 1 do not count.
-fn broadcasts_to(from: &[Dim], to: &[Dim]) -> bool {
+pub(super) fn broadcasts_to(from: &[Dim], to: &[Dim]) -> bool {
     broadcast([trimmed(from), to]).is_some_and(|shape| shape[..] == *to)
 }
 

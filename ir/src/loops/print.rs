@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::{Control, Function, Kind, Opcode, Program, Value, VectorOp};
+use crate::program::{Action, write_actions};
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -11,6 +12,9 @@ impl fmt::Display for Program {
         }
         for (k, bytes) in self.interface.scratch.iter().enumerate() {
             writeln!(f, "scratch {k}: {bytes} bytes")?;
+        }
+        if self.interface.actions.iter().any(|action| !matches!(action, Action::Run(_))) {
+            write_actions(f, &self.interface.actions, ["nest", "scratch"], 0)?;
         }
         for (k, (nest, function)) in self.interface.nests.iter().zip(&self.functions).enumerate() {
             let extents: Vec<_> = nest.axes.iter().map(|axis| axis.extent.to_string()).collect();

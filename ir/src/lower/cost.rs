@@ -2,14 +2,17 @@
 
 use super::dims;
 use super::reduce::reducer;
-use crate::graph::{NodeKind, Shape};
+use crate::graph::{Node, NodeKind, Rounds, Shape};
 use crate::layout::SHORT_EXTENT;
-use crate::plan::{Form, Nest, Pass, Plan, Step};
+use crate::plan::{Form, Nest, Pass, Plan, Scan, Step};
 use crate::size::Size;
 
 /// Rough picoseconds for each byte of a lane: an instruction, and a load or store from the cache.
 const INSTRUCTION_PS: usize = 1;
 const MEMORY_PS: usize = 8;
+
+/// Rough picoseconds for an element that is taken by itself.
+const SCALAR_PS: usize = 500;
 
 /// Rough picoseconds to merge a block's summary: by itself, and as one of a register of columns.
 const LONE_MERGE_PS: usize = 1000;
@@ -18,11 +21,10 @@ const COLUMN_MERGE_PS: usize = 100;
 /// Rough picoseconds for each element.
 pub(super) fn cost<'s>(plan: &Plan<'_>, steps: impl IntoIterator<Item = &'s Step>) -> usize {
     let cost = |step: &Step| {
-        let (Step::Compute(id) | Step::Load(id, _) | Step::Store(id, _)) = *step;
-        let node = &plan.graph[id];
+        let node = &plan.graph[step.node()];
         let per_byte = match (step, &node.kind) {
             _ if node.shape.is_empty() && !matches!(step, Step::Store(..)) => 0,
-            (Step::Compute(_), kind) => INSTRUCTION_PS * kind.cost() as usize,
+            (Step::Compute(_) | Step::Gather(..), kind) => INSTRUCTION_PS * kind.cost() as usize,
             (_, NodeKind::Index) => INSTRUCTION_PS,
             _ => MEMORY_PS,
         };
@@ -34,15 +36,31 @@ pub(super) fn cost<'s>(plan: &Plan<'_>, steps: impl IntoIterator<Item = &'s Step
 /// Rough picoseconds for a whole nest.
 pub(super) fn work(plan: &Plan<'_>, nest: &Nest) -> Size {
     let pass_cost = |pass: &Pass| {
-        let reducers = pass.reductions.iter().map(|&node| reducer(plan, node));
-        let reducing = reducers.map(|each| INSTRUCTION_PS * each.cost() * each.ty.bytes());
+        let reducing = pass.reductions.iter().map(|&node| match nest.form {
+            Form::Scan(Scan::Along) | Form::Tally => SCALAR_PS,
+            Form::Scan(_) => SCALAR_PS / 4,
+            _ => INSTRUCTION_PS * reducer(plan, node).cost() * reducer(plan, node).ty.bytes(),
+        });
         cost(plan, &pass.steps) + reducing.sum::<usize>()
     };
     let each_element = match &nest.passes[..] {
         [] => cost(plan, &nest.steps),
         passes => passes.iter().map(pass_cost).sum(),
     };
-    Size::product(usize::max(each_element, 1), dims(&nest.loops))
+    let steps = nest.passes.iter().flat_map(|pass| &pass.steps).chain(&nest.steps);
+    let loops = steps.filter_map(|step| rounds_cost(plan, &plan.graph[step.node()]));
+    let loops =
+        loops.fold(Size::default(), |sum, each| sum + each * Size::product(1, dims(&nest.loops)));
+    Size::product(usize::max(each_element, 1), dims(&nest.loops)) + loops
+}
+
+/// Rough picoseconds for all the rounds of a loop for one element, if the node is its result.
+fn rounds_cost(plan: &Plan<'_>, node: &Node) -> Option<Size> {
+    let NodeKind::Loop { level, rounds: Rounds::Count(count), .. } = node.kind else { return None };
+    let body = plan.levels.body(&plan.graph.nodes, level, &node.args).into_iter();
+    let each: usize =
+        body.map(|id| plan.graph[id].kind.cost() as usize * plan.graph[id].ty.bytes()).sum();
+    Some(plan.extents.of(count) * (INSTRUCTION_PS * each))
 }
 
 /// Rough picoseconds for each block of each row, in the second function of a split nest.
@@ -60,6 +78,9 @@ pub(super) fn busiest_pass(plan: &Plan<'_>, nest: &Nest) -> Option<usize> {
 
 /// About how many times as much code a pass's steps take as they would in an elementwise nest.
 pub fn copies(plan: &Plan<'_>, nest: &Nest, pass: &Pass) -> usize {
+    if let Form::Scan(_) | Form::Tally = nest.form {
+        return 1;
+    }
     let row: Shape = dims(&nest.loops[nest.kept..]).collect();
     let unrolled = plan.extents.product(&row).filter(|&length| length <= SHORT_EXTENT);
     let is_probed = pass.reductions.iter().any(|&x| reducer(plan, x).probe_length().is_some());

@@ -47,7 +47,11 @@ impl<'b> Lowering<'b> {
             }
             Form::Joined => outer(kept - 2, &|point| self.joined_rows(point)),
             Form::Batches => outer(kept - 1, &|point| self.batches(point, self.range(kept - 1))),
-            _ => outer(kept, &|point| self.row(point)),
+            Form::Scan(scan) => self.scan(scan),
+            Form::Tally => outer(kept, &|point| self.tally(point)),
+            Form::Across | Form::Along | Form::Split(_) | Form::SplitBands(_) => {
+                outer(kept, &|point| self.row(point))
+            }
         }
     }
 
@@ -107,13 +111,16 @@ impl<'b> Lowering<'b> {
         let lanes = self.nest.kept - 1;
         let (start, end) = self.range(lanes);
         let short = self.plan.short_extent(&self.nest.loops[across]);
-        let tallest = short.unwrap_or(TILE_HEIGHT);
-        let bytes: usize = self.transposed_views(across).map(|(_, ty)| ty.bytes()).sum();
-        let width =
-            1 << (TILE_BYTES / tallest / bytes.max(1)).clamp(TILE_WIDTHS.0, TILE_WIDTHS.1).ilog2();
+        let [tallest, width] = self.tile_size(across).expect("a view is transposed");
         let tile = |top: Index<'b>, rows: Index<'b>, left: Index<'b>| {
             let corner = point.with(across, top).with(lanes, left);
-            self.through_tiles(across, &corner, [rows, (end - left).min(width)], [tallest, width]);
+            self.through_tiles(
+                across,
+                &corner,
+                [rows, (end - left).min(width)],
+                [tallest, width],
+                &|point| self.row(point),
+            );
         };
         let (builder, columns, zero) = (self.builder, Control::For(width as u32), self.integer(0));
         if short.is_some() {
@@ -130,6 +137,14 @@ impl<'b> Lowering<'b> {
         });
     }
 
+    /// The most rows and columns of a tile, if any view passes through one.
+    pub fn tile_size(&self, across: usize) -> Option<[usize; 2]> {
+        let height = self.plan.short_extent(&self.nest.loops[across]).unwrap_or(TILE_HEIGHT);
+        let bytes = self.transposed_views(across).map(|(_, ty)| ty.bytes()).sum();
+        let fitting = (TILE_BYTES / height).checked_div(bytes)?;
+        Some([height, 1 << fitting.clamp(TILE_WIDTHS.0, TILE_WIDTHS.1).ilog2()])
+    }
+
     /// The views that pass through tiles, with their types.
     fn transposed_views(&self, across: usize) -> impl Iterator<Item = (usize, Type)> {
         let (across, lanes) = (&self.nest.loops[across], &self.nest.loops[self.nest.kept - 1]);
@@ -139,12 +154,13 @@ impl<'b> Lowering<'b> {
     }
 
     /// Transposes what a tile reads into local memory, runs it, and transposes back what it wrote.
-    fn through_tiles(
+    pub fn through_tiles(
         &self,
         across: usize,
         corner: &Point<'b>,
         [rows, columns]: [Index<'b>; 2],
         [height, width]: [usize; 2],
+        body: &dyn Fn(&Point<'b>),
     ) {
         let lanes = self.nest.kept - 1;
         let steps = || self.nest.passes.iter().flat_map(|pass| &pass.steps).chain(&self.nest.steps);
@@ -173,7 +189,7 @@ impl<'b> Lowering<'b> {
             self.in_lanes(lanes, (self.integer(0), columns), &self.nest.steps, point, &|point| {
                 // The hardware does not see a tile's short runs coming.
                 self.prefetch(&self.nest.steps, point, lanes, width);
-                self.row(point);
+                body(point);
             });
         };
         if across < self.nest.kept {

@@ -4,11 +4,14 @@ mod cells;
 mod channels;
 mod cost;
 mod elementwise;
+mod iteration;
 mod point;
 mod random;
 mod reduce;
 mod repeat;
+mod scan;
 mod strips;
+mod tables;
 
 use std::cell::RefCell;
 
@@ -16,11 +19,12 @@ use rustc_hash::FxHashMap;
 
 use crate::graph::Dim;
 use crate::loops::{Builder, Function, Program, VIRTUAL_LANES, Value};
-use crate::plan::{Form, Loop, Memory, Nest, Plan};
+use crate::plan::{Form, Loop, Memory, Nest, Plan, Scan};
 use crate::program::{self, Action, Argument, Axis, Interface};
 use crate::size::Size;
 pub use cost::copies;
 use point::{Lowering, Scope};
+use reduce::rounds::Rounds;
 use reduce::{columns, split};
 use strips::Geometry;
 
@@ -41,8 +45,9 @@ pub fn lower(plan: &Plan<'_>) -> Program {
         arguments: RefCell::default(),
         values: RefCell::new(vec![None; plan.graph.nodes.len()]),
     };
-    let (mut nests, mut functions) = (Vec::new(), Vec::new());
+    let (mut nests, mut functions, mut actions) = (Vec::new(), Vec::new(), Vec::new());
     for nest in &plan.nests {
+        let place = nests.len();
         let axes = nest.loops[..nest.kept].iter().enumerate().map(|(k, kept)| Axis {
             extent: Size::product(1, kept.dims.iter().copied()),
             grain: grain(plan, nest, k),
@@ -66,21 +71,28 @@ pub fn lower(plan: &Plan<'_>) -> Program {
             }
         } else {
             nests.extend(first);
-            functions.push(shared.function(nest, |lowering| match summaries {
-                Some(summaries) => lowering.summarise_blocks(summaries),
-                None => lowering.whole_nest(),
+            functions.push(shared.function(nest, |lowering| {
+                match summaries {
+                    Some(summaries) => lowering
+                        .summarise_blocks(summaries, lowering.range_in_round(&split::blocks(nest))),
+                    None => lowering.whole_nest(),
+                }
             }));
         }
         if let Some(summaries) = summaries {
-            scratch[summaries as usize]
-                .push(split::for_each_block(nest, summary_bytes(plan, nest)));
+            scratch[summaries as usize].push(split::scratch_bytes(plan, nest));
             nests.extend(merging);
             functions.push(shared.function(nest, |lowering| lowering.merge_blocks(summaries)));
         }
+        let run = Action::Run(place..nests.len());
+        match (Rounds::of(plan, nest), actions.last_mut()) {
+            (Some(rounds), _) => actions.push(rounds.repeat(run, &mut nests[place..])),
+            (None, Some(Action::Run(earlier))) => earlier.end = nests.len(),
+            (None, _) => actions.push(run),
+        }
     }
     let scratch = scratch.into_iter().map(Size::greatest).collect();
-    let (arguments, actions) =
-        (shared.arguments.into_inner().list, vec![Action::Run(0..nests.len())]);
+    let arguments = shared.arguments.into_inner().list;
     Program { interface: Interface { arguments, scratch, nests, actions }, functions }
 }
 
@@ -127,7 +139,11 @@ fn dims(loops: &[Loop]) -> impl Iterator<Item = Dim> {
 fn grain(plan: &Plan<'_>, nest: &Nest, k: usize) -> usize {
     let is_last = k + 1 == nest.kept;
     match nest.form {
-        Form::Along | Form::Batches | Form::Split(_) => 1,
+        Form::Along
+        | Form::Batches
+        | Form::Split(_)
+        | Form::Tally
+        | Form::Scan(Scan::Along | Scan::Staged) => 1,
         Form::Bands | Form::SplitBands(_) if is_last => columns::NARROWEST_SHARE,
         _ if is_last => VIRTUAL_LANES * usize::from(nest.loops[k].period.unwrap_or(1)),
         Form::Tiled(across) if across == k => elementwise::band_height(plan, &nest.loops[k]),

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::channels::Channels;
+use super::iteration::Done;
 use super::{Shared, WORKSPACE_SLOT, cost};
 use crate::Type;
 use crate::graph::{Dim, NodeId, NodeKind};
@@ -183,7 +184,7 @@ impl<'b> Lowering<'b> {
         (self.integer(0), self.extent(&self.nest.loops[k..=k]))
     }
 
-    fn own_stride(&self, buffer: &Buffer, axis: usize) -> Index<'b> {
+    pub fn own_stride(&self, buffer: &Buffer, axis: usize) -> Index<'b> {
         if let Some(mapping) = &buffer.mapping {
             return self.size(&mapping.address.slope(buffer.shape.len() - 1 - axis));
         }
@@ -274,6 +275,13 @@ impl<'b> Lowering<'b> {
         self.load_as(access, &operands, ty)
     }
 
+    /// A load that stays where it is, even if it is uniform.
+    pub fn load_in_turn(&self, cursor: &Cursor<'b>, point: &Point<'b>, ty: Type) -> Lane<'b> {
+        let (access, operands) = self.access(cursor, point, ty);
+        let kind = Kind::Lanes(stored_type(ty));
+        self.builder.lane(self.builder.pinned(Opcode::Load(access), kind, &operands)).cast(ty)
+    }
+
     pub fn load_as(&self, access: Access, operands: &[Value], ty: Type) -> Lane<'b> {
         let (opcode, kind) = (Opcode::Load(access), Kind::Lanes(stored_type(ty)));
         // A uniform load may be hoisted: if this function stored the value, its address varies
@@ -317,9 +325,12 @@ impl<'b> Lowering<'b> {
 
     /// Lowers steps.
     pub fn run<'s>(&self, steps: impl IntoIterator<Item = &'s Step>, point: &Point<'b>) {
+        let mut done = Done::new();
         for &step in steps {
             match step {
-                Step::Compute(node) => self.define(node, self.compute(node, point)),
+                _ if self.plan.levels.is_open(step.node()) => {}
+                Step::Compute(node) => self.define(node, self.compute_once(node, point, &mut done)),
+                Step::Gather(node, view) => self.define(node, self.gather(node, view, point)),
                 Step::Load(node, view) => self.define(node, self.read(view, point)),
                 Step::Store(_, view) if self.channels.has(view, point) => {
                     self.store_channels(&self.channels, view, point)
@@ -366,7 +377,9 @@ impl<'b> Lowering<'b> {
     /// Lowers the steps that find scalars, which can run outside any loop.
     pub fn run_scalars(&self, steps: &[Step], point: &Point<'b>) {
         let is_scalar = |step: &&Step| match **step {
-            Step::Compute(node) | Step::Load(node, _) => axes_of(&self.plan.graph[node].shape) == 0,
+            Step::Compute(node) | Step::Load(node, _) | Step::Gather(node, _) => {
+                axes_of(&self.plan.graph[node].shape) == 0
+            }
             Step::Store(..) => false,
         };
         self.run(steps.iter().filter(is_scalar), point);
@@ -430,7 +443,12 @@ impl<'b> Lowering<'b> {
                 ),
             },
             NodeKind::Index | NodeKind::Assemble(_) => unreachable!("{id} is loaded"),
-            _ => todo!(),
+            // One that has no nest of its own is along an axis of extent 1.
+            NodeKind::Running { .. } => arg(0),
+            NodeKind::Loop { .. } => self.compute_once(id, point, &mut Done::new()),
+            NodeKind::Take { .. } | NodeKind::Tally | NodeKind::State { .. } => {
+                unreachable!("{id} is no plain step")
+            }
         }
     }
 }

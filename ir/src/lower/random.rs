@@ -3,7 +3,7 @@
 use super::point::{Cursor, Lowering, Point, Staged};
 use crate::Type;
 use crate::graph::{Distribution, NodeId, NodeKind};
-use crate::loops::{Access, Control, Index, Kind, Lane, Opcode};
+use crate::loops::{Access, Control, Index, Lane};
 use crate::maths::random::{normal_pair, philox, uniform, word_type};
 use crate::maths::reduce::BLOCK;
 use crate::plan::{Step, axes_of};
@@ -30,7 +30,8 @@ impl<'b> Lowering<'b> {
                 Step::Load(node, view) if node == index => Some(view),
                 _ => None,
             })?;
-            let has_one_key = axes_of(&graph[seed].shape) | axes_of(&graph[offset].shape) == 0;
+            let has_one_key = axes_of(&graph[seed].shape) | axes_of(&graph[offset].shape) == 0
+                && !self.plan.levels.is_open(id);
             (has_one_key && self.cursor(view).strides[lanes].as_constant() == Some(1))
                 .then_some((id, view))
         };
@@ -55,11 +56,7 @@ impl<'b> Lowering<'b> {
             let (seed, offset) = (self.value(node.args[0]), self.value(node.args[2]));
             let offset = match offset.as_constant() {
                 Some(constant) => self.builder.integer(constant.bits() as i64),
-                None => self.builder.index(self.builder.pure(
-                    Opcode::Unsplat,
-                    Kind::Index,
-                    &[offset.value()],
-                )),
+                None => self.unsplat(offset),
             };
             let position = self.cursor(view).address(&first, 1) + offset;
             let (bytes, per_block) = (node.ty.bytes(), PHILOX_BYTES / node.ty.bytes());

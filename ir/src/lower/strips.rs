@@ -130,10 +130,9 @@ impl<'b> Lowering<'b> {
                 });
             }),
             (StripOrder::Blocks(blocks), Form::Split(summaries)) => {
-                builder.each(Control::For(1), self.range(0), |number| {
-                    let (blocks, mut inside) = self.produce_blocks(number, blocks, memory);
-                    inside.scope.ranges = Some(vec![blocks]);
-                    inside.summarise_blocks(summaries);
+                builder.each(Control::For(1), self.range_in_round(&geometry.count()), |number| {
+                    let (blocks, inside) = self.produce_blocks(number, blocks, memory);
+                    inside.summarise_blocks(summaries, blocks);
                 });
             }
             (StripOrder::Blocks(blocks), _) => self.reduce_strips(blocks, memory),

@@ -2,11 +2,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::fuse::Group;
+use super::fuse::{Group, WORTH_KEEPING};
 use super::schedule::Draft;
 use super::strips::Outline;
 use super::{
-    Axes, Buffer, Form, Loop, Memory, Nest, Plan, Producer, Rows, Strips, View, axes_of, members,
+    Axes, Buffer, Form, Loop, Memory, Nest, Plan, Producer, Rows, Scan, Step, Strips, View,
+    axes_of, members,
 };
 use crate::graph::{NodeKind, Reduction};
 use crate::layout::{SHORT_EXTENT, Stride};
@@ -94,6 +95,13 @@ fn arrange(plan: &mut Plan<'_>, draft: &Draft, cut: Cut) -> (Vec<Loop>, usize, F
     let order = arranger.memory_order();
     let mut loops =
         arranger.merge(order.iter().copied().filter(|axis| group.reduced >> axis & 1 == 0));
+    if group.is_ordered {
+        let kept = loops.len();
+        loops.extend(arranger.merge(members(group.reduced)));
+        let are_rows_innermost = order.last().is_some_and(|axis| group.reduced >> axis & 1 == 1);
+        let form = arranger.ordered(draft, &loops, are_rows_innermost);
+        return (loops, kept, form);
+    }
     if group.reduced == 0 {
         let form = arranger.elementwise(&mut loops);
         let kept = loops.len();
@@ -113,6 +121,8 @@ fn arrange(plan: &mut Plan<'_>, draft: &Draft, cut: Cut) -> (Vec<Loop>, usize, F
         && group.passes.len() == 1
         && !plan.has_short_rows(group)
         && (cut == Cut::None || is_cut_in_blocks);
+    let mut steps = draft.passes.iter().flat_map(|pass| &pass.steps).chain(&draft.steps);
+    let has_loops = steps.any(|step| plan.levels.is_open(step.node()));
     let has_few_rows = are_few(&loops[..kept]);
     let form = match form {
         _ if may_split && plan.distributed == Some(Rows::Split) => Form::Split(plan.next_scratch()),
@@ -121,7 +131,9 @@ fn arrange(plan: &mut Plan<'_>, draft: &Draft, cut: Cut) -> (Vec<Loop>, usize, F
             Form::SplitBands(plan.next_scratch())
         }
         Form::Along
-            if kept > 0 && matches!(&loops[kept..], [row] if plan.has_narrow_rows(&row.dims)) =>
+            if kept > 0
+                && !has_loops
+                && matches!(&loops[kept..], [row] if plan.has_narrow_rows(&row.dims)) =>
         {
             Form::Batches
         }
@@ -229,7 +241,7 @@ impl<'a> Arranger<'a> {
         let [.., outer, inner] = &mut loops[..] else { return Form::Across };
         let repeats = |view: View| {
             self.plan.own_axis(view, outer.innermost()).is_none()
-                && self.plan.buffer(view).memory != Memory::Position
+                && self.plan.buffer(view).is_plain()
         };
         let flattens =
             |&view: &View| self.continues(view, outer.innermost(), inner.axes[0]) || repeats(view);
@@ -281,6 +293,33 @@ impl<'a> Arranger<'a> {
         }
     }
 
+    /// The form of a nest whose last loop runs in order.
+    fn ordered(&self, draft: &Draft, loops: &[Loop], are_rows_innermost: bool) -> Form {
+        let (graph, options) = (self.plan.graph, self.plan.options);
+        let is_vectorised = match graph[self.group.passes[0].reductions[0]].kind {
+            NodeKind::Tally => return Form::Tally,
+            NodeKind::Running { reduction, .. } => reduction != Reduction::Prod && options.caches,
+            _ => false,
+        };
+        let (row, kept) = loops.split_last().expect("a scan has an axis");
+        let has_lanes = kept.last().is_some_and(|lanes| {
+            !are_rows_innermost
+                || !self.wastes_lanes(lanes)
+                    && (!is_vectorised || self.plan.short_extent(row).is_some())
+        });
+        let steps = draft.passes.iter().flat_map(|pass| &pass.steps);
+        let around = steps.filter(|step| !matches!(step, Step::Store(..))).map(|step| step.node());
+        let cost: u32 =
+            around.filter(|&x| !self.plan.levels.is_open(x)).map(|x| graph[x].kind.cost()).sum();
+        Form::Scan(match () {
+            () if self.plan.distributed.is_some() => Scan::Along,
+            () if has_lanes && options.caches => Scan::Tiled,
+            () if has_lanes => Scan::Across,
+            () if is_vectorised || cost >= WORTH_KEEPING || !options.caches => Scan::Staged,
+            () => Scan::Along,
+        })
+    }
+
     fn wants_tiles(&self, across: &Loop, lanes: &Loop) -> bool {
         self.plan.options.caches
             && self.views.iter().any(|&view| self.plan.is_transposed(view, across, lanes))
@@ -310,14 +349,14 @@ impl Plan<'_> {
 
     /// Whether a view has the same contiguous elements along `lanes` for each index of `rows`.
     pub fn repeats(&self, view: View, rows: &Loop, lanes: &Loop) -> bool {
-        self.buffer(view).memory != Memory::Position
+        self.buffer(view).is_plain()
             && self.own_axis(view, rows.innermost()).is_none()
             && self.stride(view, lanes.innermost()) == Stride::Fixed(1)
     }
 
     /// Whether a view is contiguous along `across` rather than along `lanes`.
     pub fn is_transposed(&self, view: View, across: &Loop, lanes: &Loop) -> bool {
-        self.buffer(view).memory != Memory::Position
+        self.buffer(view).is_plain()
             && self.stride(view, across.innermost()) == Stride::Fixed(1)
             && self.own_axis(view, lanes.innermost()).is_some()
     }

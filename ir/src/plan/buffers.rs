@@ -36,6 +36,8 @@ pub struct Buffer {
     pub layout: Layout,
     /// Whether elements that are read are written afterwards.
     pub is_overwritten: bool,
+    /// The axes, counted from the end, along which values pick and no loop moves.
+    pub picked: Axes,
     /// Set if it is a view.
     pub mapping: Option<Box<Mapping>>,
 }
@@ -63,7 +65,17 @@ pub struct View {
 impl Buffer {
     /// A whole array.
     pub fn new(memory: Memory, ty: Type, shape: Shape, layout: Layout) -> Buffer {
-        Buffer { memory, ty, shape, layout, is_overwritten: false, mapping: None }
+        Buffer { memory, ty, shape, layout, is_overwritten: false, picked: 0, mapping: None }
+    }
+
+    /// Whether it is in memory at the addresses that loops give, so that a copy can stand for it.
+    pub fn is_plain(&self) -> bool {
+        self.memory != Memory::Position && self.picked == 0
+    }
+
+    /// Whether an axis, counted from the first, is [picked](Buffer::picked).
+    pub fn is_picked(&self, axis: usize) -> bool {
+        self.picked >> (self.shape.len() - 1 - axis) & 1 == 1
     }
 }
 
@@ -92,8 +104,9 @@ impl Plan<'_> {
 
     /// Each axis of the nest that `view` has, with the buffer's own number for it.
     fn axis_pairs(&self, view: View) -> impl Iterator<Item = (u8, usize)> {
-        let shape = &self.buffer(view).shape;
-        members(view.axes).zip((0..shape.len()).filter(|&own| shape[own] != Dim::ONE))
+        let buffer = self.buffer(view);
+        let moves = |&own: &usize| buffer.shape[own] != Dim::ONE && !buffer.is_picked(own);
+        members(view.axes).zip((0..buffer.shape.len()).filter(moves))
     }
 
     /// The buffer's own number for an axis of the nest, if the view moves along that axis.
@@ -150,6 +163,13 @@ impl Plan<'_> {
             *self.mapped.entry(key).or_insert(self.buffers.len() as u32 - 1)
         });
         self.whole(buffer)
+    }
+
+    /// The same elements as a view, with some of its axes picked along.
+    pub(super) fn picking(&mut self, view: View, picked: Axes) -> View {
+        self.buffers
+            .push(Buffer { picked, ..self.mapped_buffer(self.array(view), self.map(view)) });
+        View { buffer: self.buffers.len() as u32 - 1, axes: view.axes & !picked }
     }
 
     /// The buffer for a map into an array, as that is now laid out.

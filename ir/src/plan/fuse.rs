@@ -30,6 +30,8 @@ pub(super) struct Group {
     pub owner: Option<u32>,
     /// Whether a row lies together in memory, so that a second pass finds it in the cache.
     revisits_rows: bool,
+    /// Whether it goes along its one reduced axis in order, for a scan, a running value or a tally.
+    pub is_ordered: bool,
 }
 
 #[derive(Clone, Default)]
@@ -52,15 +54,17 @@ pub(super) struct Facts {
     pub home: Option<View>,
     /// Where it is without being computed, if anywhere.
     pub source: Option<View>,
+    /// If it is a `Take`, its table.
+    pub table: Option<View>,
     /// The cost of its dearest chain of operations of the same shape.
     pub cost: u32,
-    ready: Ready,
+    pub ready: Ready,
     /// The most times that such a chain waits for a later pass or group.
-    rounds: u32,
+    pub rounds: u32,
     /// Its operand with the most axes, whose layout suggests the loop order.
-    guide: Option<View>,
+    pub guide: Option<View>,
     /// Whether it is computed from an array that is overwritten.
-    reads_updated: bool,
+    pub reads_updated: bool,
 }
 
 /// Where stores may go.
@@ -77,9 +81,9 @@ pub(super) struct Placement {
 /// The earliest place where a value can be had: in `group` after `passes` passes, or in any
 /// later group.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Ready {
-    group: usize,
-    passes: usize,
+pub(super) struct Ready {
+    pub group: usize,
+    pub passes: usize,
 }
 
 pub(super) struct Fuser<'p, 'g> {
@@ -88,7 +92,7 @@ pub(super) struct Fuser<'p, 'g> {
     pub facts: Vec<Facts>,
     /// Whether a nest may read an array at other indices than its own.
     pub has_views: bool,
-    groups: Vec<Group>,
+    pub groups: Vec<Group>,
     /// The last group for each domain, set of reduced axes and owner.
     latest: FxHashMap<Key, usize>,
     /// The group after the last that reads an array which is overwritten.
@@ -103,7 +107,9 @@ pub(super) fn run(plan: &mut Plan<'_>, homes: Homes) -> Fusion {
         plan,
         homes,
         facts: Vec::with_capacity(graph.nodes.len()),
-        has_views: graph.iter().any(|(id, _)| graph.moves(id)),
+        has_views: graph
+            .iter()
+            .any(|(id, x)| graph.moves(id) || matches!(x.kind, NodeKind::Take { .. })),
         groups: Vec::new(),
         latest: FxHashMap::default(),
         readers_end: 0,
@@ -111,7 +117,10 @@ pub(super) fn run(plan: &mut Plan<'_>, homes: Homes) -> Fusion {
     for (id, node) in graph.iter() {
         let facts = fuser.visit(id, node);
         fuser.facts.push(facts);
-        if facts.rounds >= MOST_ROUNDS && fuser.plan.options.parallel {
+        if facts.rounds >= MOST_ROUNDS
+            && fuser.plan.options.parallel
+            && !fuser.plan.levels.is_open(id)
+        {
             let group = fuser.store_for_later(id, false);
             fuser.facts[id.index()].ready = Ready { group: group + 1, passes: 0 };
         }
@@ -136,7 +145,7 @@ impl Group {
         self.domain[self.domain.len() - 1 - usize::from(axis)]
     }
 
-    fn pass(&mut self, pass: usize) -> &mut Roots {
+    pub fn pass(&mut self, pass: usize) -> &mut Roots {
         self.passes.resize(self.passes.len().max(pass + 1), Roots::default());
         &mut self.passes[pass]
     }
@@ -155,8 +164,8 @@ impl Fuser<'_, '_> {
                 (self.plan.add_buffer(Memory::Position, node.ty, node.shape.clone()), 0)
             }
             NodeKind::View(map) if graph.moves(id) => {
-                let array = self.facts[node.args[0].index()].source.expect("views are resolved");
-                (self.plan.through(array.buffer, map), self.first_group(node.args[0]))
+                let (array, first) = self.in_memory(node.args[0]);
+                (self.plan.through(array.buffer, map), first)
             }
             NodeKind::Assemble(_) => match self.homes.buffers[id.index()] {
                 Some(array) => (self.plan.whole(array), self.place_pieces(id, array)),
@@ -169,8 +178,12 @@ impl Fuser<'_, '_> {
             | NodeKind::View(_)
             | NodeKind::Reduce { .. }
             | NodeKind::Combine(..)
+            | NodeKind::Running { .. }
+            | NodeKind::State { .. }
+            | NodeKind::Loop { .. }
             | NodeKind::Random { .. } => return self.visit_computed(id, node),
-            _ => todo!(),
+            &NodeKind::Take { first } => return self.visit_take(id, node, first),
+            NodeKind::Tally => self.place_tally(id, node),
         };
         let buffer = self.plan.buffer(source);
         Facts {
@@ -191,13 +204,14 @@ impl Fuser<'_, '_> {
         self.facts[node.index()].reads_updated
     }
 
-    fn visit_computed(&mut self, id: NodeId, node: &Node) -> Facts {
+    pub fn visit_computed(&mut self, id: NodeId, node: &Node) -> Facts {
         let graph = self.plan.graph;
         let axes = axes_of(&node.shape);
-        let guides = node.args.iter().rev().filter_map(|arg| self.facts[arg.index()].guide);
+        let args = node.computed_args();
+        let guides = args.iter().rev().filter_map(|arg| self.facts[arg.index()].guide);
         let mut facts =
             Facts { guide: guides.max_by_key(|view| view.axes.count_ones()), ..Facts::default() };
-        for &arg in &node.args {
+        for &arg in args {
             let arg_axes = axes_of(&graph[arg].shape);
             if arg_axes == axes {
                 facts.cost = facts.cost.max(self.facts[arg.index()].cost);
@@ -207,7 +221,7 @@ impl Fuser<'_, '_> {
             facts.ready = facts.ready.max(self.facts[arg.index()].ready);
             facts.reads_updated |= self.facts[arg.index()].reads_updated;
         }
-        for arg in node.args.iter().filter(|&&arg| axes_of(&graph[arg].shape) == axes) {
+        for arg in args.iter().filter(|&&arg| axes_of(&graph[arg].shape) == axes) {
             let Facts { rounds, ready, .. } = self.facts[arg.index()];
             facts.rounds = facts.rounds.max(rounds + u32::from(ready < facts.ready));
         }
@@ -216,6 +230,9 @@ impl Fuser<'_, '_> {
         {
             let ready = self.place_reduction(id, &graph[node.args[0]].shape, axes, facts);
             return Facts { producer: Some(ready.group), ready, ..Facts::default() };
+        }
+        if let Some(axis) = node.ordered_axis().filter(|axis| axes >> axis & 1 == 1) {
+            return self.place_scan(id, axis, facts);
         }
         Facts { cost: facts.cost + node.kind.cost(), ..facts }
     }
@@ -239,7 +256,11 @@ impl Fuser<'_, '_> {
                 && fastest.is_some_and(|axis| self.plan.stride(view, axis) != Stride::Fixed(1))
         });
         let is_costly = facts.cost >= WORTH_KEEPING || is_stepped;
-        if self.plan.options.parallel && is_costly && facts.producer.is_none() {
+        if self.plan.options.parallel
+            && is_costly
+            && facts.producer.is_none()
+            && !self.plan.levels.is_open(node)
+        {
             self.store_for_later(node, false);
         }
     }
@@ -253,7 +274,7 @@ impl Fuser<'_, '_> {
     }
 
     /// Has a group put a value in scratch for later groups to load, and returns that group.
-    fn store_for_later(&mut self, node: NodeId, is_alone: bool) -> usize {
+    pub fn store_for_later(&mut self, node: NodeId, is_alone: bool) -> usize {
         let home = self.plan.add_scratch(node);
         let placement =
             Placement { owner: is_alone.then_some(home.buffer), ..Placement::default() };
@@ -319,10 +340,15 @@ impl Fuser<'_, '_> {
         let first = self.groups.get(ready.group).filter(|group| group.reduced != 0);
         let shares_pass =
             first.filter(|group| group.domain == domain && group.revisits_rows).map(|group| {
-                if updates { ready.passes.max(group.passes.len() - 1) } else { ready.passes }
+                if updates || group.is_ordered {
+                    ready.passes.max(group.passes.len() - 1)
+                } else {
+                    ready.passes
+                }
             });
-        let follows_passes = first
-            .is_some_and(|group| ready.passes > 0 && group.restricted(!group.reduced) == domain);
+        let follows_passes = first.is_some_and(|group| {
+            ready.passes > 0 && !group.is_ordered && group.restricted(!group.reduced) == domain
+        });
         let group = if let Some(pass) = shares_pass {
             self.groups[ready.group].pass(pass).stores.extend(stores);
             ready.group
@@ -341,6 +367,20 @@ impl Fuser<'_, '_> {
         group
     }
 
+    /// A new group that goes along an axis in order, and that no other reduction joins.
+    pub fn add_ordered_group(&mut self, domain: &[Dim], axis: u8, shares_rows: bool) -> usize {
+        self.groups.push(Group {
+            domain: trimmed(domain).into(),
+            reduced: axes_of(domain) & 1 << axis,
+            passes: Vec::new(),
+            stores: Vec::new(),
+            owner: None,
+            revisits_rows: shares_rows,
+            is_ordered: true,
+        });
+        self.groups.len() - 1
+    }
+
     fn add_group(&mut self, key: Key, revisits_rows: bool) -> usize {
         let (domain, reduced, owner) = key.clone();
         self.groups.push(Group {
@@ -350,12 +390,13 @@ impl Fuser<'_, '_> {
             stores: Vec::new(),
             owner,
             revisits_rows,
+            is_ordered: false,
         });
         self.latest.insert(key, self.groups.len() - 1);
         self.groups.len() - 1
     }
 
-    fn note_reads(&mut self, group: usize, reads_updated: bool) {
+    pub fn note_reads(&mut self, group: usize, reads_updated: bool) {
         if reads_updated {
             self.readers_end = self.readers_end.max(group + 1);
         }
@@ -376,7 +417,9 @@ impl NodeKind {
             | NodeKind::Assemble(_)
             | NodeKind::Reduce { .. }
             | NodeKind::Index => 0,
-            _ => todo!(),
+            NodeKind::Take { .. } => 8,
+            NodeKind::Loop { .. } => 32,
+            NodeKind::Tally | NodeKind::Running { .. } | NodeKind::State { .. } => 0,
         }
     }
 }

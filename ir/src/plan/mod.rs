@@ -12,6 +12,7 @@ mod axes;
 mod buffers;
 mod forward;
 mod fuse;
+mod ordered;
 mod print;
 mod schedule;
 mod scratch;
@@ -22,7 +23,7 @@ mod verify;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::graph::{Dim, Extents, Graph, Map, NodeId, Role, Shape};
+use crate::graph::{Dim, Extents, Graph, Levels, Map, NodeId, Role, Shape};
 use crate::layout::{Layout, is_narrow_row};
 pub use buffers::{Buffer, Mapping, Memory, View};
 pub use forward::{Bound, Forward, cuts};
@@ -75,6 +76,19 @@ pub enum Step {
     Load(NodeId, usize),
     /// Writes a node's value to a view.
     Store(NodeId, usize),
+    /// Computes a `Take`, whose table is a view with [picked](Buffer::picked) axes.
+    Gather(NodeId, usize),
+}
+
+impl Step {
+    /// The node that it finds or stores.
+    pub fn node(self) -> NodeId {
+        let (Step::Compute(node)
+        | Step::Load(node, _)
+        | Step::Store(node, _)
+        | Step::Gather(node, _)) = self;
+        node
+    }
 }
 
 /// One sweep over the reduced axes.
@@ -119,6 +133,25 @@ pub enum Form {
     /// The last reduced loop, in two functions: one summarises each block into this scratch
     /// buffer, and one merges the summaries. There is one pass.
     Split(u32),
+    /// The one reduced loop runs in order. The first pass's "reductions" are a running value or the
+    /// results of a scan, which have a value for each element of the second pass.
+    Scan(Scan),
+    /// The one reduced loop, if there is one, to prepare the additions of a tally. The nest's one
+    /// step stores that to a view whose last axis is [picked](Buffer::picked).
+    Tally,
+}
+
+/// Which loop of a [scan](Form::Scan) fills the lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scan {
+    /// The last kept loop.
+    Across,
+    /// The same, in tiles with the reduced loop.
+    Tiled,
+    /// None.
+    Along,
+    /// The reduced loop, in each pass over a block but not in the scan between them.
+    Staged,
 }
 
 /// Loops that are fused. For each index of the kept loops, the passes run in turn over the
@@ -158,6 +191,8 @@ pub struct Plan<'g> {
     pub nests: Vec<Nest>,
     /// What is known of the extents.
     pub extents: Extents,
+    /// Which nodes lie in the bodies of loops. Their steps are run by those loops.
+    pub levels: Levels,
     /// How many scratch buffers there are.
     pub scratch_buffers: u32,
     /// The buffer for each map into an array.
@@ -184,6 +219,7 @@ pub fn plan<'g>(
         buffers: buffers.collect(),
         nests: Vec::new(),
         extents: Extents::new(graph, layouts),
+        levels: Levels::of(&graph.nodes),
         scratch_buffers: 0,
         mapped: FxHashMap::default(),
     };

@@ -100,6 +100,10 @@ impl Plan<'_> {
             Step::Load(id, view) => {
                 writeln!(f, "{indent}{id} = {}", self.view_text(nest.views[view]))
             }
+            Step::Gather(id, view) => {
+                let (take, table) = (self.graph.node_text(&self.graph[id]), nest.views[view]);
+                writeln!(f, "{indent}{id} = {take} from {}", self.view_text(table))
+            }
             Step::Store(id, view) => {
                 writeln!(f, "{indent}{} <- {id}", self.view_text(nest.views[view]))
             }

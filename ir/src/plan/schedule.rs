@@ -21,7 +21,11 @@ pub(super) fn run(plan: &mut Plan<'_>, fusion: Fusion) -> Vec<Draft> {
     // Going backwards, a group knows which of its reductions later ones load.
     while let Some(mut group) = groups.pop() {
         let reductions = group.passes.iter().flat_map(|pass| &pass.reductions);
-        group.stores.extend(reductions.filter_map(|&node| Some((node, facts[node.index()].home?))));
+        let homes: Vec<_> = reductions.filter_map(|&x| Some((x, facts[x.index()].home?))).collect();
+        match group.passes.get_mut(1).filter(|_| group.is_ordered) {
+            Some(pass) => pass.stores.extend(homes),
+            None => group.stores.extend(homes),
+        }
         let scheduler = Scheduler {
             plan,
             facts: &mut facts,
@@ -66,7 +70,7 @@ impl Scheduler<'_, '_> {
     fn run(mut self) -> (Vec<View>, Vec<Pass>, Vec<Step>) {
         let (graph, group) = (self.plan.graph, self.group);
         // Short rows are unrolled, and then values stay in registers from pass to pass.
-        let keeps_values = !self.plan.has_short_rows(group);
+        let keeps_values = !self.plan.has_short_rows(group) && !group.is_ordered;
         for (k, roots) in group.passes.iter().enumerate() {
             let operands =
                 roots.reductions.iter().flat_map(|&node| graph[node].args.iter().copied());
@@ -74,6 +78,7 @@ impl Scheduler<'_, '_> {
             for &step in &steps {
                 if let Step::Compute(node) = step
                     && keeps_values
+                    && !self.plan.levels.is_open(node)
                     && self.facts[node.index()].cost >= WORTH_KEEPING
                     && axes_of(&graph[node].shape) == axes_of(&group.domain)
                 {
@@ -116,7 +121,10 @@ impl Scheduler<'_, '_> {
         let mut pending = vec![(root, false)];
         while let Some((node, has_operands)) = pending.pop() {
             if has_operands {
-                steps.push(Step::Compute(node));
+                steps.push(match self.facts[node.index()].table {
+                    Some(table) => Step::Gather(node, self.view(table)),
+                    None => Step::Compute(node),
+                });
             } else if std::mem::replace(&mut self.visits.last[node.index()], self.visits.body)
                 == self.visits.body
             {
@@ -125,18 +133,23 @@ impl Scheduler<'_, '_> {
                 steps.push(Step::Load(node, self.view(view)));
             } else if !self.is_own_reduction(node) {
                 pending.push((node, true));
-                pending.extend(graph[node].args.iter().rev().map(|&arg| (arg, false)));
+                pending.extend(graph[node].computed_args().iter().rev().map(|&arg| (arg, false)));
             }
         }
     }
 
     fn is_own_reduction(&self, node: NodeId) -> bool {
-        let NodeKind::Reduce { axes, .. } = self.plan.graph[node].kind else { return false };
+        let NodeKind::Reduce { axes, .. } = self.plan.graph[node].kind else {
+            return self.group.is_ordered && self.group.passes[0].reductions.contains(&node);
+        };
         axes & axes_of(&self.plan.graph[self.plan.graph[node].args[0]].shape) != 0
     }
 
     /// Where to load a node from, unless it is computed here.
     fn source(&mut self, id: NodeId) -> Option<View> {
+        if self.group.is_ordered && self.is_own_reduction(id) {
+            return None;
+        }
         let facts = &mut self.facts[id.index()];
         if facts.producer.is_some_and(|producer| producer < self.place) {
             return Some(*facts.home.get_or_insert_with(|| self.plan.add_scratch(id)));

@@ -135,8 +135,14 @@ impl Fuser<'_, '_> {
             if !self.reads_overwritten(id) || !seen.insert(id) {
                 continue;
             }
+            let mut all = beside.iter().chain(earlier.iter().flatten());
+            if let Some(table) = self.facts[id.index()].table
+                && all.any(|store| self.plan.array(store.view) == self.plan.array(table))
+            {
+                return true;
+            }
             let Some(load) = self.facts[id.index()].source else {
-                pending.extend(&self.plan.graph[id].args);
+                pending.extend(self.plan.graph[id].computed_args());
                 continue;
             };
             let shifted = beside.iter().filter(|store| store.view != load);

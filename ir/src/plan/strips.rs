@@ -175,7 +175,7 @@ impl Draft {
     fn accesses(&self) -> impl Iterator<Item = (View, bool)> {
         let steps = self.passes.iter().flat_map(|pass| &pass.steps).chain(&self.steps);
         steps.filter_map(|step| match *step {
-            Step::Load(_, view) => Some((self.views[view], false)),
+            Step::Load(_, view) | Step::Gather(_, view) => Some((self.views[view], false)),
             Step::Store(_, view) => Some((self.views[view], true)),
             Step::Compute(_) => None,
         })
@@ -201,7 +201,9 @@ impl Draft {
 impl Nester<'_, '_> {
     fn is_temporary(&self, view: View) -> bool {
         let buffer = &self.plan.buffers[self.plan.array(view) as usize];
-        matches!(buffer.memory, Memory::Scratch(_)) && !buffer.is_overwritten
+        matches!(buffer.memory, Memory::Scratch(_))
+            && !buffer.is_overwritten
+            && self.plan.buffer(view).picked == 0
     }
 
     fn family(&self, root: usize) -> Option<Family> {
@@ -217,7 +219,8 @@ impl Nester<'_, '_> {
                 .flat_map(|pass| &pass.steps)
                 .any(|x| matches!(x, Step::Store(..)));
             let axis = super::members(draft.group.reduced).next().filter(is_long)?;
-            (draft.passes.len() == 1 && !stores).then_some((axis, true))?
+            (draft.passes.len() == 1 && !stores && !draft.group.is_ordered)
+                .then_some((axis, true))?
         } else {
             let order = Arranger::new(self.plan, draft, 0).memory_order();
             let mut long = order.into_iter().filter(is_long).enumerate();
@@ -295,7 +298,8 @@ impl Nester<'_, '_> {
     /// Whether strips of a nest save more than they cost in threads that go without work.
     fn gains(&self, family: &Family, nest: usize) -> bool {
         let (draft, options) = (&self.drafts[nest], self.plan.options);
-        let is_for_views = draft.group.owner.is_some() && options.caches && family.is_outermost;
+        let is_whole = draft.group.owner.is_some() || draft.group.is_ordered;
+        let is_for_views = is_whole && options.caches && family.is_outermost;
         // No array that it reads is as large as what it writes, as with all pairs of two lists.
         let outgrows_inputs =
             draft.group.reduced != 0 && draft.loads().all(|view| draft.kept() & !view.axes != 0);
@@ -309,7 +313,9 @@ impl Nester<'_, '_> {
         for nest in arrays.iter().flat_map(|&array| &self.readers[array as usize]) {
             let own =
                 self.drafts[*nest].loads().filter(|&view| arrays.contains(&self.plan.array(view)));
-            loads.extend(own.map(|view| (*nest, self.plan.map(view))));
+            for view in own {
+                loads.push((*nest, self.is_temporary(view).then(|| self.plan.map(view))?));
+            }
         }
         let from_end = loads.iter().find_map(|(nest, map)| {
             let axis = family.members[nest].0.axis?;
@@ -405,7 +411,8 @@ impl Nester<'_, '_> {
     ) -> Option<Option<Size>> {
         let (plan, root) = (&*self.plan, &self.drafts[family.root]);
         for load in self.drafts[nest].loads().filter(|&view| plan.buffer(view).is_overwritten) {
-            (self.next_overwriter[nest] >= family.root).then_some(())?;
+            (self.next_overwriter[nest] >= family.root && plan.buffer(load).picked == 0)
+                .then_some(())?;
             for store in root.stores().filter(|&store| plan.array(store) == plan.array(load)) {
                 let (written, index) = (plan.map(store), Size::index(family.axis.into()));
                 let mut offsets = written.coordinates.iter().rev().map(|x| x - &index).enumerate();

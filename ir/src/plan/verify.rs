@@ -56,7 +56,10 @@ impl Plan<'_> {
                         require(has(&known, &self.graph[node].args), "an operand comes too late")?;
                         known.insert(node);
                     }
-                    Step::Load(node, view) => {
+                    Step::Load(node, view) | Step::Gather(node, view) => {
+                        let is_loaded = matches!(step, Step::Load(..));
+                        let indices = self.graph[node].computed_args();
+                        require(is_loaded || has(&known, indices), "an index comes too late")?;
                         let array = self.array(nest.views[view]);
                         let mut forwards = nest.strips.iter().flat_map(|strips| &strips.forwards);
                         require(

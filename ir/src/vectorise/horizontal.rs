@@ -26,7 +26,7 @@ impl<'b> Output<'b> {
     }
 
     /// An operation on two registers that the target may lack: legalised by itself, then copied in.
-    fn legal(&self, op: Op, ty: Type, operands: [Value; 2]) -> Value {
+    pub(super) fn legal(&self, op: Op, ty: Type, operands: [Value; 2]) -> Value {
         let kind = Kind::Lanes(ty);
         if self.target.has(Query { op, operand: ty, result: ty, constant: false, uniform: false }) {
             return self.apply(op, kind, &operands);

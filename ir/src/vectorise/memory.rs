@@ -33,6 +33,7 @@ pub(super) type PlaceKey = (Value, Option<(Value, usize)>, isize);
 pub(super) enum Origin<'b> {
     Contiguous(Place<'b>),
     Channel(Channel<'b>),
+    Splat(Place<'b>),
 }
 
 impl<'b> Place<'b> {
@@ -125,9 +126,22 @@ impl<'b> Output<'b> {
         self.machine.masked_bytes.is_some_and(|narrowest| ty.bytes() >= narrowest)
     }
 
-    pub(super) fn unsplat(&self, register: Value) -> Value {
-        self.store_bytes(Place::at(self.bounce()), register, 8);
-        self.load_bytes(Place::at(self.bounce()), Kind::Index, 8)
+    /// Local memory for the offsets of one step.
+    pub(super) fn offset_list(&self) -> Index<'b> {
+        *self
+            .offset_list
+            .get_or_init(|| self.builder.lasting_local(BOUNCE_REGISTERS * self.machine.bytes))
+    }
+
+    pub(super) fn unsplat(&self, value: Image<'b>) -> Value {
+        let place = match value.place {
+            Some((Origin::Splat(place), stores)) if stores == self.stores.get() => place,
+            _ => {
+                self.store_bytes(Place::at(self.bounce()), value.registers[0], 8);
+                Place::at(self.bounce())
+            }
+        };
+        self.load_bytes(place, Kind::Index, 8)
     }
 
     /// Copies `count` elements between two addresses, each with its stride in elements.
@@ -163,7 +177,7 @@ impl<'b> Output<'b> {
         );
     }
 
-    fn count(&self, step: Step<'b>) -> Index<'b> {
+    pub(super) fn count(&self, step: Step<'b>) -> Index<'b> {
         step.count.unwrap_or_else(|| self.builder.integer(step.lanes as i64))
     }
 
@@ -214,16 +228,25 @@ impl<'b> Output<'b> {
         }
     }
 
+    /// Clears the bounce memory for a partial step. Whatever was there could send the missing
+    /// lanes down a slow path.
+    pub(super) fn clear_spare_lanes(&self, step: Step<'b>) {
+        if step.count.is_some() {
+            let zero = self.builder.constant(Scalar::from(0u32)).value();
+            self.store_bytes(Place::at(self.bounce()), zero, self.machine.bytes);
+        }
+    }
+
+    pub(super) fn load_contiguous(&self, place: Place<'b>, ty: Type, step: Step<'b>) -> Image<'b> {
+        Image {
+            place: step.count.is_none().then(|| (Origin::Contiguous(place), self.stores.get())),
+            ..Image::varying(self.load_registers(place, ty, step))
+        }
+    }
+
     fn load_singly(&self, from: [Index<'b>; 2], ty: Type, step: Step<'b>) -> Registers {
         let bounce = self.bounce();
-        if step.count.is_some() {
-            // Whatever was there could send the missing lanes down a slow path.
-            self.store_bytes(
-                Place::at(bounce),
-                self.builder.constant(Scalar::from(0u32)).value(),
-                self.machine.bytes,
-            );
-        }
+        self.clear_spare_lanes(step);
         self.copy(ty, self.count(step), [bounce, self.builder.integer(1)], from);
         self.load_registers(Place::at(bounce), ty, Step { count: None, ..step })
     }
@@ -244,6 +267,7 @@ impl<'b> Output<'b> {
     ) -> Option<(Registers, Type)> {
         let place = match value.place.filter(|&(_, stores)| stores == self.stores.get())?.0 {
             Origin::Contiguous(place) => place,
+            Origin::Splat(_) => return None,
             Origin::Channel(channel) => {
                 return self.load_channel_widened(channel, (from, to.bytes()), step.lanes);
             }
@@ -312,17 +336,16 @@ impl<'b> Vectoriser<'b> {
 
     pub(super) fn load(&self, value: Value, access: Access, ty: Type, step: Step<'b>) -> Image<'b> {
         let (out, args) = (self.out, &self.source[value].args);
-        let contiguous = |place: Place<'b>, step: Step<'b>| Image {
-            place: step.count.is_none().then(|| (Origin::Contiguous(place), out.stores.get())),
-            ..Image::varying(out.load_registers(place, ty, step))
-        };
+        let contiguous = |place, step| out.load_contiguous(place, ty, step);
         match access {
-            Access::Broadcast => Image::uniform(out.access(
-                VectorOp::LoadSplat,
-                Kind::Lanes(ty),
-                Place::at(self.index(args[0])),
-                &[],
-            )),
+            Access::Broadcast => {
+                let place = Place::at(self.index(args[0]));
+                let splat = out.access(VectorOp::LoadSplat, Kind::Lanes(ty), place, &[]);
+                Image {
+                    place: Some((Origin::Splat(place), out.stores.get())),
+                    ..Image::uniform(splat)
+                }
+            }
             Access::Periodic(period) => {
                 let phase = self.index(args[1]) % usize::from(period);
                 contiguous(
@@ -343,7 +366,7 @@ impl<'b> Vectoriser<'b> {
                 }
             }
             Access::Streamed | Access::Interleaved(_) => unreachable!("{access:?} is only stored"),
-            _ => todo!(),
+            Access::Indexed(_) => self.load_indexed(value, ty, step),
         }
     }
 
@@ -447,8 +470,7 @@ impl<'b> Vectoriser<'b> {
             Access::Contiguous | Access::Streamed => {
                 out.store_registers(place(1), ty, &registers, step)
             }
-            Access::Periodic(_) => unreachable!("{access:?} is only loaded"),
-            _ => todo!(),
+            Access::Periodic(_) | Access::Indexed(_) => unreachable!("{access:?} is only loaded"),
         }
     }
 }

@@ -10,7 +10,9 @@ mod convert;
 mod horizontal;
 mod memory;
 mod neighbours;
+mod prefix;
 mod sweep;
+mod tables;
 mod transpose;
 mod width;
 
@@ -25,6 +27,7 @@ use crate::loops::{
 use crate::{Op, Type};
 use memory::{Origin, PlaceKey};
 use neighbours::Neighbours;
+use tables::TableKey;
 
 pub(crate) const CACHE_LINE: usize = 64;
 
@@ -60,6 +63,7 @@ struct Output<'b> {
     target: &'b dyn Native,
     /// Local memory that elements pass through when they must be moved one by one.
     bounce: OnceCell<Index<'b>>,
+    offset_list: OnceCell<Index<'b>>,
     /// How many stores there have been.
     stores: Cell<u32>,
     /// What the current region has loaded for neighbours to share, by place and size. No load of a
@@ -110,6 +114,8 @@ struct Vectoriser<'b> {
     images: RefCell<Vec<Image<'b>>>,
     /// Where the pattern of each periodic load is written out.
     periods: RefCell<FxHashMap<Value, Index<'b>>>,
+    /// The registers of the current loop's small tables, if they are better there.
+    tables: RefCell<FxHashMap<TableKey, Option<Registers>>>,
     /// The loads that are cut from whole registers.
     neighbours: RefCell<FxHashMap<Value, Neighbours>>,
     /// The bits of an address that keep a store of the current loop from being streamed.
@@ -118,8 +124,8 @@ struct Vectoriser<'b> {
 
 impl<'b> Output<'b> {
     fn new(builder: &'b Builder<'b>, machine: Machine, target: &'b dyn Native) -> Self {
-        let (bounce, stores, loaded) = Default::default();
-        Output { builder, machine, target, bounce, stores, loaded }
+        let (bounce, offset_list, stores, loaded) = Default::default();
+        Output { builder, machine, target, bounce, offset_list, stores, loaded }
     }
 
     /// How many registers `lanes` lanes of this width take.
@@ -163,15 +169,14 @@ impl<'b> Output<'b> {
         self.tree(Op::Or, masks)
     }
 
-    /// Clears the lanes of a mask that lie beyond a step's. Conversions fill those with copies of
-    /// others, so a loop that waited for them might never end.
+    /// Clears the lanes of a mask that lie beyond a step's. They hold zeros or copies of others, so
+    /// a loop that waited for them might never end.
     fn without_spare_lanes(&self, mask: Value, step: Step<'b>) -> Value {
         let bytes = self.width(mask);
-        if step.lanes == 0 || step.lanes * bytes >= self.machine.bytes {
+        if step.lanes == 0 || step.count.is_none() && step.lanes * bytes >= self.machine.bytes {
             return mask;
         }
-        let used =
-            self.first_lanes(self.builder.integer(step.lanes as i64), Type::integer(false, bytes));
+        let used = self.first_lanes(self.count(step), Type::integer(false, bytes));
         self.apply(Op::And, self.kind(mask), &[mask, used])
     }
 
@@ -194,6 +199,7 @@ impl<'b> Vectoriser<'b> {
             out,
             images: RefCell::new(source.insts.iter().map(|_| Image::default()).collect()),
             periods: RefCell::default(),
+            tables: RefCell::default(),
             neighbours: RefCell::default(),
             unstreamed_bits: Cell::new(None),
         }
@@ -251,6 +257,9 @@ impl<'b> Vectoriser<'b> {
                 Opcode::Region(control, id) => self.nested(control, id, &inst.args, step),
                 Opcode::Store(access) => self.store(access, &inst.args, step),
                 Opcode::Prefetch(ty) => self.prefetch(ty, &inst.args, step),
+                Opcode::Prefix(op, ty) => {
+                    self.out.prefix(op, ty, std::array::from_fn(|k| self.index(inst.args[k])))
+                }
                 Opcode::Transpose(ty) => {
                     self.out.transpose(ty, std::array::from_fn(|k| self.index(inst.args[k])))
                 }
@@ -267,9 +276,7 @@ impl<'b> Vectoriser<'b> {
             (Opcode::Index(op), _) => {
                 Image::uniform(self.index(inst.args[0]).apply(op, self.index(inst.args[1])).value())
             }
-            (Opcode::Unsplat, _) => {
-                Image::uniform(out.unsplat(self.image(inst.args[0]).registers[0]))
-            }
+            (Opcode::Unsplat, _) => Image::uniform(out.unsplat(self.image(inst.args[0]))),
             (Opcode::Position, Kind::Lanes(ty)) => {
                 out.positions(self.index(inst.args[0]) + self.index(inst.args[1]), ty, step)
             }

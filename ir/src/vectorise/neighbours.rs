@@ -122,7 +122,7 @@ impl<'b> Output<'b> {
         self.bitcast(loaded, ty)
     }
 
-    fn load_exactly(&self, place: Place<'b>, ty: Type, bytes: usize) -> Value {
+    pub(super) fn load_exactly(&self, place: Place<'b>, ty: Type, bytes: usize) -> Value {
         if bytes.is_power_of_two() {
             return self.load_bytes(place, Kind::Lanes(ty), bytes);
         }

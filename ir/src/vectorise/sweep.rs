@@ -62,6 +62,7 @@ impl<'b> Vectoriser<'b> {
         let mut sweep = Sweep { id, region, types, copies };
         let (mut at, end) = (self.index(range[0]), self.index(range[1]));
         self.repeat_periods(region, widths.main);
+        self.load_tables(id);
         neighbours::find(self.source, id, &out.machine, &mut self.neighbours.borrow_mut());
 
         self.unstreamed_bits.set(None);

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::expand::Recipe;
 use super::{Context, Task};
 use crate::graph::{
-    Dim, Graph, Map, Node, NodeId, NodeKind, Nodes, Pieces, Reduction, Shape, broadcast,
+    Dim, Graph, Map, Node, NodeId, NodeKind, Nodes, Pieces, Reduction, Shape, broadcast, trimmed,
 };
 use crate::maths::reduce::{Part, tree};
 use crate::{Op, Scalar, Type};
@@ -75,6 +75,20 @@ impl Builder<'_> {
             // As plain additions, each element can be computed just before it is needed.
             Recipe::Combine(Reduction::Sum, _) => return (self.sum(&args, node.ty), false),
             Recipe::Combine(reduction, count) => NodeKind::Combine(*reduction, *count),
+            Recipe::Whole => {
+                if node.kind == NodeKind::Tally {
+                    args[0] = self.repeated(args[0], &self.context.graph[node.args[0]].shape);
+                }
+                return (self.nodes.intern(Node { args, ..node.clone() }), false);
+            }
+            &Recipe::Take(first) => {
+                let table = &self.nodes[args[0]].shape;
+                let aligned = trimmed(&table[table.len().saturating_sub(first.into())..]);
+                let shapes = args[1..].iter().map(|&arg| &self.nodes[arg].shape[..]);
+                let shape = broadcast(shapes.chain([aligned])).expect("the maps have one shape");
+                let node = Node { kind: NodeKind::Take { first }, args, ty: node.ty, shape };
+                return (self.nodes.intern(node), false);
+            }
             Recipe::Same => node.kind.clone(),
         };
         (self.lane_wise(kind, args, node.ty), false)

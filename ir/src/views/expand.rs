@@ -1,7 +1,9 @@
 //! One step of pushing a map down: what a node under it needs of its operands.
 
 use super::Context;
-use crate::graph::{Dim, MAX_RANK, Map, NodeId, NodeKind, Pieces, Reduction, Shape, trimmed};
+use crate::graph::{
+    Dim, MAX_RANK, Map, NodeId, NodeKind, Pieces, Reduction, Rounds, Shape, trimmed,
+};
 use crate::layout::Layout;
 use crate::size::Size;
 
@@ -14,6 +16,10 @@ pub(super) enum Recipe {
     Forward,
     /// It is the node's own operation on them.
     Same,
+    /// It is the node with its own shape, since it goes along an axis in order.
+    Whole,
+    /// It takes from the first input, of whose axes so many follow those that are picked along.
+    Take(u8),
     /// It is a view of the node, which is an operand or an index.
     Leaf,
     /// It is a view of the one input, which is assembled.
@@ -98,7 +104,10 @@ impl Context<'_> {
             NodeKind::Operand(_) | NodeKind::Index => {
                 Some(Expansion { recipe: Recipe::Leaf, inputs: Vec::new() })
             }
+            NodeKind::Loop { rounds: Rounds::Along { .. }, .. } => None,
             NodeKind::Constant(_)
+            | NodeKind::State { .. }
+            | NodeKind::Loop { .. }
             | NodeKind::Extent(_)
             | NodeKind::Apply(_)
             | NodeKind::Combine(..)
@@ -126,8 +135,27 @@ impl Context<'_> {
                 None
             }
             &NodeKind::Reduce { reduction, axes } => self.reduction(id, reduction, axes, map),
-            _ => todo!(),
+            &NodeKind::Take { first } => self.take(id, first.into(), map),
+            NodeKind::Tally | NodeKind::Running { .. } => None,
         }
+    }
+
+    /// The table keeps the axes that are picked along, just before those that the map moves it along.
+    fn take(&self, id: NodeId, first: usize, map: &Map) -> Option<Expansion> {
+        let (table, indices) = self.graph[id].args.split_first().expect("it has a table");
+        let shape = &self.graph[*table].shape;
+        let (picked, aligned) = shape.split_at(shape.len().saturating_sub(first));
+        let rows = map.of_operand(aligned);
+        let first = (u32::BITS - rows.axes().leading_zeros()) as usize;
+        (first + indices.len() <= MAX_RANK).then_some(())?;
+        let shape: Shape =
+            picked.iter().chain(&map.shape[map.shape.len() - first..]).copied().collect();
+        let coordinates =
+            crate::graph::indices(&shape).take(picked.len()).chain(rows.coordinates).collect();
+        let indices =
+            indices.iter().map(|&index| (index, map.of_operand(&self.graph[index].shape)));
+        let inputs = [(*table, Map { shape, coordinates })].into_iter().chain(indices).collect();
+        Some(Expansion { recipe: Recipe::Take(first as u8), inputs })
     }
 
     fn reduction(

@@ -14,7 +14,9 @@ mod split;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::graph::{Dim, Extents, Graph, Map, NodeId, NodeKind, Operand, Pieces, trimmed};
+use crate::graph::{
+    Dim, Extents, Graph, Levels, Map, NodeId, NodeKind, Operand, Pieces, Rounds, trimmed,
+};
 use crate::layout::{Layout, SHORT_EXTENT};
 use expand::{Expansion, Recipe};
 
@@ -30,7 +32,7 @@ const OVERLAP: u32 = 8;
 
 /// `graph` with its views pushed down, for operands with these layouts, unless that is the same.
 pub fn resolve(graph: &Graph, layouts: &[Layout]) -> Option<Graph> {
-    let moves = |(id, _): (NodeId, _)| graph.moves(id);
+    let moves = |(id, _): (NodeId, _)| is_view(graph, id);
     let reductions = graph.nodes.iter().filter(|node| matches!(node.kind, NodeKind::Reduce { .. }));
     let has_views = graph.iter().any(moves);
     if !has_views && reductions.count() < 2 {
@@ -54,11 +56,17 @@ pub fn resolve(graph: &Graph, layouts: &[Layout]) -> Option<Graph> {
     Some(build::run(&context, &resolver.tasks, &resolver.order, &results))
 }
 
+/// Whether a node moves elements, or takes rows of a table, which may be as short as channels.
+fn is_view(graph: &Graph, id: NodeId) -> bool {
+    graph.moves(id) || matches!(graph[id].kind, NodeKind::Take { first: 1.. })
+}
+
 /// What is known before any task is.
 struct Context<'g> {
     graph: &'g Graph,
     layouts: &'g [Layout],
     extents: Extents,
+    levels: Levels,
     facts: Vec<Facts>,
 }
 
@@ -85,12 +93,17 @@ enum Consumers {
 impl<'g> Context<'g> {
     fn new(graph: &'g Graph, layouts: &'g [Layout]) -> Context<'g> {
         let extents = Extents::new(graph, layouts);
-        let mut context =
-            Context { graph, layouts, extents, facts: Vec::with_capacity(graph.nodes.len()) };
+        let mut context = Context {
+            graph,
+            layouts,
+            extents,
+            levels: Levels::of(&graph.nodes),
+            facts: Vec::with_capacity(graph.nodes.len()),
+        };
         let consumers = consumers(graph);
         for (id, node) in graph.iter() {
             let args = || node.args.iter().map(|arg| context.facts[arg.index()]);
-            let has_views = graph.moves(id) || args().any(|facts| facts.has_views);
+            let has_views = is_view(graph, id) || args().any(|facts| facts.has_views);
             let slides =
                 matches!(&node.kind, NodeKind::View(map) if has_views && context.slides(map));
             let has_windows = slides || args().any(|facts| facts.has_windows);
@@ -124,7 +137,15 @@ impl<'g> Context<'g> {
                 | NodeKind::View(_)
                 | NodeKind::Combine(..)
                 | NodeKind::Random { .. } => {}
-                _ => todo!(),
+                NodeKind::Take { .. } => {
+                    cost = node.args[1..]
+                        .iter()
+                        .map(|x| context.facts[x.index()].cost)
+                        .fold(node.kind.cost(), u32::saturating_add)
+                }
+                NodeKind::Tally | NodeKind::Running { .. } => cost = 1,
+                NodeKind::Loop { rounds: Rounds::Along { .. }, .. } => cost = 1,
+                NodeKind::State { .. } | NodeKind::Loop { .. } => {}
             }
             let is_scalar = trimmed(&node.shape).is_empty();
             let facts =
@@ -251,9 +272,14 @@ impl Resolver<'_> {
         }
         let is_computed = matches!(
             node.kind,
-            NodeKind::Apply(_) | NodeKind::Reduce { .. } | NodeKind::Random { .. }
+            NodeKind::Apply(_)
+                | NodeKind::Reduce { .. }
+                | NodeKind::Random { .. }
+                | NodeKind::Take { .. }
+                | NodeKind::Loop { .. }
         );
-        let is_stored = is_computed && context.is_worth_storing(id, &maps);
+        let is_stored =
+            is_computed && !context.levels.is_open(id) && context.is_worth_storing(id, &maps);
         let mut loads = Vec::new();
         for task in tasks {
             let map = &self.tasks[task].map;
@@ -278,6 +304,11 @@ impl Resolver<'_> {
             self.order.push(task);
         }
         self.tasks[array].uses = loads.len() as u32;
+        if node.ordered_axis().is_some() {
+            let whole = |&arg: &NodeId| (arg, Map::identity(&context.graph[arg].shape));
+            let inputs = node.args.iter().map(whole).collect();
+            return self.follow(array, Expansion { recipe: Recipe::Whole, inputs });
+        }
         if let NodeKind::Assemble(pieces) = &node.kind {
             let (mut maps, mut inputs) = (Vec::new(), Vec::new());
             for (&value, piece) in node.args.iter().zip(&pieces.maps) {

@@ -141,10 +141,14 @@ impl<'b> Batch<'_, 'b> {
         let (mut once, mut steps) = (Vec::new(), Vec::new());
         for &step in &pass.steps {
             match step {
-                Step::Compute(node) | Step::Load(node, _) if axes(node) & self.reduced == 0 => {
+                Step::Compute(node) | Step::Load(node, _) | Step::Gather(node, _)
+                    if axes(node) & self.reduced == 0 =>
+                {
                     once.push(step);
                     // Scalars and loads cost nothing to repeat.
-                    steps.extend((axes(node) == 0 || step != Step::Compute(node)).then_some(step));
+                    steps.extend(
+                        (axes(node) == 0 || matches!(step, Step::Load(..))).then_some(step),
+                    );
                 }
                 _ => steps.push(step),
             }
@@ -160,7 +164,9 @@ impl<'b> Batch<'_, 'b> {
         let (mut known, mut inputs) = (FxHashSet::default(), Vec::new());
         for step in steps {
             let (used, found) = match &step {
-                Step::Compute(node) => (&graph[*node].args[..], Some(*node)),
+                Step::Compute(node) | Step::Gather(node, _) => {
+                    (graph[*node].computed_args(), Some(*node))
+                }
                 Step::Load(node, _) => (&[][..], Some(*node)),
                 Step::Store(node, _) => (std::slice::from_ref(node), None),
             };

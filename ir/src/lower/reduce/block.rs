@@ -194,7 +194,7 @@ impl<'b> Lowering<'b> {
         let (mut loaded, mut stored) = (FxHashSet::default(), FxHashSet::default());
         for step in &pass.steps {
             match *step {
-                Step::Load(_, view) => loaded.insert(memory(view)),
+                Step::Load(_, view) | Step::Gather(_, view) => loaded.insert(memory(view)),
                 Step::Store(_, view) => stored.insert(memory(view)),
                 Step::Compute(_) => continue,
             };

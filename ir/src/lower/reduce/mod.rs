@@ -16,6 +16,7 @@ mod batch;
 mod block;
 mod collect;
 pub(super) mod columns;
+pub(super) mod rounds;
 pub(super) mod split;
 
 use rustc_hash::FxHashMap;
@@ -74,7 +75,9 @@ impl<'b> Lowering<'b> {
                 let operands = |r| {
                     let at = self.in_row(point, self.builder.integer(r));
                     for step in &pass.steps {
-                        let Step::Compute(node) = *step else {
+                        let (Step::Compute(node), false) =
+                            (*step, self.plan.levels.is_open(step.node()))
+                        else {
                             self.run([step], &at);
                             continue;
                         };

@@ -3,6 +3,7 @@
 
 use super::block::Each;
 use super::reducer;
+use super::rounds::Rounds;
 use crate::Type;
 use crate::loops::{Control, Index};
 use crate::lower::cost::merging_cost;
@@ -26,8 +27,17 @@ pub fn blocks(nest: &Nest) -> Size {
     Size::product(1, dims(&nest.loops[nest.kept..])).div_ceil(BLOCK)
 }
 
+/// The scratch memory that a split nest takes.
+pub(in crate::lower) fn scratch_bytes(plan: &Plan<'_>, nest: &Nest) -> Size {
+    let record = summary_layout(plan, nest).1;
+    match Rounds::of(plan, nest) {
+        Some(rounds) => blocks(nest).lesser(rounds.blocks) * record + rounds.state_bytes,
+        None => for_each_block(nest, record),
+    }
+}
+
 /// `factor` for each block of each row.
-pub(in crate::lower) fn for_each_block(nest: &Nest, factor: usize) -> Size {
+fn for_each_block(nest: &Nest, factor: usize) -> Size {
     Size::product(factor, dims(&nest.loops[..nest.kept])) * blocks(nest)
 }
 
@@ -65,9 +75,14 @@ impl<'b> Lowering<'b> {
         point: &Point<'b>,
     ) -> impl Iterator<Item = Cursor<'b>> {
         let ((slot, record), loops) = (summary_layout(self.plan, self.nest), self.row_loops());
+        let (block, skipped) = match Rounds::of(self.plan, self.nest) {
+            Some(rounds) => (block - self.round_start(&rounds.blocks), rounds.state_bytes),
+            None => (block, 0),
+        };
         let row = (0..loops).fold(block, |row, k| row * self.whole(k).1 + point.at[k]);
         let side_by_side = self.extent(&self.nest.loops[loops..self.nest.kept]);
-        let base = self.argument(Argument::Scratch(scratch)) + row * (side_by_side * record);
+        let base =
+            self.argument(Argument::Scratch(scratch)) + row * (side_by_side * record) + skipped;
         let mut strides = self.origin().at;
         strides[loops..self.nest.kept].fill(self.integer(1));
         (0..record).step_by(slot).map(move |offset| Cursor {
@@ -85,10 +100,10 @@ impl<'b> Lowering<'b> {
         self.within(0..self.row_loops(), &range, &self.origin(), body);
     }
 
-    /// The first function.
-    pub fn summarise_blocks(&self, scratch: u32) {
+    /// The first function, for a range of blocks.
+    pub fn summarise_blocks(&self, scratch: u32, blocks: (Index<'b>, Index<'b>)) {
         let pass = &self.nest.passes[0];
-        self.builder.each(Control::For(1), self.range(0), |number| {
+        self.builder.each(Control::For(1), blocks, |number| {
             let start = number * BLOCK;
             let block = (start, (self.row_length() - start).min(BLOCK));
             let keep = |point: &Point<'b>, summaries: Each<'b>| {
@@ -104,18 +119,24 @@ impl<'b> Lowering<'b> {
         });
     }
 
+    /// The summaries of the block that follows so many elements.
+    pub(super) fn summaries(&self, scratch: u32, seen: Index<'b>, point: &Point<'b>) -> Each<'b> {
+        let mut slots = self.summary_slots(scratch, seen / BLOCK, point);
+        let summary = |reducer: Reducer| {
+            let places = reducer.summary_types().zip(&mut slots);
+            places.map(|(ty, slot)| self.load(&slot, point, ty)).collect()
+        };
+        self.reducers(&self.nest.passes[0]).map(summary).collect()
+    }
+
     /// The second function.
     pub fn merge_blocks(&self, scratch: u32) {
         let pass = &self.nest.passes[0];
+        if let Some(rounds) = Rounds::of(self.plan, self.nest) {
+            return self.merge_round(scratch, &rounds);
+        }
         let merge = |point: &Point<'b>| {
-            self.fold_blocks(pass, point, &|(seen, _)| {
-                let mut slots = self.summary_slots(scratch, seen / BLOCK, point);
-                let summary = |reducer: Reducer| {
-                    let places = reducer.summary_types().zip(&mut slots);
-                    places.map(|(ty, slot)| self.load(&slot, point, ty)).collect()
-                };
-                self.reducers(pass).map(summary).collect()
-            });
+            self.fold_blocks(pass, point, &|(seen, _)| self.summaries(scratch, seen, point));
             self.run(&self.nest.steps, point);
         };
         self.each_row(0, &|point| match self.nest.form {

@@ -3,6 +3,8 @@
 //! Values pass from one *stage* to the next in temporary arrays, which are operands like any other.
 //! So a body is planned as a kernel is, and only the last stage writes the kernel's own operands.
 
+mod link;
+
 use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -1,0 +1,98 @@
+//! Loops whose bodies are elementwise: their states stay in registers.
+
+use smallvec::SmallVec;
+
+use super::point::{Lowering, Point};
+use crate::Type;
+use crate::graph::{Node, NodeId, NodeKind, Rounds};
+use crate::loops::{Control, Lane, Value};
+use crate::plan::Step;
+
+impl<'b> Lowering<'b> {
+    /// The first value of each of a loop's states.
+    pub fn initial_states(&self, node: &Node) -> Vec<Value> {
+        let initial =
+            |[state, _]: &[NodeId; 2]| self.value(self.plan.graph[*state].args[0]).value();
+        node.states().iter().map(initial).collect()
+    }
+
+    /// Computes a loop's condition and its next states, from these.
+    pub fn round(&self, node: &Node, states: &[Value], point: &Point<'b>) -> Vec<Lane<'b>> {
+        let NodeKind::Loop { level, .. } = node.kind else { unreachable!("it is a loop") };
+        let (graph, levels) = (self.plan.graph, &self.plan.levels);
+        for (&[state, _], &value) in node.states().iter().zip(states) {
+            self.define(state, self.builder.lane(value));
+        }
+        let mut done = SmallVec::new();
+        for id in levels.body(&graph.nodes, level, &node.args) {
+            match graph[id].kind {
+                _ if levels.innermost(id) != Some(level) => {}
+                NodeKind::State { .. } => {}
+                NodeKind::Take { .. } => self.define(id, self.gather(id, self.table(id), point)),
+                _ => self.define(id, self.compute_once(id, point, &mut done)),
+            }
+        }
+        node.states().iter().map(|&[_, next]| self.value(next)).collect()
+    }
+
+    /// The place among the views of the table that a `Take` reads.
+    fn table(&self, id: NodeId) -> usize {
+        let mut steps =
+            self.nest.passes.iter().flat_map(|pass| &pass.steps).chain(&self.nest.steps);
+        let place = steps.find_map(|step| match *step {
+            Step::Gather(node, place) if node == id => Some(place),
+            _ => None,
+        });
+        place.expect("the nest has a step for each node of a body")
+    }
+
+    /// A node's value. The loops that are `done` give their other results without running again.
+    pub fn compute_once(&self, id: NodeId, point: &Point<'b>, done: &mut Done) -> Lane<'b> {
+        let (graph, node) = (self.plan.graph, &self.plan.graph[id]);
+        let NodeKind::Loop { result, .. } = node.kind else { return self.compute(id, point) };
+        let known = done.iter().rposition(|(other, _)| graph[*other].is_same_loop(node));
+        let place = known.unwrap_or_else(|| {
+            done.push((id, self.iterate(node, point)));
+            done.len() - 1
+        });
+        self.builder.lane(done[place].1[usize::from(result)])
+    }
+
+    /// The last value of each state.
+    ///
+    /// ```text
+    /// do: goes_on, next = round(states)    # the two share their work
+    ///     states = where(goes_on, next, states)
+    /// while goes_on in any lane, and rounds are left
+    /// ```
+    fn iterate(&self, node: &Node, point: &Point<'b>) -> Vec<Value> {
+        let (builder, initial) = (self.builder, self.initial_states(node));
+        let count = match node.kind {
+            NodeKind::Loop { rounds: Rounds::Count(count), .. } => self.dim(count),
+            // A scan that has no nest of its own is along an axis of extent 1.
+            _ => self.integer(1),
+        };
+        if self.plan.graph[node.args[0]].kind == NodeKind::Constant(true.into()) {
+            return builder.fold(
+                Control::For(1),
+                (self.integer(0), count),
+                &initial,
+                |_, states| self.round(node, states, point).into_iter().map(Lane::value).collect(),
+            );
+        }
+        let is_positive = |left: crate::loops::Index<'b>| left.min(1).splat(Type::I32).gt(0);
+        let carried = [&[is_positive(count).value(), count.value()], &initial[..]].concat();
+        let mut last = builder.region(Control::WhileAny, &[], &carried, |_, carried| {
+            let (left, states) = (builder.index(carried[1]) - 1, &carried[2..]);
+            let (next, goes_on) = (self.round(node, states, point), self.value(node.args[0]));
+            let kept =
+                next.iter().zip(states).map(|(&new, &old)| goes_on.select(new, builder.lane(old)));
+            let head = [(goes_on & is_positive(left)).value(), left.value()];
+            head.into_iter().chain(kept.map(Lane::value)).collect()
+        });
+        last.split_off(2)
+    }
+}
+
+/// The loops that a body has run, each by one of its nodes, with all its results.
+pub(super) type Done = SmallVec<[(NodeId, Vec<Value>); 1]>;
