@@ -120,7 +120,7 @@ impl Prototype {
             sizes: spelled.zip(sizes).map(|(name, (_, dim))| (name, dim)).collect(),
             fixed,
             statements,
-            faults: Vec::new(),
+            faults: checked.fault_descriptions().collect(),
             counts: counts(graph),
         }
     }

@@ -18,7 +18,7 @@ pub struct Error(Box<Cause>);
 
 #[derive(Clone, PartialEq, Eq)]
 enum Cause {
-    Diagnostic(Diagnostic),
+    Diagnostic(ErrorKind, Diagnostic),
     Other(ErrorKind, String),
 }
 
@@ -34,6 +34,8 @@ pub enum ErrorKind {
     Target,
     /// Memory that the system would not give.
     Memory,
+    /// An element that the kernel met as it ran, such as an index that is out of range.
+    Data,
 }
 
 impl Error {
@@ -55,18 +57,22 @@ impl Error {
         Error::new(ErrorKind::Memory, message)
     }
 
+    #[cold]
+    pub(crate) fn data(diagnostic: Diagnostic) -> Error {
+        Error(Box::new(Cause::Diagnostic(ErrorKind::Data, diagnostic)))
+    }
+
     /// What the error is about.
     pub fn kind(&self) -> ErrorKind {
         match *self.0 {
-            Cause::Diagnostic(_) => ErrorKind::Source,
-            Cause::Other(kind, _) => kind,
+            Cause::Diagnostic(kind, _) | Cause::Other(kind, _) => kind,
         }
     }
 
     /// One line, with no excerpt of the source.
     pub fn message(&self) -> &str {
         match &*self.0 {
-            Cause::Diagnostic(diagnostic) => diagnostic.message(),
+            Cause::Diagnostic(_, diagnostic) => diagnostic.message(),
             Cause::Other(_, message) => message,
         }
     }
@@ -76,10 +82,10 @@ impl Error {
         self.diagnostic()?.span()
     }
 
-    /// An error in the source in full, which can be rendered with a path and in colour.
+    /// An error that points into the source, in full, which can be rendered with a path and in colour.
     pub fn diagnostic(&self) -> Option<&Diagnostic> {
         match &*self.0 {
-            Cause::Diagnostic(diagnostic) => Some(diagnostic),
+            Cause::Diagnostic(_, diagnostic) => Some(diagnostic),
             Cause::Other(..) => None,
         }
     }
@@ -88,7 +94,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
-            Cause::Diagnostic(diagnostic) => diagnostic.fmt(f),
+            Cause::Diagnostic(_, diagnostic) => diagnostic.fmt(f),
             Cause::Other(_, message) => message.fmt(f),
         }
     }
@@ -105,7 +111,7 @@ impl std::error::Error for Error {}
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Error {
-        Error(Box::new(Cause::Diagnostic(diagnostic)))
+        Error(Box::new(Cause::Diagnostic(ErrorKind::Source, diagnostic)))
     }
 }
 

@@ -68,6 +68,7 @@ fn directive(program: &mut Program, text: &str, place: usize) -> Result<(), Stri
                 program.data.push(number(word)?);
             }
         }
+        "order" => program.order.push(rest.into()),
         "vertex" => {
             program.vertices.push(Vertex { name: rest.into(), entry: place, ..Vertex::default() });
         }
@@ -83,7 +84,7 @@ fn directive(program: &mut Program, text: &str, place: usize) -> Result<(), Stri
         _ => {
             return Err(format!(
                 "`.{name}` is not a directive; \
-                 use .data, .vertex, .kind, .state, .worker, .banked or .frame"
+                 use .order, .data, .vertex, .kind, .state, .worker, .banked or .frame"
             ));
         }
     }

@@ -87,6 +87,8 @@ pub struct Program {
     pub code: Vec<Bundle>,
     /// The entry points, in the order of their code.
     pub vertices: Vec<Vertex>,
+    /// How the caller launches them, a step a line, unless each just runs once in turn.
+    pub order: Vec<String>,
 }
 
 /// A bundle that no worker could run.
@@ -180,6 +182,7 @@ impl Program {
 /// The text form, which [`str::parse`] reads back.
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.order.iter().try_for_each(|step| writeln!(f, ".order {step}"))?;
         for words in self.data.chunks(8) {
             f.write_str(".data")?;
             words.iter().try_for_each(|word| write!(f, " {word:#010x}"))?;
@@ -187,7 +190,8 @@ impl fmt::Display for Program {
         }
         let labels = self.labels();
         for (k, vertex) in self.vertices.iter().enumerate() {
-            let gap = if k == 0 && self.data.is_empty() { "" } else { "\n" };
+            let gap =
+                if k == 0 && self.data.is_empty() && self.order.is_empty() { "" } else { "\n" };
             writeln!(f, "{gap}.vertex {}", vertex.name)?;
             if !vertex.kind.is_empty() {
                 writeln!(f, ".kind {}", vertex.kind)?;

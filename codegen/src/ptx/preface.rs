@@ -42,7 +42,7 @@ pub(super) fn arguments(graph: &Graph, interface: &Interface) -> String {
 /// The order of the launches, unless each nest just runs once.
 pub(super) fn order(graph: &Graph, interface: &Interface) -> String {
     match interface.actions[..] {
-        [Action::Run(_)] => String::new(),
+        [] | [Action::Run(_)] => String::new(),
         ref all => format!("//\n{}", actions(graph, interface, all, "// ")),
     }
 }

@@ -25,7 +25,10 @@ enum Stage {
 /// A plan in which each view is an operand of its own, with its strides given at launch.
 pub(super) struct Localised<'g> {
     pub plan: Plan<'g>,
-    pub arrays: Vec<Array>,
+    /// The operands, then the scratch buffers.
+    arrays: Vec<Array>,
+    /// How many scratch buffers earlier stages have.
+    earlier_scratch: usize,
     /// The plan as it was made.
     pub dense: Plan<'g>,
     /// For each function, its nest and its part in that.
@@ -45,6 +48,11 @@ fn blocks(reduced: &[Loop]) -> Size {
 /// A name as one word of the text form.
 fn word(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
+/// What a program's text calls an extent.
+pub(super) fn extent_name(graph: &Graph, Dim(k): Dim) -> String {
+    format!("extent.{}", graph.dims[k as usize].name.as_deref().map_or(k.to_string(), word))
 }
 
 /// The layouts of the host's dense copies of the operands.
@@ -75,6 +83,13 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         let has_long_rows = nest.form == Form::Across && row.is_none_or(|row| row > SHORT_EXTENT);
         if is_stuck || has_long_rows {
             plan.nests[k].form = Form::Along;
+        }
+        // A tally takes its totals to lie side by side, however few they are expected to be.
+        if let (Form::Tally, &[Step::Store(_, place)]) =
+            (plan.nests[k].form, &plan.nests[k].steps[..])
+        {
+            let totals = plan.nests[k].views[place].buffer as usize;
+            plan.buffers[totals].layout.order.sort_unstable_by(|a, b| b.cmp(a));
         }
     }
     plan
@@ -115,15 +130,15 @@ impl<'g> Localised<'g> {
         let named = graph.operands.iter().zip(&dense.buffers);
         let mut arrays: Vec<_> =
             named.map(|(operand, buffer)| array(word(&operand.name), buffer)).collect();
-        arrays.extend((0..dense.scratch_buffers).map(|k| Array {
-            name: format!("scratch{k}"),
+        arrays.extend((0..dense.scratch_buffers).map(|_| Array {
+            name: String::new(),
             element_bytes: 1,
             elements: Size::product(0, []),
             needs_zeros: true,
         }));
         for buffer in dense.buffers.iter().filter(|buffer| buffer.mapping.is_none()) {
             if let Memory::Scratch(k) = buffer.memory {
-                arrays[operands + k as usize] = array(format!("scratch{k}"), buffer);
+                arrays[operands + k as usize] = array(String::new(), buffer);
             }
         }
 
@@ -165,7 +180,23 @@ impl<'g> Localised<'g> {
                 fixed.resize(fixed.len().max(graph.dims.len() + axis + 1), None);
             }
         }
-        Localised { plan, arrays, dense, functions, views }
+        Localised { plan, arrays, earlier_scratch: 0, dense, functions, views }
+    }
+
+    /// Adds its arrays to those of the earlier stages, whose operands it shares.
+    pub fn add_arrays_to(&mut self, all: &mut Vec<Array>) {
+        let operands = self.dense.graph.operands.len();
+        self.earlier_scratch = all.len().saturating_sub(operands);
+        for (k, array) in (self.earlier_scratch..).zip(&mut self.arrays[operands..]) {
+            array.name = format!("scratch{k}");
+        }
+        all.extend_from_slice(&self.arrays[all.len().min(operands)..]);
+        self.arrays.clone_from(all);
+    }
+
+    /// The place of a scratch buffer among the arrays.
+    fn scratch(&self, buffer: u32) -> usize {
+        self.dense.graph.operands.len() + self.earlier_scratch + buffer as usize
     }
 
     /// A function's iteration space, as yet without footprints or state.
@@ -180,10 +211,13 @@ impl<'g> Localised<'g> {
                 if has_lanes { WIDEST_VECTOR * usize::from(each.period.unwrap_or(1)) } else { 1 };
             Axis { extent: product(&kept[k..=k]), grain }
         });
+        let is_ordered = matches!(nest.form, Form::Scan(_) | Form::Tally);
         Nest {
             axes: blocks.into_iter().chain(kept_axes).collect(),
             points: product(&nest.loops),
-            row: (stage == Stage::Whole && !reduced.is_empty()).then(|| product(reduced)),
+            row: (stage == Stage::Whole && !reduced.is_empty() && !is_ordered)
+                .then(|| product(reduced)),
+            indivisible: self.indivisible(nest),
             footprints: Vec::new(),
             banked: Vec::new(),
             state: Vec::new(),
@@ -191,6 +225,23 @@ impl<'g> Localised<'g> {
             workspace: Size::product(0, []),
             zeroed: None,
         }
+    }
+
+    /// What even the smallest box of a nest takes whole, in the user's words.
+    fn indivisible(&self, nest: &plan::Nest) -> Option<String> {
+        let tables =
+            nest.views.iter().map(|&view| self.dense.buffer(view)).filter(|x| x.picked != 0);
+        let table = |buffer: &Buffer| match buffer.memory {
+            _ if nest.form == Form::Tally => "a block of a `bincount` and its totals".into(),
+            Memory::Operand(k) => {
+                format!("the table `{}`", self.dense.graph.operands[k as usize].name)
+            }
+            _ => "a table".into(),
+        };
+        let row = matches!(nest.form, Form::Scan(_)).then(|| "a row that is scanned".into());
+        let mut parts: Vec<String> = row.into_iter().chain(tables.map(table)).collect();
+        parts.dedup();
+        (!parts.is_empty()).then(|| parts.join(" and "))
     }
 
     fn nest(&self, function: usize) -> (&plan::Nest, Stage) {
@@ -227,10 +278,7 @@ impl<'g> Localised<'g> {
                 (Source::Value(operand), self.arrays[operand as usize].name.clone())
             }
             Argument::Extent(dim @ Dim(k)) => match graph.dims.get(k as usize) {
-                Some(info) => (
-                    Source::Extent(dim),
-                    format!("extent.{}", info.name.as_deref().map_or(k.to_string(), word)),
-                ),
+                Some(_) => (Source::Extent(dim), extent_name(graph, dim)),
                 None => {
                     let ((footprint, name), span) = (add(None), 1 + k as usize - graph.dims.len());
                     (Source::Pitch(footprint, span), format!("{name}.pitch{span}"))
@@ -246,42 +294,48 @@ impl<'g> Localised<'g> {
             Argument::Stride { operand, axis } => {
                 let view = self.views[operand as usize];
                 let span = self
-                    .moving_loops(nest, view)
+                    .moving_axes(nest, view)
                     .iter()
                     .position(|&(own, _)| own == usize::from(axis));
                 let (footprint, name) = add(Some(view));
                 (
-                    Source::Stride(footprint, span.expect("a loop runs along it")),
+                    Source::Stride(footprint, span.expect("a loop or an index moves along it")),
                     format!("{name}.stride{axis}"),
                 )
             }
-            _ => todo!(),
+            Argument::Round => (Source::Round, "round".into()),
         }
     }
 
-    /// The loops that move a view, each after the buffer's own axis for it, slowest first.
-    fn moving_loops(&self, nest: &plan::Nest, view: usize) -> Vec<(usize, usize)> {
-        let own = |(k, each): (usize, &Loop)| {
-            Some((self.dense.own_axis(nest.views[view], each.innermost())?, k))
+    /// The axes of a view's buffer that something moves along, slowest first. Each comes with its
+    /// loop, unless values pick along it.
+    fn moving_axes(&self, nest: &plan::Nest, view: usize) -> Vec<(usize, Option<usize>)> {
+        let (view, is_packed) = (nest.views[view], packs_rows(&self.dense, nest));
+        let mut loops = Vec::from_iter(nest.loops.iter().enumerate());
+        loops.retain(|&(k, _)| !is_packed || k < nest.kept || k + 1 == nest.loops.len());
+        let buffer = self.dense.buffer(view);
+        let mover = |own: usize| {
+            let moves = |each: &Loop| self.dense.own_axis(view, each.innermost()) == Some(own);
+            let k = loops.iter().find(|(_, each)| moves(each)).map(|&(k, _)| k);
+            (k.is_some() || buffer.is_picked(own)).then_some((own, k))
         };
-        let mut loops: Vec<_> = nest.loops.iter().enumerate().filter_map(own).collect();
-        let order = &self.dense.buffer(nest.views[view]).layout.order;
-        loops
-            .sort_by_key(|&(own, _)| order.iter().rev().position(|&axis| usize::from(axis) == own));
-        if packs_rows(&self.dense, nest) {
-            loops.retain(|&(_, k)| k < nest.kept || k + 1 == nest.loops.len());
-        }
-        loops
+        buffer.layout.order.iter().rev().filter_map(|&own| mover(own.into())).collect()
     }
 
     fn footprint(&self, nest: &plan::Nest, stage: Stage, place: usize) -> Footprint {
-        let (graph, view) = (self.dense.graph, nest.views[place]);
+        let view = nest.views[place];
         let buffer = self.dense.buffer(view);
         let stride = |own: usize| match &buffer.mapping {
             Some(footprint) => footprint.address.slope(buffer.shape.len() - 1 - own),
             None => Size::product(1, buffer.shape[own + 1..].iter().copied()),
         };
-        let span = |(own, k): (usize, usize)| {
+        let span = |(own, k): (usize, Option<usize>)| {
+            let Some(k) = k else {
+                return Span {
+                    covers: Covers::Whole(buffer.shape[own].into()),
+                    stride: stride(own),
+                };
+            };
             let (each, extent) = (&nest.loops[k], product(&nest.loops[k..=k]));
             let covers = match each.period {
                 Some(period) if self.dense.own_axis(view, each.axes[0]).is_none() => {
@@ -314,12 +368,12 @@ impl<'g> Localised<'g> {
         let writes = steps.any(|step| matches!(*step, Step::Store(_, x) if x == place));
         let array = match buffer.memory {
             Memory::Operand(k) => k as usize,
-            Memory::Scratch(k) => graph.operands.len() + k as usize,
+            Memory::Scratch(k) => self.scratch(k),
             Memory::Workspace(_) | Memory::Strip(_) | Memory::Position => {
                 unreachable!("these have no address to pass")
             }
         };
-        let spans = self.moving_loops(nest, place).into_iter().map(span).collect();
+        let spans = self.moving_axes(nest, place).into_iter().map(span).collect();
         let offset = buffer.mapping.as_ref().map_or(Size::default(), |x| x.address.origin());
         Footprint {
             array,
@@ -340,7 +394,7 @@ impl<'g> Localised<'g> {
             stride: product(&kept[k + 1..]),
         });
         Footprint {
-            array: self.dense.graph.operands.len() + scratch as usize,
+            array: self.scratch(scratch),
             offset: Size::default(),
             spans: [Span { covers, stride: product(kept) }].into_iter().chain(rows).collect(),
             reads: !writes,
@@ -354,11 +408,16 @@ impl<'g> Localised<'g> {
         let shape = match (stage, nest.loops.len()) {
             (Stage::Summarise, _) => return "block summaries".into(),
             (Stage::Merge, _) => return "merge of summaries".into(),
+            _ if matches!(nest.form, Form::Scan(_)) => return "scan".into(),
+            _ if nest.form == Form::Tally => return "tally".into(),
             _ if !nest.passes.is_empty() => return "reduction".into(),
             (_, 0) => return "scalar".into(),
             (_, 1) => "1D",
             _ => "2D",
         };
+        if nest.views.iter().any(|&view| self.dense.buffer(view).picked != 0) {
+            return format!("{shape}, gather");
+        }
         let any = |test: &dyn Fn(&Footprint) -> bool| outline.footprints.iter().any(test);
         let lanes = nest.kept - 1;
         let has_lanes = |footprint: &Footprint| {

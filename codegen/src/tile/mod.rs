@@ -11,18 +11,22 @@ mod code;
 mod footprints;
 mod listing;
 mod liveness;
+mod order;
 mod schedule;
 mod select;
 mod streams;
 mod words;
+
+use std::ops::Range;
 
 pub(crate) use arithmetic::Operations;
 use lanefuse_ir::graph::{Dim, Graph};
 use lanefuse_ir::layout::Layout;
 use lanefuse_ir::loops::{self, Function};
 use lanefuse_ir::plan::Rows;
-use lanefuse_ir::program::Argument;
+use lanefuse_ir::program::{Action, Argument, Interface};
 use lanefuse_ir::size::Size;
+use lanefuse_ir::stages;
 use lanefuse_tile::{Base, Field, LoadError, Machine, Program, Vertex};
 
 use crate::{Stage, pipeline};
@@ -46,8 +50,10 @@ pub struct Compiled {
     pub program: Program,
     /// The arrays: the graph's operands, then those that pass values between vertices.
     pub arrays: Vec<Array>,
-    /// How to launch each of the program's vertices, which run in order.
+    /// How to launch each of the program's vertices.
     pub nests: Vec<Nest>,
+    /// How they run. The scratch buffers that these name are the arrays after the operands.
+    pub actions: Vec<Action>,
 }
 
 /// A dense row-major array.
@@ -72,6 +78,8 @@ pub struct Nest {
     pub points: Size,
     /// The length of a row, if each is reduced by a single worker.
     pub row: Option<Size>,
+    /// What a box needs whole, however small it is, if that is a table or a row of a scan.
+    pub indivisible: Option<String>,
     /// What a box reads and writes.
     pub footprints: Vec<Footprint>,
     /// The footprints of which no two may share a bank.
@@ -84,7 +92,7 @@ pub struct Nest {
     pub workspace: Size,
     /// If the vertex stores parts of words, the part of each frame that must hold zeros, as the
     /// workspace must then too.
-    pub zeroed: Option<std::ops::Range<u32>>,
+    pub zeroed: Option<Range<u32>>,
 }
 
 /// One axis of a [`Nest`].
@@ -154,6 +162,8 @@ pub enum Source {
     Stride(usize, usize),
     /// How many indices of a footprint's span there is room for.
     Pitch(usize, usize),
+    /// How many rounds the innermost loop has finished.
+    Round,
 }
 
 /// What selection finds out about a vertex's arguments.
@@ -184,17 +194,22 @@ pub(crate) fn emit(graph: &Graph, layouts: &[Layout], stage: Stage) -> Result<St
     if stage == Stage::Asm {
         return Ok(compile(graph, layouts, Rows::Whole, &Machine::default())?.program.to_string());
     }
-    let layouts = &footprints::dense_layouts(graph, layouts);
-    let graph = &pipeline::resolved(graph, layouts);
-    let localised = footprints::Localised::new(graph, layouts, Rows::Whole);
-    if stage == Stage::Plan {
-        return Ok(localised.dense.to_string());
-    }
-    let mut program = pipeline::lowered(&localised.plan);
-    if stage == Stage::Vector {
-        program.functions.iter_mut().for_each(|function| *function = legalise_function(function));
-    }
-    Ok(program.to_string())
+    let layouts = footprints::dense_layouts(graph, layouts);
+    let stages = stages::split(graph, &layouts);
+    let text = |graph: &Graph| {
+        let graph = &pipeline::resolved(graph, &stages.layouts);
+        let localised = footprints::Localised::new(graph, &stages.layouts, Rows::Whole);
+        if stage == Stage::Plan {
+            return localised.dense.to_string();
+        }
+        let mut program = pipeline::lowered(&localised.plan);
+        if stage == Stage::Vector {
+            program.functions.iter_mut().for_each(|each| *each = legalise_function(each));
+        }
+        program.to_string()
+    };
+    let mut texts: Vec<_> = stages.graphs.iter().map(|graph| text(graph)).collect();
+    Ok(if texts.len() == 1 { texts.remove(0) } else { stages.text(&texts) })
 }
 
 fn legalise_function(function: &Function) -> Function {
@@ -209,18 +224,58 @@ pub fn compile(
     machine: &Machine,
 ) -> Result<Compiled, LoadError> {
     machine.verify()?;
-    let layouts = &footprints::dense_layouts(graph, layouts);
-    let graph = &pipeline::resolved(graph, layouts);
-    let localised = footprints::Localised::new(graph, layouts, rows);
-    let loops::Program { interface, functions } = pipeline::lowered(&localised.plan);
-    let (mut pool, mut listing) = (Pool::default(), Listing::default());
-    let (mut vertices, mut nests) = (Vec::new(), Vec::new());
-    for (k, function) in functions.iter().enumerate() {
+    let layouts = footprints::dense_layouts(graph, layouts);
+    let stages = stages::split(graph, &layouts);
+    let (pool, listing, arrays, vertices, nests) = Default::default();
+    let mut linker = Linker { machine, pool, listing, arrays, vertices, nests };
+    let ranges: Vec<_> =
+        stages.graphs.iter().map(|graph| linker.add(graph, &stages.layouts, rows)).collect();
+    let run = |stage: usize| vec![Action::Run(ranges[stage].clone())];
+    let actions: Vec<_> = stages.actions.iter().flat_map(|action| action.expanded(&run)).collect();
+
+    let Linker { pool, listing, arrays, vertices, nests, .. } = linker;
+    let order = order::steps(graph, &arrays[stages.operands..], &actions);
+    let program = Program { data: pool.data, code: listing.finish(), vertices, order };
+    machine.holds(&program)?;
+    Ok(Compiled { program, arrays, nests, actions })
+}
+
+/// The vertices of a kernel's stages so far.
+struct Linker<'m> {
+    machine: &'m Machine,
+    pool: Pool,
+    listing: Listing,
+    arrays: Vec<Array>,
+    vertices: Vec<Vertex>,
+    nests: Vec<Nest>,
+}
+
+impl Linker<'_> {
+    /// Adds a stage, and gives the places of its vertices.
+    fn add(&mut self, graph: &Graph, layouts: &[Layout], rows: Rows) -> Range<usize> {
+        let graph = &pipeline::resolved(graph, layouts);
+        let mut localised = footprints::Localised::new(graph, layouts, rows);
+        localised.add_arrays_to(&mut self.arrays);
+        let loops::Program { interface, functions } = pipeline::lowered(&localised.plan);
+        let first = self.nests.len();
+        for (k, function) in functions.iter().enumerate() {
+            self.add_vertex(&localised, k, function, &interface);
+        }
+        first..self.nests.len()
+    }
+
+    fn add_vertex(
+        &mut self,
+        localised: &footprints::Localised<'_>,
+        k: usize,
+        function: &Function,
+        interface: &Interface,
+    ) {
+        let Linker { machine, pool, listing, .. } = self;
         let (entry, mut nest) = (listing.end(), localised.outline(k));
         let locals = bound_offset(2 * nest.axes.len() as u32).next_multiple_of(8);
         let arguments = &interface.arguments;
-        let (binding, frame_bytes) =
-            vertex(function, arguments, locals, machine, &mut pool, &mut listing);
+        let (binding, frame_bytes) = vertex(function, arguments, locals, machine, pool, listing);
         let banked = std::mem::take(&mut listing.banked);
 
         nest.workspace = interface.nests[k].workspace.clone();
@@ -251,13 +306,11 @@ pub fn compile(
             offset,
             name,
         }));
-        (vertex.name, vertex.kind) = (format!("nest{k}"), localised.kind(k, &nest));
-        vertices.push(vertex);
-        nests.push(nest);
+        (vertex.name, vertex.kind) =
+            (format!("nest{}", self.nests.len()), localised.kind(k, &nest));
+        self.vertices.push(vertex);
+        self.nests.push(nest);
     }
-    let program = Program { data: pool.data, code: listing.finish(), vertices };
-    machine.holds(&program)?;
-    Ok(Compiled { program, arrays: localised.arrays, nests })
 }
 
 /// Where a byte of local memory lies in a frame. It stops far beyond any tile's memory, so that such

@@ -86,6 +86,7 @@ impl Selector<'_> {
                 Type::I32,
                 function.ty(value),
             ),
+            Ir::Unsplat => smallvec![self.index(inst.args[0])],
             Ir::Position => {
                 let (counter, base) = (self.index(inst.args[0]), self.index(inst.args[1]));
                 let first = self.code.main(Opcode::Add, counter, base);
@@ -106,8 +107,8 @@ impl Selector<'_> {
                 self.control(control, &function.regions[region as usize], &inst.args);
                 Words::new()
             }
-            Ir::Unsplat
-            | Ir::Prefetch(_)
+            Ir::Prefetch(_)
+            | Ir::Prefix(..)
             | Ir::Transpose(_)
             | Ir::Horizontal(_)
             | Ir::Parameter
@@ -115,7 +116,6 @@ impl Selector<'_> {
             | Ir::Vector(_) => {
                 unreachable!("a tile's function has no {:?}", inst.opcode)
             }
-            _ => todo!(),
         }
     }
 

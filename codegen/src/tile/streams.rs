@@ -200,8 +200,13 @@ impl Selector<'_> {
                 };
                 lanes.map(next).collect()
             }
+            Access::Indexed(_) => {
+                let offsets = self.values[args[1].index()].clone();
+                let low_words =
+                    offsets.into_iter().step_by(words_per_lane(self.function.ty(args[1])));
+                low_words.map(|offset| (at(self, offset), 0)).collect()
+            }
             Access::Interleaved(_) => unreachable!("a tile holds each channel apart"),
-            _ => todo!(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lanefuse_frontend::{self as frontend, Access};
 use lanefuse_ir::graph::{Dim, Graph, Role};
-use lanefuse_ir::layout::{DISTANT_FOOTPRINT, Layout, STREAMING_FOOTPRINT};
+use lanefuse_ir::layout::{DISTANT_FOOTPRINT, Layout, SMALL_TABLE, STREAMING_FOOTPRINT};
 use lanefuse_ir::maths::reduce::BLOCK;
 use lanefuse_ir::{Scalar, Type};
 
@@ -102,7 +102,7 @@ impl Resolved {
     /// Supplies the operands that no caller gives.
     fn add_status(&mut self) -> Result<(), Error> {
         let kept = self.status.take();
-        if self.graph().operands.last().is_none_or(|operand| operand.role != Role::Status) {
+        if !self.typed.checked.can_fail() {
             return Ok(());
         }
         let status = kept.map_or_else(|| Buffer::new(size_of::<[i64; 2]>(), 1), Ok)?;
@@ -129,7 +129,8 @@ impl Resolved {
 
     #[cold]
     fn fault(&self, status: [i64; 2]) -> Error {
-        Error::argument(format!("{status:?}"))
+        let fault = self.typed.checked.fault(status, &self.extents);
+        Error::data(fault.expect("the kernel gives only its own faults' numbers"))
     }
 
     /// The axes of a new output, fastest first.
@@ -199,6 +200,7 @@ impl Resolved {
     pub(super) fn layouts(&self) -> impl Iterator<Item = Layout> {
         let footprint = self.operands.iter().map(Geometry::bytes).fold(0, usize::saturating_add);
         let reduces = self.typed.reduced.contains(&true);
+        let has_tables = self.typed.picked.contains(&true);
         self.operands.iter().enumerate().map(move |(place, geometry)| {
             let general = self.general_shape(place);
             let general =
@@ -216,6 +218,13 @@ impl Resolved {
                 }
                 layout.distant = is_large(DISTANT_FOOTPRINT) && !is_output();
                 layout.find_narrow_axes(geometry.ty, geometry.shape());
+            }
+            if has_tables && !is_output() && geometry.len() <= SMALL_TABLE {
+                for (axis, dim) in self.graph().operands[place].shape.iter().enumerate() {
+                    if self.typed.picked[dim.0 as usize] {
+                        layout.fix(axis, geometry.shape()[axis]);
+                    }
+                }
             }
             layout.streamed = is_large(STREAMING_FOOTPRINT)
                 && is_output()

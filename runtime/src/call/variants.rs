@@ -1,4 +1,5 @@
-//! A kernel's typed graphs and compiled programs. Neither key holds a size or a number's value.
+//! A kernel's typed graphs and compiled programs. Neither key holds a number's value, nor any
+//! but a small size.
 
 use std::sync::Arc;
 
@@ -35,15 +36,17 @@ pub(crate) struct Typed {
     pub checked: Checked,
     /// For each dim, whether a reduction runs along it.
     pub reduced: Vec<bool>,
+    /// For each dim, whether it gives the extent of a table.
+    pub picked: Vec<bool>,
     /// For each dim, whether it follows a scalar argument.
     pub from_scalars: Vec<bool>,
 }
 
 impl Typed {
     pub(super) fn new(kind: Vec<Typing>, checked: Checked) -> Arc<Typed> {
-        let reduced = checked.graph().reduced_dims();
+        let (reduced, picked) = (checked.graph().reduced_dims(), checked.graph().picked_dims());
         let from_scalars = checked.graph().dims_from_scalars();
-        Arc::new(Typed { id: unique_id(), kind, checked, reduced, from_scalars })
+        Arc::new(Typed { id: unique_id(), kind, checked, reduced, picked, from_scalars })
     }
 
     /// Whether this is the graph for such a call.

@@ -8,6 +8,7 @@ use lanefuse_tile::{Fault, HostWrite, Launch, Place, Profile, Simulator, Transfe
 
 use super::mapper::{Batch, Mapping, Placed, Placement};
 use crate::Error;
+use crate::call::Performer;
 
 /// Which bytes of one array are on the chip: by first byte, their end and their place.
 type Directory = BTreeMap<usize, (usize, Place)>;
@@ -20,6 +21,10 @@ struct Launcher<'a> {
     directories: Vec<Directory>,
     /// The arrays from this one on stay on the chip.
     first_resident: usize,
+    /// How many of the arrays are operands.
+    operands: usize,
+    /// How many rounds the innermost loop has finished.
+    round: usize,
 }
 
 /// What must arrive before a batch computes.
@@ -56,15 +61,32 @@ pub(super) fn run(
         host.push(zeros(array.elements.evaluate(mapping.extents) * array.element_bytes)?);
     }
     let directories = vec![Directory::new(); arrays.len()];
-    let mut launcher = Launcher { mapping, chip, host, directories, first_resident };
+    let mut launcher =
+        Launcher { mapping, chip, host, directories, first_resident, operands, round: 0 };
     match resident {
         Some(batches) => batches.iter().try_for_each(|batch| launcher.batch(batch))?,
-        None => mapping.streamed().try_for_each(|batch| {
-            launcher.directories.iter_mut().for_each(Directory::clear);
-            launcher.batch(&batch)
-        })?,
+        None => launcher.perform(&mapping.compiled.actions, mapping.extents)?,
     }
     Ok(launcher.chip.profile())
+}
+
+/// Streams every nest through the chip, so that the host has all the arrays between them.
+impl Performer for Launcher<'_> {
+    fn run(&mut self, nests: Range<usize>, round: usize) -> Result<(), Error> {
+        self.round = round;
+        self.mapping.streamed(nests).try_for_each(|batch| {
+            self.directories.iter_mut().for_each(Directory::clear);
+            Ok(self.batch(&batch)?)
+        })
+    }
+
+    fn is_set(&mut self, buffer: usize) -> Result<bool, Error> {
+        Ok(self.host[self.operands + buffer][0] != 0)
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        self.host.swap(self.operands + a, self.operands + b);
+    }
 }
 
 impl Launcher<'_> {
@@ -119,7 +141,9 @@ impl Launcher<'_> {
                     state[offset as usize..][..value.len()].copy_from_slice(value);
                     continue;
                 }
-                Source::Extent(dim) => extents[dim.0 as usize],
+                // Only a loop's count can be more, and no worker may run for so many rounds.
+                Source::Extent(dim) => extents[dim.0 as usize].min(i32::MAX as usize),
+                Source::Round => self.round,
                 Source::Address(footprint) => (placement.pieces[footprint].address as usize)
                     .wrapping_sub(piece(footprint).origin()),
                 Source::Stride(footprint, span) => {

@@ -1,6 +1,9 @@
 //! Decides which tile takes which box, and where in its memory everything goes.
 
+use std::ops::Range;
+
 use lanefuse_codegen::tile::{Compiled, Footprint};
+use lanefuse_ir::program::Action;
 use lanefuse_tile::Machine;
 use rustc_hash::FxHashMap;
 
@@ -89,10 +92,14 @@ impl<'a> Mapping<'a> {
             else {
                 let (needed, code, data) = (full.end, self.empty.end, data(&full));
                 let rest = needed - code - data;
+                let fix = match &description.indivisible {
+                    Some(part) => format!("a tile needs all of {part}, so shorten that"),
+                    None => "split the kernel, or reduce over fewer elements at a time".into(),
+                };
                 return Err(refusal(format!(
                     "the least part of this kernel needs {needed} bytes on a tile, which holds \
                      {available}: {code} for code, {data} for arrays and {rest} for stacks and \
-                     banks; split the kernel, or reduce over fewer elements at a time"
+                     banks; {fix}"
                 )));
             };
             grid = finer;
@@ -144,8 +151,9 @@ impl<'a> Mapping<'a> {
         Placement { shares, state, frames, pieces, end }
     }
 
-    /// One batch for each nest, if the chip can keep everything that all of them touch.
+    /// One batch for each nest, if each runs once and the chip can keep everything that they touch.
     pub fn resident(&self) -> Option<Vec<Batch>> {
+        let [Action::Run(_)] = self.compiled.actions[..] else { return None };
         let most = self.grids.iter().map(Grid::len).max().unwrap_or(0);
         let mut tiles = (most <= self.machine.tiles).then(|| vec![self.empty.clone(); most])?;
         let batches = self.grids.iter().enumerate().map(|(nest, grid)| {
@@ -184,9 +192,9 @@ impl<'a> Mapping<'a> {
         batches.collect()
     }
 
-    /// Batches that each start from an empty chip.
-    pub fn streamed(&self) -> impl Iterator<Item = Batch> {
-        self.grids.iter().enumerate().flat_map(move |(nest, grid)| {
+    /// Batches for some nests that each start from an empty chip.
+    pub fn streamed(&self, nests: Range<usize>) -> impl Iterator<Item = Batch> {
+        nests.map(|nest| (nest, &self.grids[nest])).flat_map(move |(nest, grid)| {
             (0..grid.len()).step_by(self.machine.tiles).map(move |first| {
                 let boxes = (first..grid.len()).take(self.machine.tiles);
                 Batch {
