@@ -180,12 +180,12 @@ pub enum Opcode {
     /// The operands are `to`, `to_stride`, `from`, `from_stride`, `rows` and `columns`.
     /// Only with [`caches`](crate::plan::Options::caches).
     Transpose(Type),
-    /// Replaces terms of this type by their [running](crate::maths::running) totals. The operands
-    /// are their address, how many there are, and the address of the total so far, which is
-    /// updated. There is room for a multiple of 64 terms; unless there are that many, the total
-    /// is left undefined. The operation is `Add`, or on integers `Min` or `Max`. Only with
-    /// [`caches`](crate::plan::Options::caches).
-    Prefix(Op, Type),
+    /// The [running](crate::maths::running) total of operand 2 over the iterations of a `Lanes`
+    /// loop, whose counter is operand 0. The loop starts at a multiple of 64, carries nothing, and
+    /// has no other. Operand 1 is the address of the total before it, which is updated if the loop
+    /// ends at such a multiple. The operation is `Add` on `f64` or integers, or on those `Min` or
+    /// `Max`. Only with [`caches`](crate::plan::Options::caches).
+    Prefix(Op),
     /// Combines the copies of a [`Lanes`](Control::Lanes) loop's result into a uniform value:
     /// copy `k` with copy `k + 32`, then with `k + 16`, and so on. The operation is `Add` or
     /// `Mul`, or on integers `Min` or `Max`.

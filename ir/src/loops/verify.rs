@@ -77,7 +77,7 @@ impl Function {
             Opcode::Load(Access::Indexed(_)) => {
                 counts == (1, 1) && in_lanes && in_memory(&inst.kind)
             }
-            Opcode::Prefix(..) => counts == (3, 0) && !in_lanes,
+            Opcode::Prefix(_) => counts == (2, 1) && in_lanes,
             Opcode::Load(access) => {
                 Some(counts) == addressing(access).map(|n| (n, 0)) && in_memory(&inst.kind)
             }

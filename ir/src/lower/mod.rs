@@ -143,7 +143,7 @@ fn grain(plan: &Plan<'_>, nest: &Nest, k: usize) -> usize {
         | Form::Batches
         | Form::Split(_)
         | Form::Tally
-        | Form::Scan(Scan::Along | Scan::Staged) => 1,
+        | Form::Scan(Scan::Along | Scan::Prefix | Scan::Staged) => 1,
         Form::Bands | Form::SplitBands(_) if is_last => columns::NARROWEST_SHARE,
         _ if is_last => VIRTUAL_LANES * usize::from(nest.loops[k].period.unwrap_or(1)),
         Form::Tiled(across) if across == k => elementwise::band_height(plan, &nest.loops[k]),

@@ -6,11 +6,12 @@
 //! | `Across` | rows in the lanes; the state is carried along each |
 //! | `Tiled` | the same a tile at a time, with the state waiting in local memory |
 //! | `Along` | one row at a time, with nothing in the lanes |
+//! | `Prefix` | one row at a time, in the lanes, which take in one another |
 //! | `Staged` | one row a block at a time: both passes fill the lanes, and the scan runs between |
 
 use super::point::{Cursor, Lowering, Point};
 use crate::Type;
-use crate::graph::{Node, NodeId, NodeKind, Reduction};
+use crate::graph::{Node, NodeId, NodeKind};
 use crate::loops::{Control, Index, Kind, Lane, Opcode, Value};
 use crate::maths::running::{Running, identity};
 use crate::plan::{Scan, Step, axes_of};
@@ -100,6 +101,7 @@ impl<'b> Lowering<'b> {
                 self.in_lanes(kept - 1, self.range(kept - 1), &[], point, &whole_row)
             }),
             Scan::Tiled => outer(kept - 1, &|point| self.scan_tiles(point)),
+            Scan::Prefix => outer(kept, &|point| self.scan_in_lanes(point)),
             Scan::Staged => outer(kept, &|point| self.scan_blocks(point)),
         }
     }
@@ -193,6 +195,26 @@ impl<'b> Lowering<'b> {
         });
     }
 
+    fn scan_in_lanes(&self, point: &Point<'b>) {
+        let [before, after] = &self.nest.passes[..] else { unreachable!("a scan has two passes") };
+        let (running, last) = (self.running().expect("it is a running value"), self.nest.kept);
+        let (ty, total) = (self.any_term(running).ty(), self.builder.local(size_of::<u64>()));
+        let nothing = self.builder.constant(identity(running.op(), ty));
+        self.store(&self.local_cursor(total, point, 0, &[]), point, nothing, false);
+        self.in_lanes(last, self.whole(last), &before.steps, point, &|point| {
+            self.run(&before.steps, point);
+            let (term, counter) = (
+                running.term(self.operand(before.reductions[0])),
+                point.lanes.expect("it is in lanes").1,
+            );
+            let operands = [counter.value(), total.value(), term.value()];
+            let totals =
+                self.builder.pinned(Opcode::Prefix(running.op()), Kind::Lanes(ty), &operands);
+            self.define(before.reductions[0], running.value(self.builder.lane(totals)));
+            self.run(&after.steps, point);
+        });
+    }
+
     /// The values that change along the row and that the scan itself takes.
     fn scanned_elements(&self) -> Vec<NodeId> {
         let (graph, levels, node) = (self.plan.graph, &self.plan.levels, self.scanned());
@@ -211,33 +233,6 @@ impl<'b> Lowering<'b> {
         let sweep = |steps, start: &Point<'b>, count, body: &dyn Fn(&Point<'b>)| {
             self.in_lanes(last, (zero, count), steps, start, body)
         };
-        let is_vectorised =
-            |x: &Running| self.plan.options.caches && x.reduction != Reduction::Prod;
-        if let Some(running) = self.running().filter(is_vectorised) {
-            let (ty, total) = (self.any_term(running).ty(), self.builder.local(size_of::<u64>()));
-            let nothing = self.builder.constant(identity(running.op(), ty));
-            self.store(&self.local_cursor(total, point, 0, &[]), point, nothing, false);
-            self.each_block(STAGED_BLOCK, false, point, &[], |start, count, _| {
-                let terms = self.block_buffer(STAGED_BLOCK, start, ty.bytes());
-                sweep(&before.steps, start, count, &|point| {
-                    self.run(&before.steps, point);
-                    self.store(
-                        &terms,
-                        point,
-                        running.term(self.operand(before.reductions[0])),
-                        false,
-                    );
-                });
-                let operands = [terms.address(start, ty.bytes()), count, total].map(Index::value);
-                self.builder.pinned(Opcode::Prefix(running.op(), ty), Kind::Effect, &operands);
-                sweep(&after.steps, start, count, &|point| {
-                    self.define(before.reductions[0], running.value(self.load(&terms, point, ty)));
-                    self.run(&after.steps, point);
-                });
-                Vec::new()
-            });
-            return;
-        }
         self.run_outside_row(&before.steps, point);
         self.each_block(
             STAGED_BLOCK,

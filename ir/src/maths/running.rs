@@ -50,7 +50,11 @@ impl Running {
 
     /// What an element takes part as. Extremes are found among integers.
     pub fn term<L: Lanes>(self, x: Val<L>) -> Val<L> {
-        if self.is_extreme() { self.reducer().key(x) } else { x }
+        match () {
+            () if self.is_extreme() => self.reducer().key(x),
+            () if self.is_grouped() => x.cast(Type::F64),
+            () => x,
+        }
     }
 
     /// The running value for a total of terms.
@@ -75,7 +79,7 @@ impl Running {
             let total = state[0].binary(self.op(), term);
             return (total, smallvec![total]);
         }
-        let (mut next, mut sum, position) = (Values::from(state), term.cast(Type::F64), position());
+        let (mut next, mut sum, position) = (Values::from(state), term, position());
         // As in counting in binary: a part is kept until another of its size joins it.
         let ends_with = |bits: usize, mask: usize| (position & mask as i64).eq(bits as i64);
         for (level, part) in next[1..].iter_mut().enumerate() {
@@ -90,10 +94,10 @@ impl Running {
     }
 }
 
-/// The total of no terms of a type. That of a float sum is an `f64`.
+/// The total of no terms of a type.
 pub fn identity(op: Op, ty: Type) -> Scalar {
     match op {
-        Op::Add if ty.is_float() => Scalar::from(-0.0),
+        Op::Add if ty.is_float() => Scalar::from_float(ty, -0.0),
         Op::Min => Scalar::from_integer(ty, ty.limits().1),
         Op::Max => Scalar::from_integer(ty, ty.limits().0),
         _ => Scalar::from_integer(ty, (op == Op::Mul).into()),

@@ -315,7 +315,8 @@ impl<'a> Arranger<'a> {
             () if self.plan.distributed.is_some() => Scan::Along,
             () if has_lanes && options.caches => Scan::Tiled,
             () if has_lanes => Scan::Across,
-            () if is_vectorised || cost >= WORTH_KEEPING || !options.caches => Scan::Staged,
+            () if is_vectorised => Scan::Prefix,
+            () if cost >= WORTH_KEEPING || !options.caches => Scan::Staged,
             () => Scan::Along,
         })
     }

@@ -150,6 +150,8 @@ pub enum Scan {
     Tiled,
     /// None.
     Along,
+    /// The reduced loop, for a running value that has a [vector form](crate::loops::Opcode::Prefix).
+    Prefix,
     /// The reduced loop, in each pass over a block but not in the scan between them.
     Staged,
 }

@@ -27,6 +27,7 @@ use crate::loops::{
 use crate::{Op, Type};
 use memory::{Origin, PlaceKey};
 use neighbours::Neighbours;
+use prefix::Prefix;
 use tables::TableKey;
 
 pub(crate) const CACHE_LINE: usize = 64;
@@ -116,6 +117,7 @@ struct Vectoriser<'b> {
     periods: RefCell<FxHashMap<Value, Index<'b>>>,
     /// The registers of the current loop's small tables, if they are better there.
     tables: RefCell<FxHashMap<TableKey, Option<Registers>>>,
+    prefix: Cell<Option<Prefix<'b>>>,
     /// The loads that are cut from whole registers.
     neighbours: RefCell<FxHashMap<Value, Neighbours>>,
     /// The bits of an address that keep a store of the current loop from being streamed.
@@ -200,6 +202,7 @@ impl<'b> Vectoriser<'b> {
             images: RefCell::new(source.insts.iter().map(|_| Image::default()).collect()),
             periods: RefCell::default(),
             tables: RefCell::default(),
+            prefix: Cell::new(None),
             neighbours: RefCell::default(),
             unstreamed_bits: Cell::new(None),
         }
@@ -257,9 +260,6 @@ impl<'b> Vectoriser<'b> {
                 Opcode::Region(control, id) => self.nested(control, id, &inst.args, step),
                 Opcode::Store(access) => self.store(access, &inst.args, step),
                 Opcode::Prefetch(ty) => self.prefetch(ty, &inst.args, step),
-                Opcode::Prefix(op, ty) => {
-                    self.out.prefix(op, ty, std::array::from_fn(|k| self.index(inst.args[k])))
-                }
                 Opcode::Transpose(ty) => {
                     self.out.transpose(ty, std::array::from_fn(|k| self.index(inst.args[k])))
                 }
@@ -281,6 +281,7 @@ impl<'b> Vectoriser<'b> {
                 out.positions(self.index(inst.args[0]) + self.index(inst.args[1]), ty, step)
             }
             (Opcode::Load(access), Kind::Lanes(ty)) => self.load(value, access, ty, step),
+            (Opcode::Prefix(op), _) => self.running_totals(op, &inst.args, step),
             (Opcode::Horizontal(op), Kind::Lanes(ty)) => {
                 Image::uniform(out.horizontal(op, ty, self.image(inst.args[0])))
             }

@@ -6,6 +6,7 @@
 use rustc_hash::FxHashSet;
 
 use super::memory::Place;
+use super::prefix::Prefix;
 use super::{CACHE_LINE, Image, Registers, Step, Vectoriser, neighbours, width};
 use crate::loops::{
     Access, Carried, Control, Index, IndexOp, Inst, Kind, Opcode, Region, VIRTUAL_LANES, Value,
@@ -63,6 +64,7 @@ impl<'b> Vectoriser<'b> {
         let (mut at, end) = (self.index(range[0]), self.index(range[1]));
         self.repeat_periods(region, widths.main);
         self.load_tables(id);
+        self.begin_prefix(region);
         neighbours::find(self.source, id, &out.machine, &mut self.neighbours.borrow_mut());
 
         self.unstreamed_bits.set(None);
@@ -98,6 +100,7 @@ impl<'b> Vectoriser<'b> {
                 Some((end - i).min(widths.single))
             });
         }
+        self.end_prefix();
         for (k, carried) in region.carried.iter().enumerate() {
             let image = match &sweep.copies {
                 Copies::Registers(held) => Image::varying(held[k].clone()),
@@ -111,7 +114,7 @@ impl<'b> Vectoriser<'b> {
     /// faster, where there are any, until lines must be fetched to be written. An iteration can be
     /// run twice if it carries nothing, and stores only to arrays that it does not load.
     fn had_better_overlap(&self, Sweep { id, region, .. }: &Sweep<'b>) -> bool {
-        if !region.carried.is_empty() {
+        if self.carries(region) {
             return false;
         }
         let array = |mut address: Value| loop {
@@ -144,6 +147,10 @@ impl<'b> Vectoriser<'b> {
         !masks_suit && stored.iter().all(|array| array.is_some() && !loaded.contains(array))
     }
 
+    fn carries(&self, region: &Region) -> bool {
+        !region.carried.is_empty() || self.prefix.get().is_some()
+    }
+
     /// The registers that hold so many copies of each carried value at first.
     fn initial(&self, region: &Region, lanes: usize) -> Vec<Registers> {
         let spread =
@@ -155,7 +162,7 @@ impl<'b> Vectoriser<'b> {
     fn streamed_output(&self, region: &Region) -> Option<(Index<'b>, usize)> {
         let mut insts = region.body.iter().map(|&value| &self.source[value]);
         let store = insts.find(|inst| inst.opcode == Opcode::Store(Access::Streamed))?;
-        let can_peel = self.out.machine.streaming && region.carried.is_empty();
+        let can_peel = self.out.machine.streaming && !self.carries(region);
         can_peel.then(|| (self.index(store.args[0]), self.source.ty(store.args[2]).bytes()))
     }
 
@@ -219,6 +226,14 @@ impl<'b> Vectoriser<'b> {
         let step = |i| Step { lanes, count: count(i) };
         match &sweep.copies {
             _ if range.0.value() == range.1.value() => {}
+            _ if let Some(prefix) = self.prefix.get() => {
+                let set = |register| self.prefix.set(Some(Prefix { register, ..prefix }));
+                set(builder.fold(control, range, &[prefix.register], |i, before| {
+                    set(before[0]);
+                    self.step(sweep, i, step(i), &[]);
+                    Vec::from_iter(self.prefix.get().map(|after| after.register))
+                })[0]);
+            }
             Copies::Registers(held) => {
                 let results = builder.fold(control, range, &flatten(held), |i, values| {
                     flatten(&self.step_and_rotate(sweep, i, step(i), regroup(values, held)))
