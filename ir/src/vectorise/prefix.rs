@@ -20,32 +20,42 @@ pub(super) struct Prefix<'b> {
 }
 
 impl<'b> Output<'b> {
-    /// Replaces so many `lanes` by their running totals. Gives the total after them.
-    fn prefix_group(&self, op: Op, group: &mut [Value], lanes: usize, before: Value) -> Value {
-        let (ty, each) = (self.ty(group[0]), lanes / group.len());
+    /// Replaces registers that have `each` lanes in use by their running totals, in groups of
+    /// `group` lanes. Gives the total after them. Each step is taken in all groups before the next,
+    /// which gives a core work to do while it waits.
+    fn prefix(
+        &self,
+        op: Op,
+        registers: &mut [Value],
+        [each, group]: [usize; 2],
+        mut before: Value,
+    ) -> Value {
+        let ty = self.ty(registers[0]);
         let nothing = self.builder.constant(identity(op, ty)).value();
         let last_lane = |x: Value| self.select_lanes(&[x], self.lanes(x), |_| (0, each - 1));
-        for bit in (0..lanes.ilog2()).map(|power| 1 << power) {
-            let (old, source) =
-                (Registers::from_slice(group), |lane: usize| (lane | (bit - 1)) - bit);
-            for (k, register) in group.iter_mut().enumerate() {
-                let earlier = if bit < each {
-                    // An extreme may take in its own lane again, which needs no second register.
-                    let idle = |lane| (usize::from(op == Op::Add), lane);
-                    let from =
-                        |lane: usize| if lane & bit == 0 { idle(lane) } else { (0, source(lane)) };
-                    self.select_lanes(&[old[k], nothing], each, from)
-                } else if (k * each) & bit != 0 {
-                    last_lane(old[source(k * each) / each])
-                } else {
-                    continue;
-                };
-                *register = self.legal(op, ty, [earlier, old[k]]);
+        for bit in (0..group.ilog2()).map(|power| 1 << power) {
+            let source = |lane: usize| (lane | (bit - 1)) - bit;
+            // An extreme may take in its own lane again, which needs no second register.
+            let idle = |lane| (usize::from(op == Op::Add), lane);
+            let from = |lane: usize| if lane & bit == 0 { idle(lane) } else { (0, source(lane)) };
+            let earlier = |k: usize| match bit < each {
+                true => Some(self.select_lanes(&[registers[k], nothing], each, from)),
+                false => {
+                    ((k * each) & bit != 0).then(|| last_lane(registers[source(k * each) / each]))
+                }
+            };
+            let earlier: Vec<_> = (0..registers.len()).map(earlier).collect();
+            for (register, earlier) in registers.iter_mut().zip(earlier) {
+                *register = earlier.map_or(*register, |x| self.legal(op, ty, [x, *register]));
             }
         }
-        let own = last_lane(group[group.len() - 1]);
-        group.iter_mut().for_each(|x| *x = self.legal(op, ty, [before, *x]));
-        self.legal(op, ty, [before, own])
+        let totals: Registers =
+            registers.chunks(group / each).map(|x| last_lane(x[x.len() - 1])).collect();
+        for (group, total) in registers.chunks_mut(group / each).zip(totals) {
+            group.iter_mut().for_each(|x| *x = self.legal(op, ty, [before, *x]));
+            before = self.legal(op, ty, [before, total]);
+        }
+        before
     }
 
     /// A step of a float sum that is only a part of a group, at `counter`. It does the whole group,
@@ -62,7 +72,8 @@ impl<'b> Output<'b> {
         let part = |start| Place::indexed(start, counter % GROUP, ty.bytes());
         self.store_registers(part(prefix.terms), ty, terms, own);
         let mut group = self.load_registers(Place::at(prefix.terms), ty, whole);
-        let after = self.prefix_group(Op::Add, &mut group, GROUP, prefix.register);
+        let sizes = [GROUP / group.len(), GROUP];
+        let after = self.prefix(Op::Add, &mut group, sizes, prefix.register);
         self.store_registers(Place::at(self.bounce()), ty, &group, whole);
         let ended = ((counter % GROUP + lanes) / GROUP) * self.lanes(after);
         prefix.register = self.apply(
@@ -100,13 +111,12 @@ impl<'b> Vectoriser<'b> {
         let (out, ty) = (self.out, self.source.ty(args[2]));
         let mut prefix = self.prefix.get().expect("the loop has begun");
         let mut registers = self.spread(args[2], ty.bytes(), step);
-        let lanes = if ty.is_float() { GROUP } else { step.lanes / registers.len() };
-        if step.lanes < lanes {
+        let each = step.lanes / registers.len();
+        let group = if ty.is_float() { GROUP } else { each };
+        if step.lanes < group {
             registers = out.prefix_part(&mut prefix, &registers, self.index(args[0]), step.lanes);
         } else {
-            for group in registers.chunks_mut(out.registers(lanes, ty.bytes())) {
-                prefix.register = out.prefix_group(op, group, lanes, prefix.register);
-            }
+            prefix.register = out.prefix(op, &mut registers, [each, group], prefix.register);
         }
         self.prefix.set(Some(prefix));
         Image::varying(registers)

@@ -104,7 +104,8 @@ impl Survey<'_> {
                 self.note_varying(value, is_rare);
                 let before = inst.args.iter().map(|&arg| self.notes[arg].chain).max().unwrap_or(0);
                 let counts = !is_rare && inst.opcode != Opcode::Apply(Op::Bitcast);
-                self.notes[value].chain = before + u32::from(counts);
+                let links = if let Opcode::Prefix(_) = inst.opcode { LONG_CHAIN } else { 1 };
+                self.notes[value].chain = before + links * u32::from(counts);
                 // A uniform value that is stored is spread over the lanes as well.
                 inst.args.iter().for_each(|&arg| self.note_width(arg, is_rare));
             }
