@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import formula
-from peers import Ready, SkipError, jax_peer, timer, torch_peer
-from spec import DTYPES, Case
+from peers import Ready, jax_peer, timer, torch_peer
+from spec import DTYPES, Case, SkipError
 
 GPU_ENVIRONMENT = {
     "JAX_PLATFORMS": "cuda",

@@ -7,8 +7,10 @@ from statistics import geometric_mean
 import matplotlib.pyplot as plt
 
 from jobs import JOBS
+from loops import LOOPS
 from peers import PEERS
 from report import BEST, PRODUCT, Groups, Row, group, load, ratio_of, table
+from tables import TABLES
 from views import VIEWS
 from workloads import WORKLOADS
 
@@ -22,6 +24,7 @@ FAMILIES = {
     "memory-bound": list(MEMORY_BOUND),
     "real jobs": [w.name for w in JOBS],
     "views": [w.name for w in VIEWS],
+    "tables and loops": [w.name for w in (*TABLES, *LOOPS)],
 }
 EVERY = [name for names in FAMILIES.values() for name in names]
 CHARTED = "medium, 1 thread(s)"
@@ -58,7 +61,7 @@ def _each_peer(groups: Groups) -> str:
 
 def _chart(rows: dict[str, Row], path: str) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": PRODUCT})
-    figure, panels = plt.subplots(1, len(FAMILIES), figsize=(13, 5.5), layout="tight")
+    figure, panels = plt.subplots(1, len(FAMILIES), figsize=(16, 5.5), layout="tight")
     for panel, (title, names) in zip(panels, FAMILIES.items(), strict=True):
         bars = sorted((x, k) for k in names for x in _speedups(rows, BEST, [k]))
         drawn = panel.barh([k for _, k in bars], [x for x, _ in bars], color="#2a6fb0")

@@ -29,11 +29,13 @@ VIEWS = [
         " + t[1::2, ::2] + t[1::2, 1::2] + 2) >> 2)",
         numba="""
             for i in prange(out.shape[0]):
-                a, b, q = im[2*i].reshape(-1), im[2*i + 1].reshape(-1), out[i].reshape(-1)
+                a, b = im[2*i].reshape(-1), im[2*i + 1].reshape(-1)
+                q = out[i].reshape(-1)
                 for j in range(out.shape[1]):
                     for c in range(3):
                         k = 6*j + c
-                        q[3*j + c] = (u16(a[k]) + a[k + 3] + b[k] + b[k + 3] + 2) >> 2""",
+                        four = u16(a[k]) + a[k + 3] + b[k] + b[k + 3]
+                        q[3*j + c] = (four + 2) >> 2""",
     ),
     Workload(
         "grey",
@@ -147,7 +149,8 @@ VIEWS = [
                 a, b, c, q = x[max(i - 1, 0)], x[i], x[min(i + 1, rows - 1)], out[i]
                 for j in range(cols - 2):
                     gx = (a[j + 2] - a[j]) + 2.0*(b[j + 2] - b[j]) + (c[j + 2] - c[j])
-                    gy = (c[j] - a[j]) + 2.0*(c[j + 1] - a[j + 1]) + (c[j + 2] - a[j + 2])
+                    gy = ((c[j] - a[j]) + 2.0*(c[j + 1] - a[j + 1])
+                          + (c[j + 2] - a[j + 2]))
                     q[j + 1] = sqrt(gx*gx + gy*gy)
                 for l, m, r in ((0, 0, 1), (cols - 2, cols - 1, cols - 1)):
                     gx = (a[r] - a[l]) + 2.0*(b[r] - b[l]) + (c[r] - c[l])
@@ -263,7 +266,8 @@ VIEWS = [
             words, flat = blocks.reshape(-1).view(np.uint16), blocks.reshape(-1)
             y = out.reshape(-1)
             for i in prange(rows):
-                scale = u32(u32(words[9*i]) << 13).view(np.float32) * f32(2**56)*f32(2**56)
+                tiny = u32(u32(words[9*i]) << 13).view(np.float32)
+                scale = tiny * f32(2**56)*f32(2**56)
                 for j in range(16):
                     q = flat[18*i + 2 + j]
                     y[32*i + j] = (f32(q & 15) - 8.0)*scale

@@ -62,7 +62,7 @@ def answer(script: str) -> str:
     scope = vars(np) | {name: dtype.type for name, dtype in TYPES.items()} | arguments()
     scope |= {"windows": windows, "bitcast": bitcast, "true": True, "false": False}
     scope["sliding_window_view"] = windows
-    # A temporary is a value of its own, where NumPy's would share memory with what it views.
+    # A temporary is a value of its own, where NumPy's would share memory.
     python = re.sub(r"let (?:mut )?(\w+) = ([^;]*);", r"\1 = copy(\2);", script)
     try:
         exec(python, scope)
@@ -70,7 +70,9 @@ def answer(script: str) -> str:
         return "error"
     names = dict.fromkeys(re.findall(r"(?:^|; )(\w+)(?:\[[^=]*\])? [-+*/]?= ", script))
     temporaries = re.findall(r"let (?:mut )?(\w+)", script)
-    return "; ".join(show(name, scope[name]) for name in names if name not in temporaries)
+    return "; ".join(
+        show(name, scope[name]) for name in names if name not in temporaries
+    )
 
 
 if __name__ == "__main__":
