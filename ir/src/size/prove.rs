@@ -26,7 +26,31 @@ struct Search<'a> {
 impl Prover<'_> {
     /// Whether `a <= b` in every call.
     pub fn at_most(self, a: impl Into<Size>, b: impl Into<Size>) -> bool {
-        Search { prover: self, steps: Cell::new(0) }.is_natural(&(b.into() - a), DEEPEST)
+        let (gap, search) = (b.into() - a, Search { prover: self, steps: Cell::new(0) });
+        // Most questions have the answer no, which a search finds last and an example at once.
+        let is_refuted =
+            |is_large| self.example(&gap, is_large, DEEPEST).is_some_and(|gap| gap < 0);
+        search.is_natural(&gap, 0)
+            || !is_refuted(true) && !is_refuted(false) && search.is_natural(&gap, DEEPEST)
+    }
+
+    /// A size in some possible call: with large extents and the last indices, or with small
+    /// extents and the first.
+    fn example(self, size: &Size, is_large: bool, depth: u32) -> Option<i128> {
+        let extent = |dim: Dim| match (self.definition)(dim) {
+            _ if dim == Dim::ONE => Some(1),
+            Some(size) => self.example(&size, is_large, depth.checked_sub(1)?).filter(|&n| n >= 0),
+            None => Some(if is_large { 60 + 12 * i128::from(dim.0 % 8) } else { 1 }),
+        };
+        size.value(&|atom| match *atom {
+            Atom::Extent(dim) => extent(dim),
+            Atom::Index(axis) => {
+                let extent =
+                    extent(*self.domain.iter().rev().nth(axis.into())?).filter(|&n| n > 0)?;
+                Some(if is_large { extent - 1 } else { 0 })
+            }
+            _ => None,
+        })
     }
 
     /// Whether `a == b` in every call.

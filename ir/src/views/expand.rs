@@ -51,7 +51,12 @@ impl Context<'_> {
     }
 
     pub(super) fn through(&self, inner: &Map, outer: &Map) -> Map {
-        self.extents.prove(|prover| inner.through(outer, prover))
+        let compose = || self.extents.prove(|prover| inner.through(outer, prover));
+        if inner.is_affine() {
+            return compose();
+        }
+        let key = [inner.clone(), outer.clone()];
+        self.merges.borrow_mut().entry(key).or_insert_with(compose).clone()
     }
 
     pub(super) fn operand_strides(&self, operand: usize) -> Vec<Size> {

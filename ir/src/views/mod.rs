@@ -11,6 +11,8 @@ mod build;
 mod expand;
 mod split;
 
+use std::cell::RefCell;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -67,6 +69,8 @@ struct Context<'g> {
     layouts: &'g [Layout],
     extents: Extents,
     levels: Levels,
+    /// Each merging map that has been composed with another, which takes proofs.
+    merges: RefCell<FxHashMap<[Map; 2], Map>>,
     facts: Vec<Facts>,
 }
 
@@ -98,6 +102,7 @@ impl<'g> Context<'g> {
             layouts,
             extents,
             levels: Levels::of(&graph.nodes),
+            merges: RefCell::default(),
             facts: Vec::with_capacity(graph.nodes.len()),
         };
         let consumers = consumers(graph);
