@@ -83,6 +83,7 @@ pub(crate) enum Builtin {
     Table(Table),
     Reduce(Reducer),
     Running(Reduction),
+    Scan,
     Index,
     Random(Random),
 }
@@ -104,11 +105,11 @@ macro_rules! keywords {
 
 keywords! {
     Append "append" Axes "axes" Axis "axis" Axis1 "axis1" Axis2 "axis2"
-    ConstantValues "constant_values" Ddof "ddof" Destination "destination" Indices "indices"
-    Keepdims "keepdims" Length "length"
-    Mode "mode" N "n" Offset "offset" PadWidth "pad_width" Prepend "prepend" Repeats "repeats"
-    Reps "reps" Shape "shape" Shift "shift" Source "source" Stream "stream"
-    Weights "weights" WindowShape "window_shape"
+    ConstantValues "constant_values" Ddof "ddof" Destination "destination" Fp "fp"
+    Indices "indices" Initial "initial" Keepdims "keepdims" Left "left" Length "length" Mode "mode"
+    N "n" Offset "offset" PadWidth "pad_width" Prepend "prepend" Repeats "repeats" Reps "reps"
+    Reverse "reverse" Right "right" Shape "shape" Shift "shift" Side "side" Source "source"
+    Stream "stream" V "v" Weights "weights" WindowShape "window_shape" X "x" Xp "xp"
 }
 
 /// The positional arguments' names, and the keyword of each but the first.
@@ -159,10 +160,16 @@ signatures! {
     Table:
     Take "x", "indices" Indices, "axis?" Axis, "mode?" Mode;
     TakeAlongAxis "x", "indices" Indices, "axis?" Axis;
+    SearchSorted "table", "v" V, "side?" Side;
+    Interp "x", "xp" Xp, "fp" Fp, "left?" Left, "right?" Right;
     Bincount "indices", "weights?" Weights, "length" Length;
 }
 
 const RUNNING: Signature = (&["x", "axis?"], &[Keyword::Axis]);
+const SCAN: Signature = (
+    &["f", "initial", "x", "axis?", "reverse?"],
+    &[Keyword::Initial, Keyword::X, Keyword::Axis, Keyword::Reverse],
+);
 
 /// A function that is not in the table of [`Op`]s.
 pub(crate) struct Entry {
@@ -238,6 +245,10 @@ entries! {
     "take" Table(Table::Take);
     /// From each row along an axis, the elements at that row's own indices.
     "take_along_axis" Table(Table::TakeAlongAxis);
+    /// Where each of `v` would go in a sorted table, as `i64`; `side` is `"left"` or `"right"`.
+    "searchsorted" Table(Table::SearchSorted);
+    /// Straight lines through the points `xp`, which increase, and the values `fp`, as `f64`.
+    "interp" Table(Table::Interp);
     /// How often each index below `length` occurs, as `i64`, or the total of its weights, as `f64`.
     "bincount" Table(Table::Bincount);
 
@@ -274,6 +285,8 @@ entries! {
     "cummin" Running(Reduction::Min);
     /// The greatest element so far, or NaN from the first NaN on.
     "cummax" Running(Reduction::Max);
+    /// Every state of `state = f(state, element)`, along the last axis unless one is given.
+    "scan" Scan;
 
     /// Each element's row-major position, or its position along one axis, as `i64`.
     "index" Index;
@@ -310,6 +323,7 @@ impl Builtin {
             Builtin::Move(movement) => movement.signature().0,
             Builtin::Table(table) => table.signature().0,
             Builtin::Running(_) => RUNNING.0,
+            Builtin::Scan => SCAN.0,
             Builtin::Index => &["axis?"],
             Builtin::Random(Random::Bits) => &["seed"],
             Builtin::Random(_) => &["seed", "TYPE?"],
@@ -318,7 +332,7 @@ impl Builtin {
 
     /// Whether every argument but the first may go by position or by keyword.
     pub fn names_operands(self) -> bool {
-        matches!(self, Builtin::Move(_) | Builtin::Table(_) | Builtin::Running(_))
+        matches!(self, Builtin::Move(_) | Builtin::Table(_) | Builtin::Running(_) | Builtin::Scan)
     }
 
     /// How many positional arguments it takes.
@@ -342,6 +356,7 @@ impl Builtin {
             Builtin::Move(movement) => movement.signature().1,
             Builtin::Table(table) => table.signature().1,
             Builtin::Running(_) => RUNNING.1,
+            Builtin::Scan => SCAN.1,
             Builtin::Reduce(Reducer::Size) => &[Keyword::Axis],
             Builtin::Reduce(_) => &[Keyword::Axis, Keyword::Keepdims],
             Builtin::Index => &[Keyword::Axis, Keyword::Shape, Keyword::Offset],

@@ -24,6 +24,8 @@ pub(crate) enum Wanted {
     Value,
     /// It goes in [`Call::ty`].
     Type,
+    /// The name of a `fn`.
+    Function,
 }
 
 impl Call {
@@ -46,7 +48,8 @@ impl Call {
             return Ok(Wanted::Type);
         }
         self.positional += 1;
-        Ok(Wanted::Value)
+        let is_function = self.builtin == Builtin::Scan && self.positional == 1;
+        Ok(if is_function { Wanted::Function } else { Wanted::Value })
     }
 
     pub fn add_keyword(&mut self, function: &str, name: &str, at: Span) -> Result<()> {

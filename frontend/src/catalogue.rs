@@ -117,7 +117,7 @@ static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
             Builtin::Move(_) => Group::View,
             Builtin::Table(_) => Group::Table,
             Builtin::Reduce(_) => Group::Reduction,
-            Builtin::Running(_) => Group::Running,
+            Builtin::Running(_) | Builtin::Scan => Group::Running,
             Builtin::Index | Builtin::Random(_) => Group::Generator,
         };
         Function { name, aliases, group, summary: summary.trim(), builtin }
@@ -181,7 +181,7 @@ impl Function {
             Builtin::Lanewise(function) => function.signature().1.into(),
             Builtin::Bitcast => Accepts::Numbers,
             Builtin::Cast(_) | Builtin::Move(_) | Builtin::Reduce(_) => Accepts::Any,
-            Builtin::Table(_) | Builtin::Running(_) => Accepts::Any,
+            Builtin::Table(_) | Builtin::Running(_) | Builtin::Scan => Accepts::Any,
             Builtin::Index | Builtin::Random(_) => Accepts::Integers,
         }
     }

@@ -5,7 +5,7 @@ use logos::Logos;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::syntax::Infix;
 
-/// `let`, `fn`, `kernel` and `mut` are names here: they are keywords only before another name.
+/// `let`, `fn`, `for` and the other keywords are names here: what follows them makes them keywords.
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[\s\u{feff}]+")]
 #[logos(skip(r"#[^\r\n]*", allow_greedy = true))]
@@ -40,6 +40,8 @@ pub(crate) enum Token {
     Text,
     #[token(".")]
     Dot,
+    #[token("..")]
+    Range,
     #[token("...")]
     Ellipsis,
     #[token("!")]
@@ -74,8 +76,19 @@ pub(crate) enum Token {
 /// The tokens of `source`, the last of them [`Token::End`].
 pub(crate) fn tokenize(source: &str) -> Result<Vec<(Token, Span)>> {
     let mut tokens: Vec<(Token, Span)> = Vec::with_capacity(source.len().min(256) / 2 + 1);
-    for (token, range) in Token::lexer(source).spanned() {
+    let mut lexer = Token::lexer(source);
+    while let Some(token) = lexer.next() {
+        let mut range = lexer.span();
         let Ok(token) = token else { return Err(stray_character(source, range.start)) };
+        // In `0..n` the first point is not the number's.
+        if token == Token::Number
+            && lexer.slice().ends_with('.')
+            && lexer.remainder().starts_with('.')
+        {
+            range.end -= 1;
+            lexer = Token::lexer(source);
+            lexer.bump(range.end);
+        }
         tokens.push((token, Span { start: range.start as u32, end: range.end as u32 }));
     }
     let end = tokens.last().map_or(0, |(_, span)| span.end);

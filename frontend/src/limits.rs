@@ -12,4 +12,7 @@ pub const OPERATIONS: usize = 1_000_000;
 /// The inputs and outputs of one kernel.
 pub const OPERANDS: usize = 4096;
 
+/// The values that one loop or scan carries from round to round.
+pub const STATES: usize = 1024;
+
 pub use lanefuse_ir::graph::MAX_RANK as RANK;

@@ -19,20 +19,29 @@ pub(crate) struct Cost {
 
 impl Cost {
     fn add(&mut self, syntax: &Syntax, term: &Term, costs: &[Cost]) -> Result<()> {
-        let more = match term.kind {
-            TermKind::Prefix(_)
-            | TermKind::Infix(_)
-            | TermKind::Call(_)
-            | TermKind::Index(_)
-            | TermKind::List(_)
-            | TermKind::Transpose => Cost { operations: 1, terms: 0 },
-            TermKind::Inline { function, arguments } => {
+        let more = match (term.kind, term.kind.callee()) {
+            (
+                TermKind::Prefix(_)
+                | TermKind::Infix(_)
+                | TermKind::Call(_)
+                | TermKind::Index(_)
+                | TermKind::List(_)
+                | TermKind::For(_)
+                | TermKind::Transpose,
+                _,
+            ) => Cost { operations: 1, terms: 0 },
+            (kind, Some((function, arguments))) => {
                 let arity = syntax.functions[function as usize].arity;
                 if arity != arguments as usize {
                     let (name, wanted) = (syntax.text(term.at), counted(arity, "argument"));
-                    return Err(term
-                        .span
-                        .error(format!("`{name}` takes {wanted}, but has {arguments}")));
+                    let error =
+                        term.span.error(format!("`{name}` takes {wanted}, but has {arguments}"));
+                    return Err(match kind {
+                        TermKind::Function(_) => error.with_help(
+                            "`scan` passes the state and the element; each may be a tuple",
+                        ),
+                        _ => error,
+                    });
                 }
                 costs[function as usize]
             }
@@ -70,8 +79,8 @@ pub(crate) fn function_costs(syntax: &Syntax) -> Result<Vec<Cost>> {
                 path.pop();
                 continue;
             };
-            match term.kind {
-                TermKind::Inline { function: callee, .. } if !done[callee as usize] => {
+            match term.kind.callee() {
+                Some((callee, _)) if !done[callee as usize] => {
                     let callee = callee as usize;
                     if std::mem::replace(&mut begun[callee], true) {
                         let name = syntax.text(syntax.functions[callee].name);
@@ -120,6 +129,7 @@ enum Binding {
     Let,
     Mutable,
     Dimension,
+    Counter,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -138,8 +148,10 @@ pub(crate) struct Scope {
     /// In order of first use, inputs and outputs mixed.
     pub operands: Vec<Parameter>,
     pub targets: Vec<Option<usize>>,
-    /// The functions whose free names have been read. A name stays bound, so once is enough.
+    /// The functions whose free names have been read since a name was last unbound.
     inlined: FxHashSet<u32>,
+    /// For each loop that is open, the bindings that its counter and its `let`s hide.
+    loops: Vec<Vec<(Symbol, Binding)>>,
 }
 
 impl Scope {
@@ -155,10 +167,29 @@ impl Scope {
             }
             match term.kind {
                 TermKind::Name(symbol) => self.read(syntax, symbol, term.at)?,
-                TermKind::Inline { function, .. } => self.read_through(syntax, function)?,
+                TermKind::Inline { function, .. } | TermKind::Function(function) => {
+                    self.read_through(syntax, function)?
+                }
                 TermKind::Let { symbol, is_mut } => {
-                    self.names[symbol.index()].binding =
-                        if is_mut { Binding::Mutable } else { Binding::Let }
+                    self.bind(symbol, if is_mut { Binding::Mutable } else { Binding::Let })
+                }
+                TermKind::For(counter) => {
+                    self.loops.push(Vec::new());
+                    self.bind(counter, Binding::Counter);
+                }
+                TermKind::EndFor => {
+                    for (symbol, binding) in self.loops.pop().into_iter().flatten().rev() {
+                        self.names[symbol.index()].binding = binding;
+                    }
+                    self.inlined.clear();
+                }
+                TermKind::Assign(symbol) if self.is_unset_in_loop(symbol) => {
+                    let name = syntax.name(symbol);
+                    let error =
+                        format!("`{name}` is first assigned in a loop, which may have no round");
+                    return Err(term.at.error(error).with_help(format!(
+                        "give it a value before the loop, or write `let {name} = ...` for a temporary"
+                    )));
                 }
                 TermKind::Place(symbol) => {
                     place = symbol;
@@ -177,6 +208,15 @@ impl Scope {
             }
         }
         Ok(())
+    }
+
+    fn bind(&mut self, symbol: Symbol, binding: Binding) {
+        let hidden = std::mem::replace(&mut self.names[symbol.index()].binding, binding);
+        self.loops.last_mut().into_iter().for_each(|scope| scope.push((symbol, hidden)));
+    }
+
+    fn is_unset_in_loop(&self, symbol: Symbol) -> bool {
+        !self.loops.is_empty() && self.names[symbol.index()].binding == Binding::Nothing
     }
 
     fn declare(&mut self, syntax: &Syntax, kernel: &Kernel) -> Result<()> {
@@ -279,10 +319,11 @@ impl Scope {
                 Some(&Term { kind: TermKind::Name(symbol), at, .. }) => {
                     self.read(syntax, symbol, at)?
                 }
-                Some(&Term { kind: TermKind::Inline { function, .. }, .. }) => {
-                    next = Some(function)
+                // Only a tree's function has these, for the parts that it shares.
+                Some(&Term { kind: TermKind::Let { symbol, .. }, .. }) => {
+                    self.bind(symbol, Binding::Let)
                 }
-                Some(_) => {}
+                Some(term) => next = term.kind.callee().map(|(function, _)| function),
                 None => drop(path.pop()),
             }
         }
@@ -310,6 +351,12 @@ impl Scope {
                 return refused(
                     "a temporary",
                     format!("declare it with `let mut {name}`, or give the output another name"),
+                );
+            }
+            (Binding::Counter, _) => {
+                return refused(
+                    "a loop's counter",
+                    format!("write `let {name} = ...` for another value"),
                 );
             }
             (Binding::Dimension, _) => return refused("a dimension", shadow()),

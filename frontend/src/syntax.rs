@@ -137,6 +137,8 @@ pub(crate) enum TermKind {
         function: u32,
         arguments: u32,
     },
+    /// One of those as the argument of `scan`.
+    Function(u32),
     Word(Word),
     /// A list of so many items.
     List(u32),
@@ -152,6 +154,8 @@ pub(crate) enum TermKind {
     Place(Symbol),
     /// The value of the place on top of the stack, which stays there.
     Current,
+    /// Puts the items of a tuple of so many in its place, the first on top.
+    Unpack(u32),
     Let {
         symbol: Symbol,
         is_mut: bool,
@@ -161,15 +165,43 @@ pub(crate) enum TermKind {
     AssignPart(Symbol),
     /// The end of a bare expression.
     Result,
+    /// Starts a loop with this counter, between the two bounds on the stack.
+    For(Symbol),
+    /// The end of its condition.
+    While,
+    EndFor,
 }
 
 impl TermKind {
-    pub fn ends_statement(self) -> bool {
-        matches!(
-            self,
-            TermKind::Let { .. } | TermKind::Assign(_) | TermKind::AssignPart(_) | TermKind::Result
-        )
+    /// The `fn` that it calls, and with how many arguments.
+    pub fn callee(self) -> Option<(u32, u32)> {
+        match self {
+            TermKind::Inline { function, arguments } => Some((function, arguments)),
+            TermKind::Function(function) => Some((function, 2)),
+            _ => None,
+        }
     }
+}
+
+/// The statements of a body that was parsed. A loop is one.
+pub(crate) fn statements(body: &[Term]) -> impl Iterator<Item = &[Term]> {
+    let (mut loops, mut more_names) = (0, 0);
+    body.split_inclusive(move |term| {
+        match term.kind {
+            TermKind::For(_) => loops += 1,
+            TermKind::EndFor => loops -= 1,
+            TermKind::Unpack(count) => more_names += count - 1,
+            TermKind::Let { .. } | TermKind::Assign(_) if more_names > 0 => more_names -= 1,
+            TermKind::Let { .. }
+            | TermKind::Assign(_)
+            | TermKind::AssignPart(_)
+            | TermKind::Result => {
+                return loops == 0;
+            }
+            _ => {}
+        }
+        loops == 0 && matches!(term.kind, TermKind::EndFor)
+    })
 }
 
 /// Something that is written where a value may be, but has a meaning only in certain places.

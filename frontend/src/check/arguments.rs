@@ -24,7 +24,7 @@ impl Arguments<'_> {
     }
 
     /// A keyword's value as it was given.
-    fn named(&self, wanted: Keyword) -> Option<Value> {
+    pub fn named(&self, wanted: Keyword) -> Option<Value> {
         self.place_of(wanted).map(|place| self.values[place])
     }
 
@@ -40,7 +40,11 @@ impl Arguments<'_> {
 }
 
 impl Checker<'_> {
-    pub(super) fn call(&mut self, call: &Call, values: &mut [Value]) -> Result<Value> {
+    pub(super) fn arguments_of<'v>(
+        &mut self,
+        call: &'v Call,
+        values: &'v mut [Value],
+    ) -> Result<Arguments<'v>> {
         let mut lists = SmallVec::new();
         // A function that names its operands takes its lists apart itself.
         for (place, value) in
@@ -53,7 +57,11 @@ impl Checker<'_> {
                 _ => *value = self.array(*value)?,
             }
         }
-        let arguments = Arguments { call, values, lists };
+        Ok(Arguments { call, values, lists })
+    }
+
+    pub(super) fn call(&mut self, call: &Call, values: &mut [Value]) -> Result<Value> {
+        let arguments = self.arguments_of(call, values)?;
         let operands = arguments.positional();
         match arguments.call.builtin {
             Builtin::Lanewise(function) => self.lanewise(function, operands),
@@ -65,6 +73,7 @@ impl Checker<'_> {
             Builtin::Table(table) => self.table(table, &arguments),
             Builtin::Running(reduction) => self.running(reduction, &arguments),
             Builtin::Reduce(reducer) => self.reduce(reducer, &arguments),
+            Builtin::Scan => unreachable!("the machine runs its function"),
             Builtin::Index => self.index(&arguments),
             Builtin::Random(random) => self.random(random, &arguments),
         }

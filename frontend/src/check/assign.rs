@@ -5,20 +5,25 @@
 
 use std::sync::Arc;
 
-use lanefuse_ir::graph::{Map, NodeId, NodeKind, Pieces, Role};
-use lanefuse_ir::{Scalar, Type};
+use lanefuse_ir::graph::{Dim, Map, NodeId, NodeKind, Pieces, Role, Shape};
+use lanefuse_ir::{Op, Scalar, Type};
 use rustc_hash::FxHashMap;
 
+use super::index::Selection;
 use super::lists::Form;
 use super::{Checker, Value};
 use crate::bind::Argument;
 use crate::diagnostic::{Result, Span};
+use crate::promote::computed_in;
 use crate::syntax::Symbol;
 
 /// The elements of a variable that a statement assigns.
+#[derive(Clone)]
 pub(super) struct Place {
     symbol: Symbol,
     map: Map,
+    /// The axes of the map along which one element is picked, by a scalar that the kernel computes.
+    picks: Vec<(usize, Value)>,
 }
 
 #[derive(Default)]
@@ -27,6 +32,8 @@ pub(super) struct Assignments {
     pub unread: FxHashMap<Symbol, NodeId>,
     /// The outputs that the call allocates and that are assigned only in parts.
     pub blanks: FxHashMap<usize, Blank>,
+    /// The value of each output that has no type but that of a plain number.
+    pub weak: FxHashMap<usize, NodeId>,
 }
 
 pub(super) struct Blank {
@@ -48,12 +55,13 @@ impl Checker<'_> {
             self.refuse_kept(variable, "changes the elements that an index assigns")?;
         }
         self.names[symbol.index()] = Some(variable);
-        self.lists.places.push(Place { symbol, map: Map::identity(&self.shape(variable)) });
+        let map = Map::identity(&self.shape(variable));
+        self.lists.places.push(Place { symbol, map, picks: Vec::new() });
         Ok(self.form(Form::Place(self.lists.places.len() as u32 - 1)))
     }
 
     /// What a declared output holds before anything is assigned: the caller's values, if any.
-    fn unassigned_output(&mut self, place: usize) -> Value {
+    pub(super) fn unassigned_output(&mut self, place: usize) -> Value {
         let (ty, shape) = (self.operands[place].ty, self.operands[place].shape.clone());
         let node = if self.arguments.is_some() && self.argument(place) == Argument::Absent {
             let zero = self.constant(Scalar::from_bits(ty, 0));
@@ -70,23 +78,53 @@ impl Checker<'_> {
     }
 
     pub(super) fn narrow_place(&mut self, place: u32, items: &[Value]) -> Result<Value> {
-        let outer = self.lists.places[place as usize].map.clone();
-        let inner = self.selection(&outer.shape, items, true)?.map;
-        self.lists.places[place as usize].map = self.proves(|prover| outer.through(&inner, prover));
+        let Place { symbol, map: outer, picks } = self.lists.places[place as usize].clone();
+        if !picks.is_empty() {
+            let error = self.term.at.error("this follows an index that the kernel computes");
+            return Err(error.with_help("put both in one pair of brackets, as in `x[k, 1:]`"));
+        }
+        let Selection { map: inner, picks, .. } = self.selection(&outer.shape, items, true)?;
+        let map = self.proves(|prover| outer.through(&inner, prover));
+        self.lists.places[place as usize] = Place { symbol, map, picks };
         Ok(self.form(Form::Place(place)))
     }
 
-    fn target(&self, place: Value) -> (Symbol, Map) {
+    fn target(&self, place: Value) -> Place {
         let Form::Place(place) = place.form else { unreachable!("the parser put it there") };
-        let Place { symbol, map } = &self.lists.places[place as usize];
-        (*symbol, map.clone())
+        self.lists.places[place as usize].clone()
     }
 
     /// What a place holds now.
     pub(super) fn current(&mut self, place: Value) -> Result<Value> {
-        let (symbol, map) = self.target(place);
+        let Place { symbol, map, picks } = self.target(place);
         let variable = self.name(symbol);
-        self.view(variable, map, |_| None)
+        let view = self.view(variable, map, |_| None)?;
+        if picks.is_empty() { Ok(view) } else { self.pick(view, &picks, 0) }
+    }
+
+    /// All the elements of a place's map: `new` where it picks, and those of `old` elsewhere.
+    fn where_picked(&mut self, place: &Place, new: NodeId, old: NodeId) -> Result<NodeId> {
+        let (shape, ty) = (&place.map.shape, self.node(new).ty);
+        let is_picked = |axis: &usize| place.picks.iter().any(|pick| pick.0 == *axis);
+        let mut own = (0..self.node(new).shape.len()).rev();
+        let order =
+            (0..shape.len()).rev().map(|axis| if is_picked(&axis) { None } else { own.next() });
+        let mut order: Vec<_> = order.collect();
+        order.reverse();
+        let new = self.permute(self.value(new, ty, false), &order)?.node;
+        let old = self.view_node(old, place.map.clone());
+        let [mut new, old] = [new, old].map(|node| self.cast_node(node, computed_in(ty)));
+        for &(axis, index) in &place.picks {
+            self.require_pickable(shape[axis], &[], &[index.node])?;
+            let mut along = Shape::from(&shape[axis..]);
+            along[1..].fill(Dim::ONE);
+            let position = self.push(NodeKind::Index, &[], Type::I64, along);
+            let args = [self.cast_node(index.node, Type::I64), self.extent_node(shape[axis])];
+            let args = [position, self.apply(Op::Mod, &args)?];
+            let is_there = self.apply(Op::Eq, &args)?;
+            new = self.apply(Op::Select, &[is_there, new, old])?;
+        }
+        Ok(self.cast_node(new, ty))
     }
 
     pub(super) fn assign_part(
@@ -95,7 +133,8 @@ impl Checker<'_> {
         value: Value,
         operand: Option<usize>,
     ) -> Result<()> {
-        let (symbol, map) = self.target(place);
+        let target = self.target(place);
+        let (symbol, map) = (target.symbol, target.map.clone());
         let (variable, name) =
             (self.names[symbol.index()].expect("its place bound it"), self.syntax.name(symbol));
         if !variable.weak {
@@ -116,9 +155,17 @@ impl Checker<'_> {
             }
             None => self.of_one_type(&[variable, value])?.try_into().expect("there are two"),
         };
-        let piece = self
-            .fit_shape(new.node, &map.shape, self.syntax.quote(place.span))
+        let mut part = map.shape.clone();
+        for &(axis, _) in target.picks.iter().rev() {
+            part.remove(axis);
+        }
+        let mut piece = self
+            .fit_shape(new.node, &part, self.syntax.quote(place.span))
             .or_else(|e| self.test_stretches().and(Err(e)))?;
+        if !target.picks.is_empty() {
+            self.assignments.unread.remove(&symbol);
+            piece = self.where_picked(&target, piece, old.node)?;
+        }
         if let Some(blank) = operand.and_then(|place| self.assignments.blanks.get_mut(&place)) {
             blank.parts.push(map.clone());
             blank.at = place.span;

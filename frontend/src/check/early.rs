@@ -74,6 +74,25 @@ impl Early {
         });
     }
 
+    pub fn mark(&self) -> [usize; 2] {
+        [self.statements.len(), self.conversions.len()]
+    }
+
+    /// Drops the requirements made since a mark. Dims and names stay, as nodes refer to them.
+    pub fn return_to(&mut self, [statements, conversions]: [usize; 2]) {
+        for statement in self.statements.split_off(statements) {
+            match statement {
+                Statement::Require(requirement) => {
+                    self.required.remove(&requirement);
+                    self.sizes.clear();
+                }
+                kept => self.statements.push(kept),
+            }
+        }
+        self.conversions.truncate(conversions);
+        self.fitted.clear();
+    }
+
     pub fn has(&self, node: NodeId) -> bool {
         self.reach[node.index()] != Reach::Nobody
     }
@@ -209,6 +228,14 @@ impl Checker<'_> {
         if !(is_long || size.terms().len() > 1 && size.terms().iter().any(is_steep)) {
             return size;
         }
+        self.named(size)
+    }
+
+    /// A name for a size, unless it is a constant.
+    pub(super) fn named(&mut self, size: Size) -> Size {
+        if size.as_constant().is_some() {
+            return size;
+        }
         self.early.named.push(self.known(&size));
         self.early.sampled.push(self.samples(&size).unwrap_or_default());
         self.early.statements.push(Statement::Name(size));
@@ -279,7 +306,7 @@ impl Checker<'_> {
                 self.require_argument_fits(place as usize, ty, value.span)
             }
             NodeKind::Operand(_) => Ok(()),
-            _ if ty.is_float() => Ok(()),
+            _ if ty.is_float() || self.loops.nest.is_tentative() => Ok(()),
             _ => self.require_within(value, ty),
         }
     }

@@ -64,6 +64,9 @@ impl Checker<'_> {
             let size = self.size_of(id)?;
             return Ok([size.clone(), size]);
         }
+        if let Some(counter) = self.loops.counters.get(&id) {
+            return Ok([counter.first.clone(), counter.last.clone()]);
+        }
         let operand = |checker: &mut Self, k: usize| checker.span_of(node.args[k], depth - 1);
         Ok(match node.kind {
             NodeKind::Index => [0.into(), self.count(&node.shape)? - 1],
@@ -98,15 +101,20 @@ impl Checker<'_> {
                 }
                 span
             }
-            NodeKind::Apply(op @ (Op::Add | Op::Sub)) if node.ty == Type::I64 => {
+            NodeKind::Apply(op @ (Op::Add | Op::Sub | Op::Mul)) if node.ty == Type::I64 => {
                 let ([a, b], [c, d]) = (operand(self, 0)?, operand(self, 1)?);
                 // Sums of sizes that are small in a typical call are taken not to wrap.
                 let is_small = |size| self.typical(size).is_some_and(|n| n.abs() < 1 << 61);
                 let are_small = is_small(&a) && is_small(&b) && is_small(&c) && is_small(&d);
                 match (op, are_small) {
                     (Op::Add, true) => [a + c, b + d],
-                    (_, true) => [a - d, b - c],
-                    (_, false) => plain,
+                    (Op::Sub, true) => [a - d, b - c],
+                    (_, true) if self.proves(|it| it.at_most(0, &a) && it.at_most(0, &c)) => {
+                        let span = [a * c, b * d];
+                        let is_small = self.typical(&span[1]).is_some_and(|n| n.abs() < 1 << 61);
+                        if is_small { span } else { plain }
+                    }
+                    _ => plain,
                 }
             }
             _ => plain,

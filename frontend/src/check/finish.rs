@@ -18,6 +18,7 @@ impl Checker<'_> {
         self.settle_outputs()?;
         let mut covers = self.settle_blanks()?;
         let mut faults = self.report_faults()?;
+        self.drop_dead_states();
         self.require_no_overflow()?;
         self.test_extents()?;
         self.streams.number(&mut self.nodes);

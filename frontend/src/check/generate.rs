@@ -28,6 +28,14 @@ impl Streams {
         self.sites.push(None);
     }
 
+    pub fn mark(&self) -> usize {
+        self.sites.len()
+    }
+
+    pub fn return_to(&mut self, mark: usize) {
+        self.sites.truncate(mark);
+    }
+
     fn close(&mut self, node: NodeId, pinned: Option<u32>) {
         let site = self.open.pop().expect("the call's start opened it");
         self.sites[site] = pinned.is_none().then_some(node);

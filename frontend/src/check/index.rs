@@ -185,7 +185,7 @@ impl Checker<'_> {
             return Err(error.with_help("write `x = where(mask, value, x)`"));
         }
         self.require_indices(index)?;
-        if is_assigned && !self.is_size(index.node) {
+        if is_assigned && !self.node(index.node).shape.is_empty() {
             let error = index.span.error("an array of indices cannot be assigned through");
             return Err(error.with_help(
                 "choose elements with `where`; adding to them by index is a `bincount`",

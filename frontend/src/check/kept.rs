@@ -50,6 +50,14 @@ impl KeptAxes {
         &self.all[kept.start as usize..kept.end as usize]
     }
 
+    pub fn mark(&self) -> usize {
+        self.stretches.len()
+    }
+
+    pub fn return_to(&mut self, mark: usize) {
+        self.stretches.truncate(mark);
+    }
+
     /// The kept axes after a rearrangement. `moved` gives each one's new place, if it has one.
     pub fn rearrange(&mut self, kept: Kept, moved: impl Fn(usize) -> Option<usize>) -> Kept {
         let axes = self.of(kept).iter();

@@ -90,7 +90,8 @@ impl Checker<'_> {
         if let Some(exact) = self.fold_exactly(function, values)? {
             return Ok(exact);
         }
-        let first = self.nodes.len();
+        let beside = self.in_scan(values)?;
+        let (values, first) = (beside.as_deref().unwrap_or(values), self.nodes.len());
         let result = compute(self, function, values)?;
         if result.weak && result.ty.is_integer() {
             self.note_weak((function, compute), values, result, first)?;

@@ -20,14 +20,25 @@ pub(super) enum Form {
     /// A part of a variable that is being assigned: this one of [`Lists::places`].
     Place(u32),
     Word(Word),
+    /// A `fn`, as the argument of `scan`.
+    Function(u32),
 }
 
 #[derive(Default)]
 pub(super) struct Lists {
     lists: Vec<List>,
+    /// Those that have been used as arrays.
+    converted: Vec<usize>,
     /// The start, stop and step of each slice.
     pub slices: Vec<[Option<Value>; 3]>,
     pub places: Vec<super::assign::Place>,
+}
+
+impl Lists {
+    /// Has each list be made into an array anew.
+    pub fn forget_arrays(&mut self) {
+        self.converted.drain(..).for_each(|list| self.lists[list].array = None);
+    }
 }
 
 struct List {
@@ -89,6 +100,20 @@ impl Checker<'_> {
         }
     }
 
+    /// The items of a tuple that is given to so many names.
+    pub(super) fn unpack(&self, tuple: Value, count: usize) -> Result<Vec<Value>> {
+        let (items, names) = (self.items(tuple), counted(count, "name"));
+        let error =
+            |found: &str| self.term.span.error(format!("this has {names}, but its value {found}"));
+        match tuple.form {
+            Form::List(_) if items.len() == count => Ok(items),
+            Form::List(_) => Err(error(&format!("has {}", counted(items.len(), "item")))
+                .with_help("write `_` for an item that is not needed")),
+            _ => Err(error("is no tuple")
+                .with_help("pick the parts of an array by index, as in `(x[0], x[1])`")),
+        }
+    }
+
     /// The same, each as an array.
     pub(super) fn arrays(&mut self, value: Value) -> Result<Vec<Value>> {
         self.items(value).into_iter().map(|item| self.array(item)).collect()
@@ -113,7 +138,7 @@ impl Checker<'_> {
             .error(format!("expected a value, found `{}`", self.syntax.quote(value.span)));
         error.with_help(match value.form {
             Form::Word(Word::Text(_)) => {
-                "only `mode=` takes text: write names and types without quotes"
+                "only `mode=` and `side=` take text: write names and types without quotes"
             }
             _ => "this belongs between the brackets of an index",
         })
@@ -136,6 +161,7 @@ impl Checker<'_> {
         } else {
             self.stack(&items, 0)?
         };
+        self.lists.converted.push(list);
         Ok(*self.lists.lists[list].array.insert(array))
     }
 

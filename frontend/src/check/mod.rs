@@ -3,6 +3,7 @@
 mod arguments;
 mod assign;
 mod axes;
+mod body;
 mod convert;
 mod doubt;
 mod early;
@@ -15,11 +16,16 @@ mod join;
 mod kept;
 mod lanewise;
 mod lists;
+mod loops;
+mod machine;
 mod marks;
 mod operands;
 mod pad;
 mod range;
 mod reduce;
+mod scan;
+mod search;
+mod settle;
 mod shapes;
 mod steps;
 mod tables;
@@ -35,10 +41,10 @@ use crate::definition::Definition;
 use crate::diagnostic::{Result, Span};
 use crate::limits;
 use crate::number::Number;
-use crate::resolve::too_many_operations;
-use crate::syntax::{Symbol, Syntax, Term, TermKind};
+use crate::syntax::{Symbol, Syntax, Term};
 use arguments::Arguments;
 use assign::Assignments;
+use body::Loops;
 use doubt::Doubts;
 use early::Early;
 use faults::Check;
@@ -94,6 +100,7 @@ struct Checker<'a> {
     lists: Lists,
     assignments: Assignments,
     checks: Vec<Check>,
+    loops: Loops,
     /// Each weak `where` in the types that it has met, checked to fit or not.
     converted: FxHashMap<(NodeId, Type, bool), NodeId>,
     /// The extents that must not be 0, and the reductions that say so.
@@ -137,15 +144,6 @@ fn check_as(
     checker.finish()
 }
 
-/// A call of a `fn` that is under way.
-struct Frame<'a> {
-    /// What the caller has still to run.
-    rest: std::slice::Iter<'a, Term>,
-    /// Where the arguments start on the stack.
-    base: usize,
-    call: Span,
-}
-
 impl<'a> Checker<'a> {
     fn new(definition: &'a Definition, arguments: Option<&'a [Argument<'a>]>, term: Term) -> Self {
         let body = definition.body();
@@ -169,108 +167,10 @@ impl<'a> Checker<'a> {
             lists: Lists::default(),
             assignments: Assignments::default(),
             checks: Vec::new(),
+            loops: Loops::default(),
             converted: FxHashMap::default(),
             nonempty: Vec::new(),
             sizes: Vec::new(),
-        }
-    }
-
-    /// Runs terms, and gives any value that they leave.
-    fn run(&mut self, body: &'a [Term]) -> Result<Option<Value>> {
-        let mut stack: Vec<Value> = Vec::with_capacity(16);
-        let mut frames: Vec<Frame<'a>> = Vec::new();
-        let mut targets = self.definition.targets.iter().copied();
-        let mut terms = body.iter();
-        loop {
-            let Some(&term) = terms.next() else {
-                let Some(frame) = frames.pop() else { return Ok(stack.pop()) };
-                stack.drain(frame.base..stack.len() - 1);
-                stack[frame.base].span = frame.call;
-                terms = frame.rest;
-                continue;
-            };
-            self.term = term;
-            let top = stack.len();
-            let (used, value) = match term.kind {
-                TermKind::Number(number) => (0, Ok(self.number(number))),
-                TermKind::Large(place) => {
-                    (0, self.whole_number(self.syntax.large_numbers[place as usize].clone()))
-                }
-                TermKind::Name(symbol) => (0, Ok(self.name(symbol))),
-                TermKind::Local(place) => {
-                    (0, Ok(stack[frames[frames.len() - 1].base + place as usize]))
-                }
-                TermKind::Prefix(operator) => {
-                    (1, self.array(stack[top - 1]).and_then(|x| self.prefix(operator, x)))
-                }
-                TermKind::Infix(operator) => {
-                    let operands = self
-                        .array(stack[top - 2])
-                        .and_then(|a| Ok((a, self.array(stack[top - 1])?)));
-                    (2, operands.and_then(|(a, b)| self.infix(operator, a, b)))
-                }
-                TermKind::Call(call) => {
-                    let call = &self.syntax.calls[call as usize];
-                    let used = call.positional + call.keywords.len();
-                    (used, self.call(call, &mut stack[top - used..]))
-                }
-                TermKind::Word(word) => (0, Ok(self.form(Form::Word(word)))),
-                TermKind::List(count) => {
-                    (count as usize, self.list(&stack[top - count as usize..]))
-                }
-                TermKind::Slice(given) => {
-                    let used = given.count_ones() as usize;
-                    (used, self.slice(given, &stack[top - used..]))
-                }
-                TermKind::Index(count) => {
-                    let first = top - count as usize;
-                    (count as usize + 1, self.subscript(stack[first - 1], &stack[first..]))
-                }
-                TermKind::Transpose => {
-                    (1, self.array(stack[top - 1]).and_then(|x| self.transpose(x, None)))
-                }
-                TermKind::Shape => (1, self.shape_of(stack[top - 1])),
-                TermKind::Place(symbol) => {
-                    (0, self.place(symbol, targets.clone().next().flatten()))
-                }
-                TermKind::Current => (0, self.current(stack[top - 1])),
-                TermKind::Draw => {
-                    self.streams.open();
-                    continue;
-                }
-                TermKind::Inline { function, arguments } => {
-                    let body = self.syntax.functions[function as usize].body.iter();
-                    let rest = std::mem::replace(&mut terms, body);
-                    frames.push(Frame { rest, base: top - arguments as usize, call: term.span });
-                    continue;
-                }
-                TermKind::Let { symbol, .. } => {
-                    self.assignments.unread.remove(&symbol);
-                    self.names[symbol.index()] = stack.pop();
-                    continue;
-                }
-                TermKind::Assign(_) | TermKind::AssignPart(_) | TermKind::Result => {
-                    let value = self.array(stack.remove(top - 1))?;
-                    match (term.kind, targets.next().expect("each store was resolved")) {
-                        (TermKind::AssignPart(_), target) => {
-                            self.assign_part(stack.remove(top - 2), value, target)?
-                        }
-                        (TermKind::Assign(symbol), None) => {
-                            self.names[symbol.index()] = Some(value)
-                        }
-                        (_, target) => {
-                            self.store(target.expect("a bare expression is an output"), value)?
-                        }
-                    }
-                    continue;
-                }
-            };
-            let value = value.map_err(|error| error.called_from(frames.first().map(|f| f.call)))?;
-            if self.nodes.len() > MAX_NODES {
-                return Err(too_many_operations(term.at));
-            }
-            stack.truncate(top - used);
-            stack.push(Value { span: term.span, ..value });
         }
     }
 
@@ -339,6 +239,16 @@ impl<'a> Checker<'a> {
             (value.span.error(format!("{what} must be a constant integer")))
                 .with_help("write the number in the source")
         })
+    }
+
+    fn fixed_bool(&self, value: Value, what: &str) -> Result<bool> {
+        let is_bool = value.form == Form::Array && value.ty == Type::Bool;
+        is_bool.then(|| self.as_constant(value.node)).flatten().map(|it| it.bits() != 0).ok_or_else(
+            || {
+                (value.span.error(format!("{what} must be a constant bool")))
+                    .with_help("write `true` or `false`")
+            },
+        )
     }
 
     /// An operation on operands that already have its types.

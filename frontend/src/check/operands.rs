@@ -296,7 +296,12 @@ impl<'a> Checker<'a> {
         let stored = self.broadcast_to(node, &shape);
         let symbol = self.definition.operands()[place].symbol;
         let mut stored = self.value(stored, ty, false);
+        stored.span = value.span;
         if !self.is_shaped(place) {
+            match value.weak {
+                true => self.assignments.weak.insert(place, stored.node),
+                false => self.assignments.weak.remove(&place),
+            };
             stored = stored.shaped_as(value);
             stored.marks.is_count = value.marks.is_count;
         }

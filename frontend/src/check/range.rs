@@ -100,7 +100,11 @@ impl Checker<'_> {
     pub(super) fn range(&mut self, id: NodeId) -> Range {
         while self.ranges.len() <= id.index() {
             let node = &self.nodes[self.ranges.len()];
-            let range = self.unwrapped(node).filter(|range| range.fits(node.ty));
+            let counter = self.loops.counters.get(&NodeId(self.ranges.len() as u32));
+            let range = counter
+                .map(|it| it.range)
+                .or_else(|| self.unwrapped(node))
+                .filter(|range| range.fits(node.ty));
             self.ranges.push(range.unwrap_or(Range::of(node.ty)));
         }
         self.ranges[id.index()]

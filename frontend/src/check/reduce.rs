@@ -39,7 +39,8 @@ impl Checker<'_> {
                     .with_help("drop an operand, or the keywords"));
             }
         };
-        let keepdims = self.keepdims(arguments)?;
+        let keepdims = arguments.named(Keyword::Keepdims);
+        let keepdims = keepdims.map(|flag| self.fixed_bool(flag, "`keepdims`")).transpose()?;
         let mut shape = self.node(x.node).shape.clone();
         let rank = shape.len();
         if shape.is_empty() && named_axes.is_none() {
@@ -141,15 +142,6 @@ impl Checker<'_> {
         let op = if reduction == Reduction::Min { Op::Min } else { Op::Max };
         self.doubts.extremes.insert(node, Extreme { op, of: x.node, dropped: 0 });
         Ok(Value { marks: x.marks, ..result })
-    }
-
-    fn keepdims(&self, arguments: &Arguments<'_>) -> Result<Option<bool>> {
-        let Some(&[value]) = arguments.keyword(Keyword::Keepdims) else { return Ok(None) };
-        match self.as_constant(value.node).filter(|_| value.ty == Type::Bool) {
-            Some(constant) => Ok(Some(constant.bits() != 0)),
-            None => Err((value.span.error("`keepdims` must be a constant bool"))
-                .with_help("write `true` or `false`")),
-        }
     }
 
     /// The kept axes of `x`, and those that reducing `axes` of its `shape` adds.

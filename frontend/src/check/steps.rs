@@ -100,6 +100,7 @@ impl Checker<'_> {
             lists: self.lists,
             assignments: self.assignments,
             checks: self.checks,
+            loops: self.loops,
             converted: self.converted,
             nonempty: self.nonempty,
             sizes: self.sizes,

@@ -1,6 +1,6 @@
 //! Reading and adding at indices that the kernel computes.
 
-use lanefuse_ir::graph::{Dim, Map, NodeId, NodeKind, Reduction, Shape, trimmed};
+use lanefuse_ir::graph::{Dim, Map, NodeId, NodeKind, Reduction, Rounds, Shape, trimmed};
 use lanefuse_ir::size::Size;
 use lanefuse_ir::{Op, Type};
 
@@ -28,12 +28,17 @@ const MODES: [(&str, Mode); 3] =
 
 impl Checker<'_> {
     pub(super) fn table(&mut self, table: Table, arguments: &Arguments<'_>) -> Result<Value> {
-        let [a, b, c, _] = self.given(arguments)?;
+        let [a, b, c, d] = self.given(arguments)?;
         let first = self.array(arguments.positional()[0])?;
         let second = a.map_or(Ok(first), |value| self.array(value))?;
         match table {
             Table::Take => self.take(first, second, b, c),
             Table::TakeAlongAxis => self.take_along_axis(first, second, b),
+            Table::SearchSorted => self.search_sorted(first, second, b),
+            Table::Interp => {
+                let values = self.array(b.expect("it is required"))?;
+                self.interp(first, [second, values], [c, d])
+            }
             Table::Bincount => self.bincount(first, a.map(|_| second), b.expect("it is required")),
         }
     }
@@ -60,6 +65,7 @@ impl Checker<'_> {
         before: usize,
     ) -> Result<Value> {
         let (axes, mut indices): (Vec<_>, Vec<_>) = picks.iter().copied().unzip();
+        indices = self.in_scan(&indices)?.unwrap_or(indices);
         let nodes: Vec<_> = indices.iter().map(|index| index.node).collect();
         let (source, joint) = (self.shape(x), self.broadcast_shapes(&nodes)?);
         let kept = self.broadcast_kept(&indices);
@@ -114,10 +120,22 @@ impl Checker<'_> {
     }
 
     /// Has every call see that `dim` is not empty, unless `shape` is, or no round needs `indices`.
-    fn require_pickable(&mut self, dim: Dim, shape: &[Dim], indices: &[NodeId]) -> Result<()> {
+    pub(super) fn require_pickable(
+        &mut self,
+        dim: Dim,
+        shape: &[Dim],
+        indices: &[NodeId],
+    ) -> Result<()> {
         let (extent, mut needed) = (self.extent(dim)?, Size::from(1));
-        let _ = indices;
-        for &dim in shape {
+        let mut counts = Shape::from(shape);
+        for level in 0..self.loops.open.len() {
+            if let Rounds::Count(count) = self.loops.open[level].rounds
+                && indices.iter().any(|&index| self.varies(index, level as u8))
+            {
+                counts.push(count);
+            }
+        }
+        for dim in counts {
             let extent = self.extent(dim)?;
             needed = self.proves(|prover| prover.lesser(needed, extent));
         }

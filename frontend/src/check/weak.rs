@@ -10,6 +10,7 @@ use num_bigint::{BigInt, Sign};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::body::Counter;
 use super::early::exact;
 use super::lanewise::Compute;
 use super::range::Range;
@@ -28,6 +29,12 @@ pub(super) struct WeakIntegers {
     pub large: FxHashMap<NodeId, BigInt>,
     /// The least and the greatest value in a call, whichever way each `where` goes.
     bounds: FxHashMap<NodeId, [Size; 2]>,
+}
+
+impl WeakIntegers {
+    pub fn forget_bounds(&mut self) {
+        self.bounds.clear();
+    }
 }
 
 impl Checker<'_> {
@@ -160,7 +167,7 @@ impl Checker<'_> {
 
     /// Has every call see that the weak exponent of an integer power is not negative.
     pub(super) fn require_natural(&mut self, exponent: NodeId, at: Span) -> Result<()> {
-        if self.range(exponent).0 >= 0 {
+        if self.range(exponent).0 >= 0 || self.loops.nest.is_tentative() {
             return Ok(());
         }
         let [least, _] = self.bounds(exponent)?;
@@ -216,6 +223,9 @@ impl Checker<'_> {
         if self.is_size(id) {
             let size = self.size_of(id)?;
             return Ok([size.clone(), size]);
+        }
+        if let Some(Counter { first, last, .. }) = self.loops.counters.get(&id) {
+            return Ok([first.clone(), self.proves(|prover| prover.greater(first, last))]);
         }
         let (ty, at) = (self.node(id).ty, self.weak.operations.get(&id).copied());
         let op = if let NodeKind::Apply(op) = self.node(id).kind { op } else { Op::Select };

@@ -196,7 +196,7 @@ impl Walk<'_> {
             let form = self.flat.form(operand);
             if let Form::Keyword(name) = form {
                 call.add_keyword(function, name, self.spans(operand)[0])?;
-            } else if call.add_positional(function, at)? == Wanted::Type {
+            } else if call.add_positional(function, at)? != Wanted::Value {
                 let &Form::Type(given) = form else {
                     let error = at.error("expected a type, found a value");
                     return Err(error.with_help("pass a `Type`, as in `Type::F32.into()`"));

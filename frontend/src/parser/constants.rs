@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::definition::{Extent, Formula};
 use crate::number::Number;
-use crate::syntax::{Symbol, Syntax, Term, TermKind};
+use crate::syntax::{Symbol, Syntax, Term, TermKind, statements};
 
 struct Constants<'s> {
     syntax: &'s Syntax,
@@ -25,8 +25,8 @@ impl Constants<'_> {
                     {
                         return false;
                     }
-                    TermKind::Draw => return false,
-                    TermKind::Inline { function, .. }
+                    TermKind::Draw | TermKind::Assign(_) => return false,
+                    TermKind::Inline { function, .. } | TermKind::Function(function)
                         if !self.functions.contains(&function) && called.insert(function) =>
                     {
                         pending.push(&self.syntax.functions[function as usize].body);
@@ -45,11 +45,14 @@ pub(super) fn share(syntax: &mut Syntax) {
     let mut known =
         Constants { syntax, names: FxHashSet::default(), functions: FxHashSet::default() };
     let mut terms = Vec::new();
-    for statement in syntax.script.split_inclusive(|term| term.kind.ends_statement()) {
-        if let [value @ .., Term { kind: TermKind::Let { symbol, is_mut: false }, .. }] = statement
-            && known.are_all_that(value)
+    for statement in statements(&syntax.script) {
+        if let [.., Term { kind: TermKind::Let { is_mut: false, .. }, .. }] = statement
+            && known.are_all_that(statement)
         {
-            known.names.insert(*symbol);
+            known.names.extend(statement.iter().filter_map(|term| match term.kind {
+                TermKind::Let { symbol, .. } => Some(symbol),
+                _ => None,
+            }));
             terms.extend_from_slice(statement);
         }
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Parser, defined_twice, too_many_axes};
+use super::{Parser, too_many_axes};
 use crate::definition::{Access, Declaration, Extent, Formula, Parameter};
 use crate::diagnostic::{Result, Span};
 use crate::lexer::Token;
@@ -17,24 +17,26 @@ impl Parser<'_> {
         let name = self.advance();
         let outer = std::mem::take(&mut self.terms);
         self.expect(Token::Open, "`(`")?;
+        let mut parameters = Vec::new();
         self.list(Token::Close, |parser| {
-            let at = parser.expect(Token::Name, "a parameter's name")?;
+            parameters.push(parser.pattern("a parameter's name")?);
             if parser.peek() == Token::Colon {
                 let error = parser.span().error("the parameters of a `fn` have no types");
                 return Err(error.with_help("a `fn` is generic; a `kernel` declares types"));
             }
-            match parser.locals.insert(parser.text(at), parser.locals.len() as u32) {
-                Some(_) => Err(defined_twice(parser.text(at), at)),
-                None => Ok(()),
-            }
+            Ok(())
         })?;
-        let arity = self.locals.len();
+        self.require_distinct(&parameters.concat())?;
+        let (arity, mut height) = (parameters.len(), parameters.len() as u32);
+        for (place, parts) in (0..).zip(&parameters) {
+            self.bind_locals(parts, place, &mut height);
+        }
         if self.eat(Token::Equals) && self.peek() != Token::OpenBrace {
             self.expression()?;
             self.end_statement(Token::End)?;
         } else {
             self.expect(Token::OpenBrace, "`=` or `{`")?;
-            self.block(arity as u32)?;
+            self.block(height)?;
         }
         self.locals = FxHashMap::default();
         let body = std::mem::replace(&mut self.terms, outer);
@@ -49,12 +51,16 @@ impl Parser<'_> {
                 let error = self.span().error("a `fn` cannot assign, so nothing in it is `mut`");
                 return Err(error.with_help("a later `let` may reuse the name"));
             }
-            let name = self.binding()?;
-            self.locals.insert(self.text(name), height);
+            let parts = self.binding()?;
             height += 1;
+            self.bind_locals(&parts, height - 1, &mut height);
             self.end_statement(Token::CloseBrace)?;
         }
-        if self.at_assignment() {
+        if self.at_keyword("for") {
+            let error = self.span().error("a `fn` cannot assign, so it has no loops");
+            return Err(error.with_help("call it from a loop outside, or use `scan`"));
+        }
+        if self.at_assignment() || self.at_tuple_assignment() {
             let error = self.span().error("a `fn` cannot assign");
             return Err(error.with_help("name a temporary with `let`, and end with the value"));
         }
@@ -194,7 +200,7 @@ impl Parser<'_> {
         for term in &terms {
             match term.kind {
                 TermKind::Name(symbol) => named.push((symbol, term.at, false)),
-                TermKind::Inline { .. } | TermKind::Draw => {
+                TermKind::Inline { .. } | TermKind::Function(_) | TermKind::Draw => {
                     let error = term
                         .at
                         .error(format!("a declared extent cannot call `{}`", self.text(term.at)));

@@ -117,7 +117,10 @@ impl Parser<'_> {
         let pending = match self.peek() {
             Token::Name if self.ahead(1) == Token::Open => return self.open_call(stack),
             Token::Name => {
+                let is_argument = matches!(stack.top(), Some((Pending::Call(_), _)))
+                    && matches!(self.ahead(1), Token::Comma | Token::Close);
                 let kind = match self.locals.get(self.text(at)) {
+                    None if is_argument && self.text(at) == "None" => TermKind::Word(Word::None),
                     Some(&place) => TermKind::Local(place),
                     None => TermKind::Name(self.symbol(at)),
                 };
@@ -280,11 +283,23 @@ impl Parser<'_> {
             return Err(self.expected("`keyword=value`").with_help("put keywords last"));
         }
         let (name, at) = (self.text(name), self.span());
-        if self.syntax.calls[call].add_positional(name, at)? == Wanted::Type {
-            self.syntax.calls[call].ty = Some(self.ty()?);
-            return Ok(State::Separator);
+        match self.syntax.calls[call].add_positional(name, at)? {
+            Wanted::Value => return Ok(State::Operand),
+            Wanted::Type => self.syntax.calls[call].ty = Some(self.ty()?),
+            Wanted::Function => {
+                let Some(&function) = self.functions.get(self.text(at)) else {
+                    let help = "define one, as in `fn step(state, element) = state + element;`";
+                    let names = self.functions.keys().copied();
+                    return Err(self.expected("the name of a `fn`").suggesting(
+                        self.text(at),
+                        names,
+                        help,
+                    ));
+                };
+                self.leaf(TermKind::Function(function), at);
+            }
         }
-        Ok(State::Operand)
+        Ok(State::Separator)
     }
 
     /// Reads `keyword=`, and adds it to the call.

@@ -4,6 +4,7 @@ mod brackets;
 mod constants;
 mod declaration;
 mod expression;
+mod statement;
 
 use std::sync::Arc;
 
@@ -58,6 +59,8 @@ struct Parser<'a> {
     locals: FxHashMap<&'a str, u32>,
     /// The body that is being read.
     terms: Vec<Term>,
+    /// How many loops are open.
+    depth: u8,
 }
 
 impl<'a> Parser<'a> {
@@ -85,6 +88,7 @@ impl<'a> Parser<'a> {
             symbols,
             functions,
             locals: FxHashMap::default(),
+            depth: 0,
         })
     }
 
@@ -93,9 +97,10 @@ impl<'a> Parser<'a> {
             at.error("expected one expression, found a statement")
                 .with_help("write only the value, such as `price * qty > limit`; `==` compares")
         };
-        if ["let", "fn", "kernel"].iter().any(|keyword| self.at_keyword(keyword))
+        if ["let", "fn", "kernel", "for"].iter().any(|keyword| self.at_keyword(keyword))
             || self.ahead(1) == Token::Equals
             || self.at_assignment()
+            || self.at_tuple_assignment()
         {
             return Err(refused(self.span()));
         }
@@ -132,11 +137,30 @@ impl<'a> Parser<'a> {
         }
         if self.eat_keyword("let") {
             let is_mut = self.eat_keyword("mut");
-            let at = self.binding()?;
-            let kind = TermKind::Let { symbol: self.symbol(at), is_mut };
-            self.terms.push(Term { kind, at, span: at });
+            let parts = self.binding()?;
+            self.bind(&parts, Some(is_mut));
+        } else if self.at_keyword("for") {
+            let keyword = self.advance();
+            return self.for_loop(keyword);
+        } else if self.at_keyword("while") {
+            let error = self
+                .span()
+                .error("`while` must follow the range of a `for`, so that the loop ends");
+            return Err(error.with_help("write `for _ in 0..100 while condition { ... }`"));
+        } else if self.at_tuple_assignment() {
+            let parts = self.binding()?;
+            self.bind(&parts, None);
         } else if self.at_assignment() {
             self.assignment()?;
+        } else if self.depth > 0 {
+            let error =
+                self.span().error("only `let`, assignments and loops can stand inside a loop");
+            return Err(error.with_help(match self.text(self.span()) {
+                "break" | "if" => {
+                    "stop early with `while` after the range, and choose with `where`"
+                }
+                _ => "assign it to a `let mut`, an input or an output",
+            }));
         } else if self.at_keyword("fn") || self.at_keyword("kernel") {
             let error = self.span().error("a declaration cannot stand inside a kernel");
             return Err(error.with_help("move it out, or close the kernel with `}`"));
@@ -197,14 +221,6 @@ impl<'a> Parser<'a> {
         let span = self.expression()?;
         self.terms.push(Term { kind: TermKind::Result, at: span, span });
         Ok(())
-    }
-
-    /// `name = expression`; gives the name.
-    fn binding(&mut self) -> Result<Span> {
-        let name = self.expect(Token::Name, "a name")?;
-        self.expect(Token::Equals, "`=`")?;
-        self.expression()?;
-        Ok(name)
     }
 
     fn end_statement(&mut self, end: Token) -> Result<()> {
@@ -277,7 +293,13 @@ impl<'a> Parser<'a> {
     }
 
     fn at_keyword(&self, keyword: &str) -> bool {
-        (self.peek(), self.ahead(1)) == (Token::Name, Token::Name)
+        let starts_pattern = || {
+            self.ahead(1) == Token::Open
+                && matches!(keyword, "let" | "mut")
+                && !self.functions.contains_key(keyword)
+        };
+        self.peek() == Token::Name
+            && (self.ahead(1) == Token::Name || starts_pattern())
             && self.text(self.span()) == keyword
     }
 

@@ -53,6 +53,11 @@ impl Levels {
         }
     }
 
+    /// Forgets all but the first nodes, since a later one has changed.
+    pub fn truncate(&mut self, count: usize) {
+        self.0.truncate(count);
+    }
+
     /// The level of the innermost loop whose state a node needs, if it is open.
     pub fn innermost(&self, id: NodeId) -> Option<u8> {
         self.0.get(id.index())?.checked_ilog2().map(|level| level as u8)

@@ -1,0 +1,320 @@
+//! Finding the types and shapes of loops' states, by checking their bodies until nothing changes.
+//!
+//! Only the outermost loop starts again, and the guesses for all those inside it only grow, so
+//! nesting multiplies nothing. A discarded attempt leaves dead nodes, but demands nothing of a call.
+
+use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Shape, trimmed};
+use lanefuse_ir::{Type, Typing};
+
+use super::doubt::Doubt;
+use super::lists::Form;
+use super::{Checker, Value};
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::promote::{computed_in, holds};
+
+/// What is known of an outermost loop or scan, and of those inside it.
+#[derive(Default)]
+pub(super) struct Nest {
+    /// One for each variable of each loop, in the order in which an attempt meets them.
+    guesses: Vec<Guess>,
+    /// Whether the states that stayed weak have become `i64` and `f64`.
+    is_hardened: bool,
+    start: Mark,
+    attempt: Attempt,
+}
+
+#[derive(Default)]
+struct Attempt {
+    /// How many variables it has met.
+    variables: usize,
+    has_grown: bool,
+    has_weak_state: bool,
+    /// The first state that changes its type or shape, unless that is because another is unsettled.
+    complaint: Option<Diagnostic>,
+}
+
+/// How long the checker's lists of demands were.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    early: [usize; 2],
+    nonempty: usize,
+    sizes: usize,
+    checks: usize,
+    streams: usize,
+    stretches: usize,
+}
+
+#[derive(Default)]
+struct Guess {
+    /// Whether a list that it starts as is one array, rather than a tuple of states.
+    is_array: bool,
+    states: Vec<StateGuess>,
+}
+
+#[derive(Clone, Default)]
+struct StateGuess {
+    /// The type that the body has given it, if it may take one: it started weak in some attempt.
+    ty: Option<(Type, bool)>,
+    shape: Shape,
+    /// Whether it started as a scalar in some attempt.
+    may_grow: bool,
+    doubt: Doubt,
+}
+
+/// What a loop carries under one name: a state, or a tuple of them.
+pub(super) struct Variable {
+    guess: usize,
+    is_tuple: bool,
+    /// The first values, and then the states.
+    pub values: Vec<Value>,
+}
+
+/// A state at the end of the body.
+pub(super) struct Carried {
+    pub pair: [NodeId; 2],
+    /// What the loop gives for it, but for the node.
+    pub result: Value,
+    pub shape: Shape,
+}
+
+impl Nest {
+    /// Whether a state is weak, so that this attempt is not the last and nothing need fit in it.
+    pub fn is_tentative(&self) -> bool {
+        self.attempt.has_weak_state
+    }
+
+    /// Whether this attempt is sure not to give the graph.
+    pub fn is_doomed(&self) -> bool {
+        let Attempt { has_grown, has_weak_state, ref complaint, .. } = self.attempt;
+        has_grown || has_weak_state || complaint.is_some()
+    }
+}
+
+impl Checker<'_> {
+    pub(super) fn begin_attempt(&mut self) {
+        self.loops.nest.start = Mark {
+            early: self.early.mark(),
+            nonempty: self.nonempty.len(),
+            sizes: self.sizes.len(),
+            checks: self.checks.len(),
+            streams: self.streams.mark(),
+            stretches: self.kept.mark(),
+        };
+    }
+
+    /// Gives whether the attempt stands. If not, it is taken back.
+    pub(super) fn end_attempt(&mut self) -> Result<bool> {
+        let nest = &mut self.loops.nest;
+        let Attempt { has_grown, has_weak_state, complaint, .. } =
+            std::mem::take(&mut nest.attempt);
+        if !has_grown && !has_weak_state {
+            *nest = Nest::default();
+            return complaint.map_or(Ok(true), Err);
+        }
+        nest.is_hardened |= !has_grown;
+        let start = nest.start;
+        self.nonempty.truncate(start.nonempty);
+        self.sizes.truncate(start.sizes);
+        self.checks.truncate(start.checks);
+        self.streams.return_to(start.streams);
+        self.kept.return_to(start.stretches);
+        // These remember work whose demands are gone, or were never made.
+        self.early.return_to(start.early);
+        self.converted.clear();
+        self.weak.forget_bounds();
+        self.lists.forget_arrays();
+        Ok(false)
+    }
+
+    /// The next variable of the nest, with its first values.
+    pub(super) fn variable(&mut self, initial: Value) -> Result<Variable> {
+        let nest = &mut self.loops.nest;
+        let guess = nest.attempt.variables;
+        nest.attempt.variables += 1;
+        if guess == nest.guesses.len() {
+            nest.guesses.push(Guess::default());
+        }
+        let is_tuple = matches!(initial.form, Form::List(_)) && !nest.guesses[guess].is_array;
+        let values = if is_tuple { self.arrays(initial)? } else { vec![self.array(initial)?] };
+        let states = &mut self.loops.nest.guesses[guess].states;
+        if states.len() != values.len() {
+            *states = vec![StateGuess::default(); values.len()];
+        }
+        Ok(Variable { guess, is_tuple, values })
+    }
+
+    /// Makes a variable's states, which have at least some `shape`.
+    pub(super) fn open_states(&mut self, variable: &mut Variable, shape: &[Dim]) -> Result<Value> {
+        for (place, value) in variable.values.iter_mut().enumerate() {
+            let (initial, own) = (*value, self.shape(*value));
+            let guess = &mut self.loops.nest.guesses[variable.guess].states[place];
+            guess.may_grow |= own.is_empty();
+            guess.ty = guess.ty.or(initial.weak.then_some((initial.ty, true)));
+            let guess = guess.clone();
+            let (ty, weak) = match guess.ty {
+                Some((ty, weak)) => {
+                    self.meet(&[initial, Value { ty, weak, ..initial }], Typing::Select)?
+                }
+                None => (initial.ty, false),
+            };
+            let weak = weak && !self.loops.nest.is_hardened;
+            self.loops.nest.attempt.has_weak_state |= weak;
+            let grown = self.joined(&own, &guess.shape).and_then(|it| self.joined(&it, shape));
+            let first = self.convert(initial, computed_in(ty))?;
+            let node = self.state(first, grown.unwrap_or_else(|| own.clone()))?;
+            *value = Value { span: initial.span, ..self.value(node, ty, weak) };
+            value.marks.doubt =
+                if initial.is_doubtful() { initial.marks.doubt } else { guess.doubt };
+            if self.node(node).shape == own {
+                *value = value.shaped_as(initial);
+            }
+        }
+        self.pack(variable, &variable.values)
+    }
+
+    /// A variable's value, from one for each of its states.
+    pub(super) fn pack(&mut self, variable: &Variable, values: &[Value]) -> Result<Value> {
+        if variable.is_tuple { self.list(values) } else { Ok(values[0]) }
+    }
+
+    /// What the body leaves for each of a variable's states, which is `name` in messages.
+    pub(super) fn unpack_next(
+        &mut self,
+        variable: &Variable,
+        next: Value,
+        name: &str,
+    ) -> Result<Vec<Value>> {
+        let (wanted, found) = (variable.values.len(), self.items(next).len());
+        match (variable.is_tuple, next.form) {
+            (false, _) => Ok(vec![self.array(next)?]),
+            (true, Form::List(_)) if found == wanted => self.arrays(next),
+            (true, Form::List(_)) => {
+                let error = format!("{name} has {wanted} items, but its next value has {found}");
+                Err(next.span.error(error).with_help("give a value for each item"))
+            }
+            (true, _) => {
+                self.loops.nest.guesses[variable.guess].is_array = true;
+                self.loops.nest.attempt.has_grown = true;
+                Ok(variable.values.clone())
+            }
+        }
+    }
+
+    /// Pairs a variable's states with their `next` values. All take at least the shape `floor`.
+    pub(super) fn close_states(
+        &mut self,
+        variable: &Variable,
+        next: &[Value],
+        floor: &[Dim],
+        name: &str,
+    ) -> Result<Vec<Carried>> {
+        let mut carried = Vec::with_capacity(next.len());
+        for (place, (&state, &next)) in variable.values.iter().zip(next).enumerate() {
+            let mut guess = self.loops.nest.guesses[variable.guess].states[place].clone();
+            let name =
+                if variable.is_tuple { format!("item {place} of {name}") } else { name.into() };
+            let (ty, weak) = self.settle_type(&mut guess, state, next, &name)?;
+            guess.shape = self.settle_shape(&guess, state, next, floor, &name)?;
+            let is_newly_doubtful = next.is_doubtful() && next.ty == ty && !state.is_doubtful();
+            guess.doubt = if is_newly_doubtful { next.marks.doubt } else { state.marks.doubt };
+            let has_shape = self.is_same_shape(&guess.shape, &self.shape(state));
+            self.loops.nest.attempt.has_grown |=
+                (ty, weak) != (state.ty, state.weak) || !has_shape || is_newly_doubtful;
+
+            let mut result = Value { ty, weak, ..state };
+            result.marks.doubt = guess.doubt;
+            if self.is_same_shape(&guess.shape, &self.shape(next)) {
+                result = result.shaped_as(next);
+            }
+            let node = match self.loops.nest.is_doomed() {
+                true => next.node,
+                false => self.convert(next, computed_in(ty))?,
+            };
+            carried.push(Carried { pair: [state.node, node], result, shape: guess.shape.clone() });
+            self.loops.nest.guesses[variable.guess].states[place] = guess;
+        }
+        Ok(carried)
+    }
+
+    fn settle_type(
+        &mut self,
+        guess: &mut StateGuess,
+        state: Value,
+        next: Value,
+        name: &str,
+    ) -> Result<(Type, bool)> {
+        if guess.ty.is_some() {
+            return Ok(*guess.ty.insert(self.meet(&[state, next], Typing::Select)?));
+        }
+        let (from, to) = (state.ty, next.ty);
+        if from != to && !(next.weak && holds(from, to, true)) {
+            let help = format!("cast this with `{from}(...)`, or its first value with `{to}(...)`");
+            self.complain(next.span, format!("{name} changes type from {from} to {to}"), &help);
+        }
+        Ok((from, false))
+    }
+
+    fn settle_shape(
+        &mut self,
+        guess: &StateGuess,
+        state: Value,
+        next: Value,
+        floor: &[Dim],
+        name: &str,
+    ) -> Result<Shape> {
+        let (own, given) = (self.shape(state), self.shape(next));
+        let Some(held) = self.joined(&own, floor) else {
+            let [own, floor] = [&own[..], floor].map(|shape| self.dims.describe(shape));
+            let error = format!("{name} has shape {own}, but the condition has shape {floor}");
+            return Err(next.span.error(error).with_help("stop on `any(...)` or `all(...)` of it"));
+        };
+        let settled = match self.joined(&given, floor) {
+            Some(given) if guess.may_grow => self.joined(&held, &given),
+            _ if next.weak && given.is_empty() => Some(held.clone()),
+            Some(given) => self.is_unifiable(&held, &given).then(|| held.clone()),
+            None => None,
+        };
+        if settled.is_none() {
+            let [from, to] = [&own, &given].map(|shape| self.dims.describe(shape));
+            let help = "a loop keeps its shapes: assign a part, or use `broadcast_to`";
+            self.complain(next.span, format!("{name} changes shape from {from} to {to}"), help);
+        }
+        Ok(settled.unwrap_or(held))
+    }
+
+    fn complain(&mut self, at: Span, message: String, help: &str) {
+        let error = at.error(message + " in each round").with_help(help);
+        self.loops.nest.attempt.complaint.get_or_insert(error);
+    }
+
+    /// The shape that two broadcast to, if any.
+    pub(super) fn joined(&mut self, a: &[Dim], b: &[Dim]) -> Option<Shape> {
+        let mut shape = Shape::from(a);
+        self.dims.broadcast(&mut shape, b).is_none().then_some(shape)
+    }
+
+    pub(super) fn is_same_shape(&mut self, a: &[Dim], b: &[Dim]) -> bool {
+        a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| self.dims.root(a) == self.dims.root(b))
+    }
+
+    /// Makes `given` the shape `held`, if it can be. It may lack leading axes of extent 1.
+    fn is_unifiable(&mut self, held: &[Dim], given: &[Dim]) -> bool {
+        (trimmed(held).len()..=held.len()).contains(&given.len())
+            && held.iter().rev().zip(given.iter().rev()).all(|(&a, &b)| self.dims.unify(a, b))
+    }
+
+    /// One more state of the innermost loop.
+    pub(super) fn state(&mut self, initial: NodeId, shape: Shape) -> Result<NodeId> {
+        let level = self.loops.open.len() as u8 - 1;
+        let count = &mut self.loops.open[usize::from(level)].states;
+        let place = std::mem::replace(count, *count + 1);
+        if usize::from(place) == crate::limits::STATES {
+            let error =
+                self.term.at.error(format!("this loop is over the limit of {place} states"));
+            return Err(error.with_help("stack some of its variables into one array"));
+        }
+        let ty = self.node(initial).ty;
+        self.sizes.push((shape.clone(), ty.bytes(), self.term.at));
+        Ok(self.push(NodeKind::State { level, place }, &[initial], ty, shape))
+    }
+}
