@@ -121,6 +121,7 @@ impl Checker<'_> {
         match value.marks.doubt {
             Doubt::None => Ok(value.node),
             _ if !ty.is_float() && ty.bytes() <= value.ty.bytes() => Ok(value.node),
+            _ if self.loops.nest.is_tentative() => Ok(value.node),
             Doubt::Distance => Ok(self.cast_node(value.node, value.ty.unsigned())),
             Doubt::Wrapped(_) => Err(self.doubtful(value, &format!("it is widened to {ty}"), ty)),
         }
@@ -128,7 +129,7 @@ impl Checker<'_> {
 
     /// Refuses a doubtful operand of the function being checked, which gives a `result`.
     pub(super) fn require_undoubted(&self, value: Value, result: Type) -> Result<()> {
-        match value.is_doubtful() {
+        match value.is_doubtful() && !self.loops.nest.is_tentative() {
             true => Err(self.doubtful(value, &format!("`{}` takes it", self.what()), result)),
             false => Ok(()),
         }

@@ -296,7 +296,8 @@ impl Checker<'_> {
     /// computes overflows to infinity, as in NumPy.
     pub(super) fn require_fits(&mut self, value: Value, ty: Type) -> Result<()> {
         let (node, from) = (value.node, value.ty);
-        if from == Type::Bool || ty.is_float() && (from != Type::F64 || ty == Type::F64) {
+        let is_held = from == Type::Bool || ty.is_float() && (from != Type::F64 || ty == Type::F64);
+        if is_held || self.loops.nest.is_tentative() {
             return Ok(());
         }
         match self.nodes[node.index()].kind {
@@ -306,7 +307,7 @@ impl Checker<'_> {
                 self.require_argument_fits(place as usize, ty, value.span)
             }
             NodeKind::Operand(_) => Ok(()),
-            _ if ty.is_float() || self.loops.nest.is_tentative() => Ok(()),
+            _ if ty.is_float() => Ok(()),
             _ => self.require_within(value, ty),
         }
     }

@@ -216,7 +216,11 @@ impl Checker<'_> {
             let (ty, weak) = self.settle_type(&mut guess, state, next, &name)?;
             guess.shape = self.settle_shape(&guess, state, next, floor, &name)?;
             let is_newly_doubtful = next.is_doubtful() && next.ty == ty && !state.is_doubtful();
-            guess.doubt = if is_newly_doubtful { next.marks.doubt } else { state.marks.doubt };
+            guess.doubt = match is_newly_doubtful {
+                true => next.marks.doubt,
+                false if ty == state.ty => state.marks.doubt,
+                false => Doubt::None,
+            };
             let has_shape = self.is_same_shape(&guess.shape, &self.shape(state));
             self.loops.nest.attempt.has_grown |=
                 (ty, weak) != (state.ty, state.weak) || !has_shape || is_newly_doubtful;

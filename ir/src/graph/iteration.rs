@@ -87,31 +87,43 @@ impl Levels {
         body
     }
 
-    /// The first node of a loop's body at which an element needs the state of another, if any.
+    /// A node of a loop's body at which an element needs the state of another, if any.
     pub fn first_crossing(&self, nodes: &[Node], level: u8, roots: &[NodeId]) -> Option<NodeId> {
-        self.body(nodes, level, roots).into_iter().find(|&id| {
-            let node = &nodes[id.index()];
-            match node.kind {
-                NodeKind::View(ref map) => !map.is_broadcast(&nodes[node.args[0].index()].shape),
-                NodeKind::Take { .. } => self.varies(node.args[0], level),
-                NodeKind::Loop { level, rounds: Rounds::Count(_), .. } => {
-                    self.first_crossing(nodes, level, &node.args).is_some()
+        let (mut pending, mut inner) = (vec![(level, roots)], FxHashSet::default());
+        while let Some((level, roots)) = pending.pop() {
+            let found = self.body(nodes, level, roots).into_iter().find(|&id| {
+                let node = &nodes[id.index()];
+                match node.kind {
+                    NodeKind::View(ref map) => {
+                        !map.is_broadcast(&nodes[node.args[0].index()].shape)
+                    }
+                    NodeKind::Take { .. } => self.varies(node.args[0], level),
+                    NodeKind::Loop { level, rounds: Rounds::Count(_), .. } => {
+                        if inner.insert(&node.args) {
+                            pending.push((level, &node.args));
+                        }
+                        false
+                    }
+                    NodeKind::Loop { rounds: Rounds::Along { .. }, .. }
+                    | NodeKind::Assemble(_)
+                    | NodeKind::Reduce { .. }
+                    | NodeKind::Running { .. }
+                    | NodeKind::Tally => true,
+                    NodeKind::Operand(_)
+                    | NodeKind::Constant(_)
+                    | NodeKind::Extent(_)
+                    | NodeKind::Apply(_)
+                    | NodeKind::Combine(..)
+                    | NodeKind::Index
+                    | NodeKind::Random { .. }
+                    | NodeKind::State { .. } => false,
                 }
-                NodeKind::Loop { rounds: Rounds::Along { .. }, .. }
-                | NodeKind::Assemble(_)
-                | NodeKind::Reduce { .. }
-                | NodeKind::Running { .. }
-                | NodeKind::Tally => true,
-                NodeKind::Operand(_)
-                | NodeKind::Constant(_)
-                | NodeKind::Extent(_)
-                | NodeKind::Apply(_)
-                | NodeKind::Combine(..)
-                | NodeKind::Index
-                | NodeKind::Random { .. }
-                | NodeKind::State { .. } => false,
+            });
+            if found.is_some() {
+                return found;
             }
-        })
+        }
+        None
     }
 }
 
