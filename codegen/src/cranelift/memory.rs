@@ -69,6 +69,13 @@ impl Translator<'_> {
     pub fn store(&mut self, op: VectorOp, args: &[Value]) {
         let (at, bytes) = match op {
             VectorOp::Store(at, bytes) => (at, bytes),
+            VectorOp::Increase(at, by) => {
+                let address = self.address(at, args);
+                let old = self.builder.ins().load(I64, UNALIGNED, address, at.offset);
+                let new = self.builder.ins().iadd_imm_s(old, i64::from(by));
+                self.builder.ins().store(UNALIGNED, new, address, at.offset);
+                return;
+            }
             VectorOp::StoreBlock(at, 0) => (at, BYTES as u8),
             _ => unreachable!("this machine has no {op:?}"),
         };

@@ -333,6 +333,11 @@ impl Selector<'_> {
                 self.storing(|this| this.store_block(inst, address, block))
             }
             VectorOp::StoreMasked(address) => self.storing(|this| this.store_masked(inst, address)),
+            VectorOp::Increase(address, by) => self.storing(|this| {
+                let operands =
+                    [Operand::Memory(this.memory(address, inst)), Operand::Immediate(by.into())];
+                this.push(Code::Add_rm64_imm32, &operands, None);
+            }),
             VectorOp::Prefetch(address) => {
                 let memory = self.memory(address, inst);
                 self.push(Code::Prefetcht0_m8, &[Operand::Memory(memory)], None);

@@ -186,7 +186,8 @@ pub enum NodeKind {
         first: u8,
     },
     /// For each row of the first operand, which are integers, the totals of the second at each
-    /// index, added in order. Indices are read as for `Take`. The second is `i64` or `f64`, and
+    /// index, added in order. An index that is negative or too large adds to some total of its row.
+    /// The second is `i64` or `f64`, and
     /// broadcasts to the first. The node's last axis has the totals, and its others are the first's.
     Tally,
     /// The sum, product, minimum or maximum of each element and all before it along an axis, with

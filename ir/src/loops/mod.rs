@@ -105,7 +105,8 @@ pub enum Access {
     Interleaved(u8),
     /// `base[offset]`, where the operand after `base` is no `i` but an unsigned integer with lanes.
     /// Only loaded, and every lane's element exists. If this number is not 0, so many elements from
-    /// `base` exist, every offset is less, and the offsets are as wide as the elements.
+    /// `base` exist, every offset is less, and the offsets are as wide as the elements. Any third
+    /// operand is an index: so many elements from `base` exist, and every offset is less.
     Indexed(u16),
 }
 
@@ -235,6 +236,8 @@ pub enum VectorOp {
     LoadMasked(Address),
     /// Stores this many low bytes (a power of two) of an index or a register.
     Store(Address, u8),
+    /// Adds this to a 64-bit integer in memory.
+    Increase(Address, i8),
     /// Asks the cache for a line. Limited as `StoreStreamed` is.
     Prefetch(Address),
     /// Stores a register, past the cache if the address has none of the bits of the last operand.

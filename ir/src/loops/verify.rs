@@ -75,7 +75,11 @@ impl Function {
                 counts == (0, 1) && kinds[0].lane_bytes() == inst.kind.lane_bytes()
             }
             Opcode::Load(Access::Indexed(_)) => {
-                counts == (1, 1) && in_lanes && in_memory(&inst.kind)
+                let is_offset = matches!(
+                    kinds[..],
+                    [Kind::Index, Kind::Lanes(_)] | [Kind::Index, Kind::Lanes(_), Kind::Index]
+                );
+                is_offset && in_lanes && in_memory(&inst.kind)
             }
             Opcode::Prefix(_) => counts == (2, 1) && in_lanes,
             Opcode::Load(access) => {

@@ -12,6 +12,7 @@ mod repeat;
 mod scan;
 mod strips;
 mod tables;
+mod tally;
 
 use std::cell::RefCell;
 

@@ -1,17 +1,12 @@
-//! Loads and additions at indices that are values. Each index is first brought into range.
+//! Loads at indices that are values. Each index is first brought into range.
 
 use smallvec::SmallVec;
 
-use super::point::{Cursor, Lowering, Point};
+use super::point::{Lowering, Point};
 use crate::Type;
 use crate::graph::{Dim, NodeId};
 use crate::layout::SMALL_TABLE;
-use crate::loops::{Access, Control, Index, Kind, Lane, Opcode};
-use crate::plan::Step;
-
-/// How many additions of a tally are prepared at a time, and how many make one step of its loop.
-const TALLY_BLOCK: usize = 256;
-const TALLY_UNROLL: usize = 4;
+use crate::loops::{Access, Index, Kind, Lane, Opcode};
 
 impl<'b> Lowering<'b> {
     /// An index as an unsigned integer below an extent, as [`Take`](crate::graph::NodeKind::Take)
@@ -69,73 +64,13 @@ impl<'b> Lowering<'b> {
         let offset = terms
             .iter()
             .fold(own, |sum, (index, stride, _)| sum + index.cast(ty) * stride.splat(ty));
-        let operands = [cursor.address(point, node.ty.bytes()).value(), offset.value()];
+        let mut operands = vec![cursor.address(point, node.ty.bytes()).value(), offset.value()];
+        if let (&[(_, stride, dim)], Some(0)) = (&terms[..], along.as_constant())
+            && stride.as_constant() == Some(1)
+            && self.plan.options.caches
+        {
+            operands.push(self.dim(dim).value());
+        }
         self.load_as(Access::Indexed(entries.unwrap_or(0) as u16), &operands, node.ty)
-    }
-
-    /// The totals of the row at `point`.
-    ///
-    /// ```text
-    /// totals = 0
-    /// for each block of the row:
-    ///     in the lanes: addresses, weights = ...
-    ///     for each, in order: *address += weight
-    /// ```
-    pub fn tally(&self, point: &Point<'b>) {
-        let (builder, zero, pass) = (self.builder, self.integer(0), &self.nest.passes[0]);
-        let [Step::Store(id, place)] = self.nest.steps[..] else {
-            unreachable!("it has one store")
-        };
-        let (node, buffer) = (&self.plan.graph[id], self.plan.buffer(self.nest.views[place]));
-        let (ty, bins) = (node.ty, node.shape[node.shape.len() - 1]);
-        let totals = self.cursor(place).address(point, ty.bytes());
-        debug_assert_eq!(buffer.picked, 1);
-        builder.each(Control::Lanes, (zero, self.dim(bins)), |i| {
-            let nothing = builder.constant(crate::Scalar::from_bits(ty, 0));
-            self.store_as(Access::Contiguous, &[totals.value(), i.value()], &[nothing]);
-        });
-        let address = || {
-            let index = self.in_range(self.value(node.args[0]), bins).cast(Type::U64);
-            totals.splat(Type::U64) + index * ty.bytes() as u64
-        };
-        let add = |address: Lane<'b>, weight: Lane<'b>| {
-            let total =
-                Cursor { base: self.unsplat(address), ..self.local_cursor(zero, point, 0, &[]) };
-            self.store(&total, point, self.load_in_turn(&total, point, ty) + weight, false);
-        };
-        self.only_if(self.dim(bins), || {
-            let Some(last) = (self.nest.kept..self.nest.loops.len()).next() else {
-                self.run(&pass.steps, point);
-                return add(address(), self.value(node.args[1]));
-            };
-            let is_weighted = self.moves_along_row(node.args[1]);
-            self.run_outside_row(&pass.steps, point);
-            let constant = (!is_weighted).then(|| self.value(node.args[1]));
-            self.each_block(TALLY_BLOCK, false, point, &[], |start, count, _| {
-                let [addresses, weights] =
-                    [(); 2].map(|()| self.block_buffer(TALLY_BLOCK, start, 8));
-                self.in_lanes(last, (zero, count), &pass.steps, start, &|point| {
-                    self.run(&pass.steps, point);
-                    self.store(&addresses, point, address(), false);
-                    if is_weighted {
-                        self.store(&weights, point, self.value(node.args[1]), false);
-                    }
-                });
-                let whole = count - count % TALLY_UNROLL;
-                for (range, unroll) in [((zero, whole), TALLY_UNROLL), ((whole, count), 1)] {
-                    builder.each(Control::For(unroll as u32), range, |k| {
-                        let at = start.with(last, start.at[last] + k);
-                        for offset in (0..).step_by(8).take(unroll) {
-                            let load = |buffer: &Cursor<'b>, ty| {
-                                self.load_in_turn(&Cursor { offset, ..buffer.clone() }, &at, ty)
-                            };
-                            let weight = constant.unwrap_or_else(|| load(&weights, ty));
-                            add(load(&addresses, Type::U64), weight);
-                        }
-                    });
-                }
-                Vec::new()
-            });
-        });
     }
 }

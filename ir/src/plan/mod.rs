@@ -136,8 +136,8 @@ pub enum Form {
     /// The one reduced loop runs in order. The first pass's "reductions" are a running value or the
     /// results of a scan, which have a value for each element of the second pass.
     Scan(Scan),
-    /// The one reduced loop, if there is one, to prepare the additions of a tally. The nest's one
-    /// step stores that to a view whose last axis is [picked](Buffer::picked).
+    /// The one reduced loop, if there is one, to prepare the additions of some tallies. The nest's
+    /// steps store each to a view whose last axis is [picked](Buffer::picked).
     Tally,
 }
 

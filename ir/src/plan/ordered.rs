@@ -38,7 +38,18 @@ impl Fuser<'_, '_> {
 
     /// Gives a tally a group. Returns where its totals are, and the first group that finds them.
     pub(super) fn place_tally(&mut self, id: NodeId, node: &Node) -> (View, usize) {
-        let group = self.add_ordered_group(&self.plan.graph[node.args[0]].shape, 0, false);
+        // Tallies of the same indices find each one's place once.
+        let (graph, ready) = (self.plan.graph, self.facts[node.args[1].index()].ready);
+        let is_alike = |other: &Node| {
+            other.kind == node.kind && other.args[0] == node.args[0] && other.shape == node.shape
+        };
+        let shared = self
+            .groups
+            .iter()
+            .rposition(|group| group.is_ordered && is_alike(&graph[group.passes[0].reductions[0]]));
+        let shared = shared.filter(|&group| ready <= Ready { group, passes: 0 });
+        let group =
+            shared.unwrap_or_else(|| self.add_ordered_group(&graph[node.args[0]].shape, 0, false));
         let totals = self.plan.add_scratch(id);
         let row = self.plan.picking(totals, 1);
         self.groups[group].pass(0).reductions.push(id);

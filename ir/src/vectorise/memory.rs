@@ -3,12 +3,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::neighbours::{Channel, Neighbours};
+use super::neighbours::{Channel, Neighbours, without_constant};
 use super::{CACHE_LINE, Image, Output, Registers, Step, Vectoriser};
 use crate::loops::{
     Access, Address, Control, Index, IndexOp, Kind, Opcode, Region, Value, VectorOp,
 };
-use crate::{Scalar, Type};
+use crate::{Op, Scalar, Type};
 
 /// How many elements a scalar copy moves in each iteration, when their number allows.
 const COPY_UNROLL: usize = 8;
@@ -131,17 +131,6 @@ impl<'b> Output<'b> {
         *self
             .offset_list
             .get_or_init(|| self.builder.lasting_local(BOUNCE_REGISTERS * self.machine.bytes))
-    }
-
-    pub(super) fn unsplat(&self, value: Image<'b>) -> Value {
-        let place = match value.place {
-            Some((Origin::Splat(place), stores)) if stores == self.stores.get() => place,
-            _ => {
-                self.store_bytes(Place::at(self.bounce()), value.registers[0], 8);
-                Place::at(self.bounce())
-            }
-        };
-        self.load_bytes(place, Kind::Index, 8)
     }
 
     /// Copies `count` elements between two addresses, each with its stride in elements.
@@ -299,6 +288,55 @@ impl<'b> Vectoriser<'b> {
         Place::indexed(self.index(args[0]), self.index(args[1]) * stride, ty.bytes())
     }
 
+    /// A uniform address of the source, with as much of its arithmetic as a place can do.
+    fn uniform_place(&self, address: Value) -> Place<'b> {
+        let (root, offset) = without_constant(self.source, address);
+        let operands = |value: Value, op| {
+            let inst = &self.source[value];
+            (inst.opcode == Opcode::Index(op)).then(|| (inst.args[0], inst.args[1]))
+        };
+        let scaled = operands(root, IndexOp::Add).map(|(base, moved)| {
+            let product = operands(moved, IndexOp::Mul)
+                .and_then(|(x, by)| Some((x, self.source.integer(by)?)));
+            let (index, scale) =
+                product.filter(|(_, by)| matches!(by, 2 | 4 | 8)).unwrap_or((moved, 1));
+            Place::indexed(self.index(base), self.index(index), scale as usize)
+        });
+        Place { offset: offset as isize, ..scaled.unwrap_or_else(|| Place::at(self.index(root))) }
+    }
+
+    /// The small constant that `value` adds to the 64-bit integer at `address`, if it is that sum.
+    fn increment(&self, address: Value, value: Value) -> Option<i8> {
+        let inst = &self.source[value];
+        let (Opcode::Apply(Op::Add), Kind::Lanes(Type::I64), &[old, by]) =
+            (inst.opcode, inst.kind, &inst.args[..])
+        else {
+            return None;
+        };
+        let is_current =
+            self.image(old).place.is_some_and(|(_, stores)| stores == self.out.stores.get());
+        let is_loaded = self.source[old].opcode == Opcode::Load(Access::Broadcast)
+            && self.source[old].args[0] == address;
+        self.source.constant(by).filter(|_| is_current && is_loaded)?.to_integer().try_into().ok()
+    }
+
+    /// A uniform `u64` as an index: straight from memory, if it was only loaded and widened.
+    pub(super) fn unsplat(&self, value: Value) -> Value {
+        let (out, inst) = (self.out, &self.source[value]);
+        let is_widened = inst.opcode == Opcode::Apply(Op::Cast) && {
+            let from = self.source.ty(inst.args[0]);
+            from.is_integer() && !from.is_signed()
+        };
+        let loaded = if is_widened { inst.args[0] } else { value };
+        if let Some((Origin::Splat(place), stores)) = self.image(loaded).place
+            && stores == out.stores.get()
+        {
+            return out.load_bytes(place, Kind::Index, self.source.ty(loaded).bytes());
+        }
+        out.store_bytes(Place::at(out.bounce()), self.image(value).registers[0], 8);
+        out.load_bytes(Place::at(out.bounce()), Kind::Index, 8)
+    }
+
     /// Writes out each periodic operand of a loop far enough that a step can start at any phase.
     pub(super) fn repeat_periods(&self, region: &Region, lanes: usize) {
         let out = self.out;
@@ -339,7 +377,7 @@ impl<'b> Vectoriser<'b> {
         let contiguous = |place, step| out.load_contiguous(place, ty, step);
         match access {
             Access::Broadcast => {
-                let place = Place::at(self.index(args[0]));
+                let place = self.uniform_place(args[0]);
                 let splat = out.access(VectorOp::LoadSplat, Kind::Lanes(ty), place, &[]);
                 Image {
                     place: Some((Origin::Splat(place), out.stores.get())),
@@ -420,7 +458,13 @@ impl<'b> Vectoriser<'b> {
         let lanes = step.lanes.min(bytes / ty.bytes());
         match access {
             Access::Broadcast => {
-                out.store_bytes(Place::at(self.index(args[0])), registers[0], ty.bytes())
+                let place = self.uniform_place(args[0]);
+                match self.increment(args[0], value) {
+                    Some(by) => {
+                        drop(out.access(|at| VectorOp::Increase(at, by), Kind::Effect, place, &[]))
+                    }
+                    None => out.store_bytes(place, registers[0], ty.bytes()),
+                }
             }
             Access::Streamed
                 if is_whole

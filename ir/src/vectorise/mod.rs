@@ -276,7 +276,7 @@ impl<'b> Vectoriser<'b> {
             (Opcode::Index(op), _) => {
                 Image::uniform(self.index(inst.args[0]).apply(op, self.index(inst.args[1])).value())
             }
-            (Opcode::Unsplat, _) => Image::uniform(out.unsplat(self.image(inst.args[0]))),
+            (Opcode::Unsplat, _) => Image::uniform(self.unsplat(inst.args[0])),
             (Opcode::Position, Kind::Lanes(ty)) => {
                 out.positions(self.index(inst.args[0]) + self.index(inst.args[1]), ty, step)
             }

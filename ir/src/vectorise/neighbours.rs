@@ -84,7 +84,7 @@ pub(super) fn find(
     }
 }
 
-fn without_constant(function: &Function, mut address: Value) -> (Value, i64) {
+pub(super) fn without_constant(function: &Function, mut address: Value) -> (Value, i64) {
     let mut offset = 0i64;
     while let (Opcode::Index(IndexOp::Add), &[base, added]) =
         (function[address].opcode, &function[address].args[..])

@@ -36,10 +36,10 @@ impl<'b> Output<'b> {
         for bit in (0..group.ilog2()).map(|power| 1 << power) {
             let source = |lane: usize| (lane | (bit - 1)) - bit;
             // An extreme may take in its own lane again, which needs no second register.
-            let idle = |lane| (usize::from(op == Op::Add), lane);
-            let from = |lane: usize| if lane & bit == 0 { idle(lane) } else { (0, source(lane)) };
+            let idle = |lane| (usize::from(op != Op::Add), lane);
+            let from = |lane: usize| if lane & bit == 0 { idle(lane) } else { (1, source(lane)) };
             let earlier = |k: usize| match bit < each {
-                true => Some(self.select_lanes(&[registers[k], nothing], each, from)),
+                true => Some(self.select_lanes(&[nothing, registers[k]], each, from)),
                 false => {
                     ((k * each) & bit != 0).then(|| last_lane(registers[source(k * each) / each]))
                 }

@@ -1,7 +1,7 @@
 //! Loads at an offset for each lane: by permuting registers that hold a small table, or else one
 //! by one through memory, which no machine's gather instruction beats by much.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::convert::BLOCK_BYTES;
 use super::memory::Place;
@@ -72,17 +72,70 @@ impl<'b> Output<'b> {
         self.bitcast(self.vector(VectorOp::Permute, self.kind(indices), &operands), ty)
     }
 
-    fn load_at_offsets(
+    /// Whole registers of elements from a table of so many, on the chance that each register's lie
+    /// close after its first, as they do in resampling. Otherwise a rare path loads them singly.
+    fn load_near(
         &self,
-        base: Index<'b>,
+        (base, elements): (Index<'b>, Index<'b>),
         offsets: &[Value],
         ty: Type,
         step: Step<'b>,
     ) -> Registers {
-        let (builder, offset_type) = (self.builder, self.ty(offsets[0]));
-        let (whole, [elements, list]) =
-            (Step { count: None, ..step }, [self.bounce(), self.offset_list()]);
-        self.store_registers(Place::at(list), offset_type, offsets, whole);
+        let (builder, from, unit) =
+            (self.builder, self.ty(offsets[0]), Type::integer(false, ty.bytes()));
+        let (lanes, list) = (self.machine.bytes / ty.bytes(), Place::at(self.offset_list()));
+        let longest = unit.limits().1.min(i64::MAX.into()) as usize;
+        let is_fit =
+            elements.at_least(2 * lanes) * (builder.integer(1) - elements.exceeds(longest));
+        let (table, last) = (is_fit.select(base, self.bounce()), (elements - 2 * lanes) * is_fit);
+        self.store_registers(list, from, offsets, step);
+        let narrow = match from.bytes() == unit.bytes() {
+            true => offsets.iter().map(|&x| self.bitcast(x, unit)).collect(),
+            false => {
+                self.convert(Op::Cast, Image::varying(offsets.into()), from, unit, step).registers
+            }
+        };
+        let mut distances: Registers = smallvec![(is_fit - 1).splat(unit).value()];
+        let near = |(k, &offsets): (usize, &Value)| {
+            let first =
+                self.load_bytes(list.plus(k * lanes * from.bytes()), Kind::Index, from.bytes());
+            let start = builder.index(first).min(last);
+            let load = |k| {
+                self.load_bytes(
+                    Place::indexed(table, start, ty.bytes()).plus(k),
+                    Kind::Lanes(unit),
+                    self.machine.bytes,
+                )
+            };
+            distances.push(self.apply(
+                Op::Sub,
+                Kind::Lanes(unit),
+                &[offsets, start.splat(unit).value()],
+            ));
+            self.bitcast(
+                self.look_up(&[0, self.machine.bytes].map(load), distances[distances.len() - 1]),
+                ty,
+            )
+        };
+        let usual: Registers = narrow.iter().enumerate().map(near).collect();
+        let beyond =
+            self.with_constant(Op::And, self.any(&distances), (2 * lanes as u64).wrapping_neg());
+        let is_near = self.with_constant(Op::Eq, beyond, 0);
+        let all = builder.pure(Opcode::Constant(true.into()), self.kind(is_near), &[]);
+        let is_far = self.apply(Op::Xor, self.kind(is_near), &[is_near, all]);
+        let singly = |_, _: &[Value]| self.load_listed(base, from, ty, step).into_vec();
+        builder.region(Control::IfAny, &[is_far], &usual, singly).into()
+    }
+
+    /// The elements at the offsets that are in the list.
+    fn load_listed(
+        &self,
+        base: Index<'b>,
+        offset_type: Type,
+        ty: Type,
+        step: Step<'b>,
+    ) -> Registers {
+        let (builder, [elements, list]) = (self.builder, [self.bounce(), self.offset_list()]);
         self.clear_spare_lanes(step);
         let unroll = if step.count.is_some() { 1 } else { UNROLL.min(step.lanes) };
         builder.each(
@@ -99,7 +152,7 @@ impl<'b> Output<'b> {
                 }
             },
         );
-        self.load_registers(Place::at(elements), ty, whole)
+        self.load_registers(Place::at(elements), ty, Step { count: None, ..step })
     }
 }
 
@@ -134,7 +187,19 @@ impl<'b> Vectoriser<'b> {
             Some(table) => {
                 offsets.iter().map(|&x| out.bitcast(out.look_up(table, x), ty)).collect()
             }
-            None => out.load_at_offsets(self.index(args[0]), &offsets, ty, step),
+            None if let Some(&elements) = args.get(2)
+                && ty.bytes() > 1
+                && out.permuted_entries(ty.bytes()).is_some()
+                && step.count.is_none()
+                && step.lanes * ty.bytes() >= out.machine.bytes =>
+            {
+                out.load_near((self.index(args[0]), self.index(elements)), &offsets, ty, step)
+            }
+            None => {
+                let (list, from) = (Place::at(out.offset_list()), out.ty(offsets[0]));
+                out.store_registers(list, from, &offsets, Step { count: None, ..step });
+                out.load_listed(self.index(args[0]), from, ty, step)
+            }
         })
     }
 }
