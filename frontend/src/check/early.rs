@@ -42,7 +42,7 @@ pub(super) struct Early {
     sizes: FxHashMap<NodeId, Size>,
     fitted: FxHashSet<(NodeId, Type)>,
     required: FxHashSet<Requirement>,
-    extents: FxHashMap<Size, Dim>,
+    pub extents: FxHashMap<Size, Dim>,
     pub definitions: FxHashMap<Dim, Size>,
 }
 

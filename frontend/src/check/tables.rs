@@ -246,7 +246,14 @@ impl Checker<'_> {
 
         let count = self.extent(self.node(index).shape[0])?;
         let run = (self.extent(bins)? * INDICES_PER_BIN).greater(SHORTEST_RUN);
-        let run = self.defined_as(run, self.term.span)?;
+        // With one dim for equal runs, counts of the same indices can share their loop.
+        let run = match self.early.extents.get(&run) {
+            Some(&known) => known,
+            None => {
+                let dim = self.defined_as(run.clone(), self.term.span)?;
+                *self.early.extents.entry(run).or_insert(dim)
+            }
+        };
         let length = self.extent(run)?;
         let runs = self.defined_as(&count / &length, self.term.span)?;
         let rest = self.defined_as(count % length, self.term.span)?;

@@ -40,8 +40,9 @@ impl Fuser<'_, '_> {
     pub(super) fn place_tally(&mut self, id: NodeId, node: &Node) -> (View, usize) {
         // Tallies of the same indices find each one's place once.
         let (graph, ready) = (self.plan.graph, self.facts[node.args[1].index()].ready);
+        let bins = |node: &Node| self.plan.extents.of(node.shape[node.shape.len() - 1]);
         let is_alike = |other: &Node| {
-            other.kind == node.kind && other.args[0] == node.args[0] && other.shape == node.shape
+            other.kind == node.kind && other.args[0] == node.args[0] && bins(other) == bins(node)
         };
         let shared = self
             .groups

@@ -459,12 +459,10 @@ impl<'b> Vectoriser<'b> {
         match access {
             Access::Broadcast => {
                 let place = self.uniform_place(args[0]);
-                match self.increment(args[0], value) {
-                    Some(by) => {
-                        drop(out.access(|at| VectorOp::Increase(at, by), Kind::Effect, place, &[]))
-                    }
-                    None => out.store_bytes(place, registers[0], ty.bytes()),
-                }
+                let Some(by) = self.increment(args[0], value) else {
+                    return out.store_bytes(place, registers[0], ty.bytes());
+                };
+                out.access(|at| VectorOp::Increase(at, by), Kind::Effect, place, &[]);
             }
             Access::Streamed
                 if is_whole
