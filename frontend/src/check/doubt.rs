@@ -160,6 +160,11 @@ impl Checker<'_> {
 }
 
 impl Value {
+    /// The type in which its bits have their true order.
+    pub(super) fn compared_as(&self) -> Type {
+        if self.marks.doubt == Doubt::Distance { self.ty.unsigned() } else { self.ty }
+    }
+
     pub(super) fn is_doubtful(&self) -> bool {
         matches!(self.marks.doubt, Doubt::Wrapped(_))
     }

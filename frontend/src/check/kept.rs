@@ -28,6 +28,8 @@ pub(super) struct KeptAxis {
     pub reduced: Dim,
     /// The reduction.
     pub call: Span,
+    /// Whether it has met an axis of another array, which is 1 long in this call.
+    pub has_met: bool,
 }
 
 /// A kept axis that was repeated along `dim`, to meet an array with fewer axes.
@@ -92,7 +94,7 @@ impl Checker<'_> {
         for operand in operands {
             let (kept, rank) = (operand.marks.kept, self.node(operand.node).shape.len());
             for place in kept.start..kept.end {
-                let mark @ KeptAxis { axis, .. } = self.kept.all[place as usize];
+                let mut mark @ KeptAxis { axis, .. } = self.kept.all[place as usize];
                 let has = |kept, axis| self.kept.of(kept).iter().any(|it| it.axis == axis);
                 // Dropping leading axes would leave the rest lined up as they are.
                 let is_leading = (axis..rank).all(|outer| has(kept, outer));
@@ -105,6 +107,7 @@ impl Checker<'_> {
                         let is_kept =
                             self.kept.of(other.marks.kept).iter().any(|it| it.axis == axis);
                         survives &= is_kept || shape.len() < rank;
+                        mark.has_met |= !is_kept;
                         continue;
                     }
                     survives = false;
@@ -116,11 +119,24 @@ impl Checker<'_> {
             }
         }
         let unchanged = |kept: &Kept| {
-            let key = |it: &KeptAxis| (it.axis, it.reduced);
+            let key = |it: &KeptAxis| (it.axis, it.reduced, it.has_met);
             self.kept.of(*kept).iter().map(key).eq(survivors.iter().map(key))
         };
         let reused = operands.iter().map(|operand| operand.marks.kept).find(unchanged);
         reused.unwrap_or_else(|| self.kept.add(survivors))
+    }
+
+    /// Refuses a reduction of `x` along none but kept axes, where NumPy would reduce others.
+    pub(super) fn refuse_reducing_kept(&self, x: Value, axes: u32) -> Result<()> {
+        let marks = self.kept.of(x.marks.kept).iter();
+        let mut reduced = marks.filter(|mark| !mark.has_met && axes >> mark.axis & 1 == 1);
+        match (reduced.clone().fold(0, |axes, mark| axes | 1 << mark.axis) == axes, reduced.next())
+        {
+            (true, Some(&mark)) => {
+                Err(self.misused(mark, &format!("is all that `{}` then reduces", self.what())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Refuses a kept axis that stretched along another dim than the one that was reduced.

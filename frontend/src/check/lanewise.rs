@@ -126,6 +126,11 @@ impl Checker<'_> {
             _ => {}
         }
         let (ty, weak) = self.meet(values, typing)?;
+        if let Lanewise::Op(Op::Mul | Op::Fma | Op::Div | Op::FloorDiv) | Lanewise::TrueDivide =
+            function
+        {
+            values[..2].iter().try_for_each(|&factor| self.refuse_vanishing(factor, ty))?;
+        }
         let args = self.convert_all(values, ty)?;
         let node = match function {
             Lanewise::Op(_) if typing == Typing::Rounding && !ty.is_float() => args[0],
@@ -149,6 +154,22 @@ impl Checker<'_> {
             _ => unreachable!("the parser counted the operands"),
         };
         Ok(self.value(node, if typing == Typing::FloatTest { Type::Bool } else { ty }, weak))
+    }
+
+    /// Refuses a weak factor or divisor that is not 0, but would be in `ty`.
+    fn refuse_vanishing(&self, factor: Value, ty: Type) -> Result<()> {
+        if !factor.weak || factor.ty != Type::F64 || computed_in(ty) != Type::F32 {
+            return Ok(());
+        }
+        let items = &self.node(factor.node).args[self.passed_on(factor.node)];
+        let mut constants = items.iter().chain([&factor.node]).flat_map(|&id| self.as_constant(id));
+        match constants.find(|it| it.to_f64() != 0.0 && it.cast(Type::F32).to_f64() == 0.0) {
+            Some(tiny) => Err((factor
+                .span
+                .error(format!("{tiny} is too small for f32, where it is 0")))
+            .with_help("widen what it meets, as with `f64(...)`, or convert it with `f32(...)`")),
+            None => Ok(()),
+        }
     }
 
     fn convert_all(&mut self, values: &[Value], ty: Type) -> Result<Args> {
@@ -244,6 +265,10 @@ impl Checker<'_> {
     }
 
     fn compare(&mut self, op: Op, a: Value, b: Value) -> Result<Value> {
+        let [a, b] = [a, b].map(|value| match value.compared_as() {
+            ty if ty == value.ty => value,
+            ty => Value { node: self.cast_node(value.node, ty), ty, ..value },
+        });
         let (a, b) = (self.comparand(a, b), self.comparand(b, a));
         let (mut ty, weak) = self.meet(&[a, b], Typing::Comparison)?;
         if !weak && ty.is_integer() && [a, b].iter().all(|v| v.weak || v.ty == Type::Bool) {

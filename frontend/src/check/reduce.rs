@@ -48,6 +48,9 @@ impl Checker<'_> {
         }
         let every_axis = ((1u64 << shape.len()) - 1) as u32;
         let axes = named_axes.map_or(Ok(every_axis), |axes| self.axis_set(axes, &shape))?;
+        if named_axes.is_some() {
+            self.refuse_reducing_kept(x, axes)?;
+        }
         let is_reduced = |axis: usize| axes >> (shape.len() - 1 - axis) & 1 == 1;
         let reduced = || (0..shape.len()).filter(|&axis| is_reduced(axis)).map(|axis| shape[axis]);
 
@@ -80,7 +83,8 @@ impl Checker<'_> {
             self.require_undoubted(x, element)?;
         }
         let elements = self.widening(x, computed_in(element))?;
-        let elements = self.cast_node(elements, computed_in(element));
+        let ordered = if element == x.ty { x.compared_as() } else { element };
+        let elements = self.cast_node(elements, computed_in(ordered));
         let mut args = vec![self.broadcast_to(elements, &shape)];
         if matches!(reduction, Reduction::Var | Reduction::Std) {
             args.push(self.ddof(arguments)?);
@@ -90,8 +94,9 @@ impl Checker<'_> {
             .map(|axis| if is_reduced(axis) { Dim::ONE } else { shape[axis] })
             .collect();
         let result = if axes == every_axis { Shape::new() } else { kept.clone() };
-        let mut node =
-            self.push(NodeKind::Reduce { reduction, axes }, &args, computed_in(ty), result);
+        let found = if is_position { ty } else { computed_in(ordered) };
+        let node = self.push(NodeKind::Reduce { reduction, axes }, &args, found, result);
+        let mut node = self.cast_node(node, computed_in(ty));
         let keeps = keepdims.unwrap_or(named_axes.is_some());
         if keeps {
             node = self.broadcast_to(node, &kept[..rank]);
@@ -149,7 +154,7 @@ impl Checker<'_> {
         let call = self.term.span;
         let new = shape.iter().rev().enumerate().filter(|(axis, _)| axes >> axis & 1 == 1);
         let mut all = SmallVec::<[_; 4]>::from_slice(self.kept.of(x.marks.kept));
-        all.extend(new.map(|(axis, &reduced)| KeptAxis { axis, reduced, call }));
+        all.extend(new.map(|(axis, &reduced)| KeptAxis { axis, reduced, call, has_met: false }));
         self.kept.add(all)
     }
 

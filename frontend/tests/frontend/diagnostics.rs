@@ -125,6 +125,39 @@ fn kept_axes() {
 }
 
 #[test]
+fn reducing_a_kept_axis_again() {
+    assert_snapshot!(reports(&[
+        ("sum(sum(x, axis=0), axis=0)", "x=f32[2,3]"),
+        ("max(2 * sum(x, axis=1), axis=-1)", "x=f32[2,3]"),
+    ]));
+    for source in [
+        "sum(sum(x, axis=0, keepdims=true), axis=0)",
+        "sum(sum(x, axis=0), axis=[0, 1]) + max(sum(x, axis=1))",
+        "sum(x[0, :1] * mean(x, axis=1), axis=1)",
+    ] {
+        check(source, "x=f32[2,3]").unwrap();
+    }
+}
+
+#[test]
+fn factors_that_vanish() {
+    assert_snapshot!(reports(&[
+        ("x * 1e-50", "x=f32[2]"),
+        ("let h = 6.6e-34; x / h**2", "x=bf16[2]"),
+        ("[1, 10**-60] * x", "x=u8[2]"),
+    ]));
+    check("x + 1e-50 + x * 0.0 + x * 1e-44 + x * f32(1e-50) + f64(x) * 1e-50", "x=f32[2]").unwrap();
+}
+
+#[test]
+fn a_distance_is_ordered_as_unsigned() {
+    for (source, operation) in [("x - min(x) > 50", "u8 = 50"), ("max(max(x) - x)", ": u8 = max")] {
+        let graph = crate::graph(source, "x=i8[2]");
+        assert!(graph.contains(operation), "{graph}");
+    }
+}
+
+#[test]
 fn declarations() {
     let scale = "kernel k(x: f32[r, c], w: f32[c]) -> (y: f32[r, c]) { y = x * w }";
     assert_snapshot!(reports(&[
