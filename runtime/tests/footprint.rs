@@ -43,6 +43,7 @@ fn status(field: &str) -> usize {
 fn footprint() {
     small_or_limited_calls_start_no_threads();
     a_prepared_call_does_not_allocate();
+    nor_does_one_that_repeats_and_can_fail();
     a_reduced_generator_needs_no_array();
     dropped_kernels_leave_memory_flat();
     no_page_is_writable_and_executable();
@@ -67,6 +68,17 @@ fn a_prepared_call_does_not_allocate() {
         call.run((k, &x, &mut y)).unwrap();
     }
     assert_eq!((ALLOCATIONS.get(), y), (before, [-9.0, 9.0]));
+}
+
+fn nor_does_one_that_repeats_and_can_fail() {
+    let kernel = Kernel::parse("for _ in 0..4 { x = x[next]; }").unwrap();
+    let (next, mut x) = ([1, 2, 0], [7, 8, 9]);
+    let mut call = kernel.call().input("next", &next).inout("x", &mut x).prepare().unwrap();
+    let before = ALLOCATIONS.get();
+    for _ in 0..10 {
+        call.run((&next, &mut x)).unwrap();
+    }
+    assert_eq!((ALLOCATIONS.get(), x), (before, [8, 9, 7]));
 }
 
 fn a_reduced_generator_needs_no_array() {

@@ -5,6 +5,7 @@
 mod arguments;
 mod build;
 mod built_kernels;
+mod built_loops;
 mod built_views;
 mod cuda;
 mod files;

@@ -4,6 +4,26 @@ use half::f16;
 use lanefuse::tile::{Base, HostWrite, Launch, Machine, Phase, Place, Profile, Program, Simulator};
 use lanefuse::{Array, Error, Kernel, Scalar, Stage, Target, Type};
 
+/// Tables, running values and loops on a matrix `a` and a row `b` of bytes.
+pub const ITERATING: [&str; 16] = [
+    "a[:, b % 3]",
+    "a[b % 2]",
+    "a[b % 2, b % 3]",
+    "ravel(a.T)[b % 5]",
+    "take(a[::-1, ::2], b, axis=1, mode=\"wrap\")",
+    "take_along_axis(a, argmax(a, axis=0, keepdims=true), axis=0)",
+    "bincount(b % 7, a[0], length=7) / bincount(b % 7, length=7)",
+    "cumsum(a, axis=1) + cummax(a, axis=0)",
+    "y = cumsum(b); z = cummin(b) + u8(a);",
+    "fn smooth(level, x) = level + 0.25 * (x - level); scan(smooth, 0, f32(a), axis=0)",
+    "fn mix(h, x) = h ^ x; scan(mix, 0, u8(a), axis=1, reverse=true)",
+    "let mut (x, n) = (f32(a), 0); for k in 0..9 while x < 50 { x = x * x + k; n += 1; } n + x",
+    "let mut x = f32(a); for k in 2..5 { x = x * 0.5 + k; } sum(x, axis=1)",
+    "for _ in 0..3 { a[1:, 1:-1] = a[:-1, 2:] - a[1:, :-2]; }",
+    "let mut (p, q) = (f32(a), f32(a)); for k in 0..3 { (p, q) = (q, roll(p, 1) + k); } p - q",
+    "let mut x = f32(a); for _ in 0..50 while max(x) > 1 { x = (x - mean(x, axis=0)) / 2; } x",
+];
+
 fn array(ty: Type, shape: &[usize]) -> Array {
     let element = |k: usize| Scalar::from_float(ty, (k * 7919 % 1009) as f64 / 64.0 - 3.0);
     let elements: Vec<_> = (0..shape.iter().product()).map(element).collect();
@@ -175,6 +195,37 @@ fn rows_longer_than_a_tile_are_split_whatever_their_axes() {
             &small,
         )
         .unwrap();
+    }
+}
+
+#[test]
+fn tables_running_values_and_loops() {
+    let small = Machine { tile_bytes: 96 << 10, bank_bytes: 1024, workers: 3, ..chip(3) };
+    let large = Machine::mk2();
+    for (ty, shape) in [(Type::F32, [37, 70]), (Type::F16, [2, 1501]), (Type::U8, [1001, 3])] {
+        let (a, b) = (array(ty, &shape), array(Type::U8, &shape[1..]));
+        for (source, machine) in ITERATING.iter().flat_map(|x| [(x, &small), (x, &large)]) {
+            simulate(source, [&a, &b], machine)
+                .unwrap_or_else(|error| panic!("`{source}` on {ty}{shape:?}: {error}"));
+        }
+    }
+}
+
+#[test]
+fn a_program_that_repeats_says_in_what_order() {
+    let kernel = Kernel::parse(ITERATING[ITERATING.len() - 1]).unwrap();
+    let typed = kernel.specialize([("a", "f32[37,70]")], Target::Tile).unwrap();
+    let program: Program = typed.emit(Stage::Asm).unwrap().parse().unwrap();
+    assert_eq!(program, typed.tile_program(&Machine::mk2()).unwrap());
+    insta::assert_snapshot!("order", program.order.join("\n"));
+}
+
+#[test]
+fn a_table_or_a_scanned_row_that_outgrows_a_tile_is_named() {
+    let (a, b) = (array(Type::F32, &[200_000]), array(Type::U8, &[9]));
+    for (source, part) in [("a[b]", "the table `a`"), ("cumsum(a)", "a row that is scanned")] {
+        let error = simulate(source, [&a, &b], &chip(4)).unwrap_err();
+        assert!(error.message().contains(&format!("needs all of {part}")), "{error}");
     }
 }
 

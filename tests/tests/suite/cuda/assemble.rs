@@ -7,6 +7,8 @@ use lanefuse::{Kernel, Stage, Target, Type, View};
 use lanefuse_ir::Op;
 use lanefuse_tests::lacks_tool;
 
+use crate::tile::ITERATING;
+
 /// The oldest architecture that the PTX names, and a recent one.
 const ARCHITECTURES: [&str; 2] = ["sm_70", "sm_90"];
 
@@ -128,6 +130,14 @@ fn views_and_more_arguments_than_parameters_hold() {
     let operands: Vec<_> = names.iter().map(|name| (name.as_str(), "f32[9]")).collect();
     let wide = ("500 operands".into(), ptx(&names.join(" + "), &operands).unwrap());
     assemble(views.into_iter().chain([wide]), &ARCHITECTURES);
+}
+
+#[test]
+fn tables_running_values_and_loops() {
+    let module = |source: &str| {
+        (source.into(), ptx(source, &[("a", "f32[37,70]"), ("b", "u8[70]")]).unwrap())
+    };
+    assemble(ITERATING.map(module), &ARCHITECTURES);
 }
 
 /// The workloads of bench/peers: each is a source and its operands' types.

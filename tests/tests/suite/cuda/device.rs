@@ -7,6 +7,8 @@ use lanefuse::{Array, ErrorKind, Kernel, Scalar, Target, Type, View, ViewMut};
 use lanefuse_tests::differential::{Case, Data, Dice, Layout, Place};
 use lanefuse_tests::{notice, targets};
 
+use crate::tile::ITERATING;
+
 /// The first GPU, or else ends the test with a notice.
 macro_rules! gpu {
     () => {
@@ -180,6 +182,42 @@ fn kernels_that_outgrow_the_fast_paths() {
         wide,
         Case::new("x + uniform(1)").with("x", transposed),
     ];
+    for case in cases {
+        case.check_on(&[Target::Cuda], |shape| Layout::dense(shape, Place::AtEnd)).unwrap();
+    }
+}
+
+#[test]
+fn a_bad_index_is_an_error_that_changes_no_input() {
+    let (gpu, kernel) = (gpu!(), Kernel::parse("x = x + table[at];").unwrap());
+    let (table, mut x) = (gpu.upload(&[10f32, 20.0]).unwrap(), gpu.upload(&[1f32, 2.0]).unwrap());
+    let mut add = |at: &[i32]| {
+        let at = gpu.upload(at).unwrap();
+        gpu.call(&kernel).inout("x", &mut x).input("table", &table).input("at", &at).run()
+    };
+    let error = add(&[0, 77]).unwrap_err();
+    assert!(error.kind() == ErrorKind::Data && error.message().contains("77"), "{error}");
+    assert!(add(&[-1, 0]).unwrap().is_empty());
+    assert_eq!(download(&gpu, &x), [21.0, 12.0]);
+}
+
+/// The last has its arguments in a block, which must follow the rounds and the swaps.
+#[test]
+fn tables_running_values_and_loops() {
+    let (_, dice) = (gpu!(), &mut Dice::new(0));
+    let mut data =
+        |ty, shape| Data::mixed(dice, ty, Layout::dense(shape, Place::AtEnd), usize::MAX);
+    let case = |source| {
+        let case = Case::new(source);
+        let inputs = Kernel::parse(source).unwrap().inputs().contains(&"b");
+        let case = case.with("a", data(Type::F32, &[37, 70]));
+        if inputs { case.with("b", data(Type::U8, &[70])) } else { case }
+    };
+    let mut cases = Vec::from(ITERATING.map(case));
+    let sum = (0..450).map(|k| format!("x{k}")).collect::<Vec<_>>().join(" + ");
+    let mut wide = Case::new(format!("for k in 0..3 {{ x0 = roll(x0, 1) * k + {sum}; }}"));
+    wide.arrays = (0..450).map(|k| (format!("x{k}"), data(Type::I32, &[9]))).collect();
+    cases.push(wide);
     for case in cases {
         case.check_on(&[Target::Cuda], |shape| Layout::dense(shape, Place::AtEnd)).unwrap();
     }
