@@ -122,7 +122,7 @@ impl Graph {
                 let shapes = indices.iter().map(|index| &index.shape[..]).chain([trimmed(aligned)]);
                 (
                     node.ty == table.ty && indices.iter().all(|index| index.ty.is_integer()),
-                    table.shape.len() <= usize::from(first) + indices.len()
+                    trimmed(&table.shape).len() <= usize::from(first) + indices.len()
                         && broadcast(shapes)
                             .is_some_and(|shape| trimmed(&shape) == trimmed(&node.shape)),
                 )
