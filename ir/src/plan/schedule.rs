@@ -139,9 +139,10 @@ impl Scheduler<'_, '_> {
     }
 
     fn is_own_reduction(&self, node: NodeId) -> bool {
-        let NodeKind::Reduce { axes, .. } = self.plan.graph[node].kind else {
-            return self.group.is_ordered && self.group.passes[0].reductions.contains(&node);
-        };
+        if self.group.is_ordered {
+            return self.group.passes[0].reductions.contains(&node);
+        }
+        let NodeKind::Reduce { axes, .. } = self.plan.graph[node].kind else { return false };
         axes & axes_of(&self.plan.graph[self.plan.graph[node].args[0]].shape) != 0
     }
 
