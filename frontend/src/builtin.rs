@@ -241,7 +241,7 @@ entries! {
     /// Every run of so many neighbours, along new last axes.
     "windows" | "sliding_window_view" Move(Movement::Windows);
 
-    /// The elements at some indices, along an axis or in row-major order; `mode` is `"raise"`, `"clip"` or `"wrap"`.
+    /// The elements at some indices, in the mode `"raise"`, `"clip"` or `"wrap"`.
     "take" Table(Table::Take);
     /// From each row along an axis, the elements at that row's own indices.
     "take_along_axis" Table(Table::TakeAlongAxis);
@@ -333,6 +333,16 @@ impl Builtin {
     /// Whether every argument but the first may go by position or by keyword.
     pub fn names_operands(self) -> bool {
         matches!(self, Builtin::Move(_) | Builtin::Table(_) | Builtin::Running(_) | Builtin::Scan)
+    }
+
+    /// Whether `None` for a keyword is the same as leaving it out.
+    pub fn defaults_to_none(self, keyword: Keyword) -> bool {
+        use Movement::{Flip, Repeat, Roll, Squeeze};
+        match keyword {
+            Keyword::Axes | Keyword::Weights | Keyword::Left | Keyword::Right => true,
+            Keyword::Axis => matches!(self, Builtin::Move(Flip | Repeat | Roll | Squeeze)),
+            _ => false,
+        }
     }
 
     /// How many positional arguments it takes.

@@ -117,7 +117,10 @@ impl Module {
     }
 
     fn new(source: &str, grammar: Grammar) -> Result<Module> {
-        let syntax = parser::parse(source, grammar)?;
+        Module::of(parser::parse(source, grammar)?)
+    }
+
+    fn of(syntax: Syntax) -> Result<Module> {
         let costs = resolve::function_costs(&syntax).map_err(|e| e.within(&syntax.source))?;
         Ok(Module { syntax: Arc::new(syntax), costs })
     }
@@ -219,7 +222,7 @@ impl Definition {
 
     /// The errors of one that has no `text` point at nothing.
     pub(crate) fn lower(flat: &Flat, text: Option<&Text>) -> Result<Definition> {
-        Module { syntax: Arc::new(terms::lower(flat, text)?), costs: Vec::new() }.resolve(None)
+        Module::of(terms::lower(flat, text)?)?.resolve(None)
     }
 
     /// Itself, with text.

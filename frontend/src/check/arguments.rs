@@ -28,8 +28,9 @@ impl Arguments<'_> {
         self.place_of(wanted).map(|place| self.values[place])
     }
 
-    /// A keyword's value, or its items.
+    /// A keyword's value, or its items, unless it is `None`.
     pub fn keyword(&self, wanted: Keyword) -> Option<&[Value]> {
+        self.named(wanted).filter(|value| !value.is_none())?;
         let items = self.lists.iter().find(|list| list.0 == wanted).map(|list| &list.1[..]);
         items.or_else(|| self.place_of(wanted).map(|place| &self.values[place..=place]))
     }
@@ -51,6 +52,7 @@ impl Checker<'_> {
             values.iter_mut().enumerate().filter(|_| !call.builtin.names_operands())
         {
             match place.checked_sub(call.positional).map(|k| call.keywords[k]) {
+                Some(Keyword::Axis) if value.is_none() => {}
                 Some(keyword @ (Keyword::Axis | Keyword::Shape)) => {
                     lists.push((keyword, self.arrays(*value)?))
                 }
@@ -100,7 +102,10 @@ impl Checker<'_> {
                         error.with_help(format!("the form is `{}`", builtin.usage(self.what())))
                     );
                 }
-                (positional, named) => positional.copied().or(named),
+                (positional, named) => {
+                    let given = positional.copied().or(named);
+                    given.filter(|value| !(value.is_none() && builtin.defaults_to_none(keyword)))
+                }
             };
         }
         Ok(given)

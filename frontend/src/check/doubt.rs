@@ -30,8 +30,8 @@ pub(super) enum Doubt {
 
 #[derive(Default)]
 pub(super) struct Doubts {
-    /// Each expression that may wrap, and the operand that a cast would widen it by.
-    origins: Vec<[Span; 2]>,
+    /// Each expression that may wrap, its operator, and the operand that a cast would widen it by.
+    origins: Vec<[Span; 3]>,
     /// The results of `min` and `max` over axes.
     pub extremes: FxHashMap<NodeId, Extreme>,
 }
@@ -76,7 +76,7 @@ impl Checker<'_> {
             return Doubt::Distance;
         }
         let typed = operands.iter().find(|operand| !operand.weak).unwrap_or(&operands[0]);
-        self.doubts.origins.push([self.term.span, typed.span]);
+        self.doubts.origins.push([self.term.span, self.term.at, typed.span]);
         Doubt::Wrapped(self.doubts.origins.len() as u32 - 1)
     }
 
@@ -139,7 +139,7 @@ impl Checker<'_> {
     #[cold]
     pub(super) fn doubtful(&self, value: Value, usage: &str, wanted: Type) -> Diagnostic {
         let Doubt::Wrapped(origin) = value.marks.doubt else { unreachable!("it is doubtful") };
-        let ([whole, operand], ty) = (self.doubts.origins[origin as usize], value.ty);
+        let ([whole, operator, operand], ty) = (self.doubts.origins[origin as usize], value.ty);
         let wide = match wanted {
             Type::F64 => wanted,
             _ if wanted.is_float() => float_for(ty),
@@ -152,10 +152,30 @@ impl Checker<'_> {
         let after = quote(Span { start: operand.end, ..whole });
         let [operand, own] = [operand, value.span].map(|it| quote(self.syntax.unbracketed(it)));
         let message = format!("`{}` may wrap in {ty} before {usage}", quote(whole));
+        let widened = match self.compound_operands(whole, operator) {
+            Some([target, value]) => format!("{wide}({target}) {} {value}", quote(operator)),
+            None => format!("{before}{wide}({operand}){after}"),
+        };
         value.span.error(message).with_help(format!(
-            "widen first, as in `{before}{wide}({operand}){after}`, \
-             or write `{ty}({own})` to wrap on purpose"
+            "widen first, as in `{widened}`, or write `{ty}({own})` to wrap on purpose"
         ))
+    }
+
+    /// The two sides of an assignment such as `a -= b`, as operands of its operator.
+    fn compound_operands(&self, whole: Span, operator: Span) -> Option<[String; 2]> {
+        let rest = self.syntax.text(Span { start: operator.end, ..whole });
+        let value = rest.trim_start().strip_prefix('=')?.trim_start();
+        let target = self.syntax.quote(Span { end: operator.start, ..whole });
+        let value = self.syntax.quote(Span { start: whole.end - value.len() as u32, ..whole });
+        let mut depth = 0;
+        let has_operator = value.chars().any(|c| {
+            depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));
+            depth == 0 && "+-*/%&|^<>=".contains(c)
+        });
+        Some([
+            target.trim_end().to_owned(),
+            if has_operator { format!("({value})") } else { value },
+        ])
     }
 }
 

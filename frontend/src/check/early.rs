@@ -331,8 +331,12 @@ impl Checker<'_> {
     pub(super) fn early_integer(&mut self, value: Value, what: &str) -> Result<Size> {
         if !value.ty.is_integer() || !self.early.has(value.node) {
             let message = format!("{what} must be an integer that is known before the kernel runs");
-            return Err((value.span.error(message))
-                .with_help("use whole numbers, scalar arguments, dimensions and `size`"));
+            let is_open =
+                (0..self.loops.open.len() as u8).any(|level| self.varies(value.node, level));
+            return Err(value.span.error(message).with_help(match is_open {
+                true => "only an index can change from round to round, as in `windows(x, n)[k]`",
+                false => "use whole numbers, scalar arguments, dimensions and `size`",
+            }));
         }
         // A fault within it is reported here, rather than at what takes it.
         let whole = std::mem::replace(&mut self.term.span, value.span);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanefuse_ir::graph::{Dim, DimInfo, Graph, Map, NodeKind, Operand, Role, Rounds, Shape};
-use lanefuse_ir::size::{Atom, Requirement, Size, Statement};
+use lanefuse_ir::size::{Atom, Prover, Requirement, Size, Statement};
 use rustc_hash::FxHashSet;
 
 use super::Checker;
@@ -72,6 +72,7 @@ impl Checker<'_> {
             self.nonempty.iter().map(|&(dim, _)| Requirement::AtLeast(dim.into(), 1.into()));
         self.early.statements.extend(nonempty.map(Statement::Require));
         let (mut statements, mut required) = (Vec::new(), FxHashSet::default());
+        let mut definitions = vec![None; dims.len()];
         for statement in &self.early.statements {
             let statement = statement.map(|size| {
                 size.substitute(&|atom| {
@@ -83,15 +84,24 @@ impl Checker<'_> {
                 Statement::Define(dim, size) => {
                     let new = renamed[dim.0 as usize];
                     match std::mem::replace(&mut is_set[new.0 as usize], true) {
-                        false => Statement::Define(new, size),
+                        false => {
+                            // A header shows each requirement, so there it pays to look further.
+                            definitions[new.0 as usize] =
+                                self.arguments.is_none().then(|| size.clone());
+                            Statement::Define(new, size)
+                        }
                         true => Statement::Require(Requirement::Equal(size, extent(dim))),
                     }
                 }
                 other => other,
             };
+            let prover =
+                Prover { definition: &|dim| definitions[dim.0 as usize].clone(), domain: &[] };
+            let are_equal =
+                |a: &Size, b: &Size| a == b || self.arguments.is_none() && prover.equal(a, b);
             if let Statement::Require(requirement) = &statement
                 && (requirement.holds(Size::as_constant) == Some(true)
-                    || matches!(requirement, Requirement::Equal(a, b) if a == b)
+                    || matches!(requirement, Requirement::Equal(a, b) if are_equal(a, b))
                     || !required.insert(requirement.clone()))
             {
                 continue;

@@ -129,7 +129,10 @@ impl Checker<'_> {
                 for &narrow in extents.iter().filter(|extent| extent.ty.bytes() <= 2) {
                     self.widening(narrow, Type::I64)?;
                 }
-                extents.iter().map(|&e| self.dim_from(e)).collect::<Result<_>>()?
+                let shape: Shape =
+                    extents.iter().map(|&e| self.dim_from(e)).collect::<Result<_>>()?;
+                shape.iter().for_each(|&dim| self.dims.class(dim).is_generated = true);
+                shape
             }
             (None, Some(shape)) => shape.clone(),
             (None, None) => {

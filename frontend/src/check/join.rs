@@ -61,6 +61,10 @@ impl Checker<'_> {
                 list.span.error(format!("`{}` takes a list of one or more arrays", self.what()));
             return Err(error.with_help(format!("write `{}([a, b], axis=0)`", self.what())));
         }
+        if movement == Movement::Concatenate && axis.is_some_and(|axis| axis.is_none()) {
+            let flat = items.iter().map(|&item| self.ravel(item)).collect::<Result<Vec<_>>>()?;
+            return self.concatenate(&flat, 0);
+        }
         let zero = self.integer(Type::I64, 0);
         let axis = self.array(axis.unwrap_or(self.value(zero, Type::I64, true)))?;
         let fullest = *items

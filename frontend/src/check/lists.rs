@@ -140,6 +140,7 @@ impl Checker<'_> {
             Form::Word(Word::Text(_)) => {
                 "only `mode=` and `side=` take text: write names and types without quotes"
             }
+            Form::Word(Word::None) => "this function has no meaning for `None` here",
             _ => "this belongs between the brackets of an index",
         })
     }

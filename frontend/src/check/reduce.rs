@@ -136,10 +136,12 @@ impl Checker<'_> {
             self.require_undoubted(x, ty)?;
         }
         let (elements, shape) = (self.widening(x, computed_in(ty))?, self.shape(x));
-        let elements = self.cast_node(elements, computed_in(ty));
+        let ordered = computed_in(if is_total { ty } else { x.compared_as() });
+        let elements = self.cast_node(elements, ordered);
         self.sizes.push((shape.clone(), computed_in(ty).bytes(), self.term.at));
         let kind = NodeKind::Running { reduction, axis: (shape.len() - 1 - axis) as u8 };
-        let node = self.push(kind, &[elements], computed_in(ty), shape);
+        let node = self.push(kind, &[elements], ordered, shape);
+        let node = self.cast_node(node, computed_in(ty));
         let result = self.value(node, ty, false);
         if is_total {
             return Ok(result.shaped_as(x));

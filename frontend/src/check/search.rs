@@ -61,7 +61,7 @@ impl Checker<'_> {
         let [first, last] = [0, -1].map(|place| self.integer(Type::I64, place));
         let mut bounds = [first, last].map(|place| [xs, ys].map(|table| self.entry(table, place)));
         for (bound, end) in bounds.iter_mut().zip(ends) {
-            if let Some(end) = end.filter(|end| !end.is_none()) {
+            if let Some(end) = end {
                 bound[1] = self.array(end).and_then(|end| self.convert(end, Type::F64))?;
             }
         }

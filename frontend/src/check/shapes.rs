@@ -30,6 +30,8 @@ pub(super) struct DimClass {
     pub formula: Option<String>,
     /// Whether an array or the call's shape has it, so that its being 1 is part of the call's kind.
     pub is_measured: bool,
+    /// Whether a generator's `shape=` has it.
+    pub is_generated: bool,
     /// Whether an axis of extent 1 was stored along it.
     pub received_one: bool,
 }
@@ -143,6 +145,7 @@ impl Dims {
         kept.samples = kept.samples.or(merged.samples.filter(|_| kept.info.name.is_none()));
         kept.formula = kept.formula.take().or(merged.formula.take());
         kept.is_measured |= merged.is_measured;
+        kept.is_generated |= merged.is_generated;
         kept.received_one |= merged.received_one;
         self.parents[second.0 as usize] = first;
         true
@@ -180,14 +183,20 @@ impl Dims {
     /// Adds to `error` why two dims cannot be one.
     pub fn explain(&mut self, error: Diagnostic, clash: [Dim; 2], otherwise: &str) -> Diagnostic {
         let [a, b] = clash.map(|dim| self.class(dim).clone());
-        let is_given_one = |class: &DimClass| class.extent == Some(1) && !class.is_declared();
-        error.with_help(if a.is_declared() && b.is_declared() && a.info.name != b.info.name {
-            "dimensions that must be equal need the same name or number"
-        } else if is_given_one(&a) || is_given_one(&b) {
-            "an extent that comes from an argument does not broadcast; write the 1 in `shape=`"
-        } else {
-            otherwise
-        })
+        let one =
+            [&a, &b].into_iter().find(|class| class.extent == Some(1) && !class.is_declared());
+        if a.is_declared() && b.is_declared() && a.info.name != b.info.name {
+            return error.with_help("dimensions that must be equal need the same name or number");
+        }
+        match one {
+            Some(class) if class.is_generated => error.with_help(
+                "an extent that comes from an argument does not broadcast; write the 1 in `shape=`",
+            ),
+            Some(_) => error.with_help(format!(
+                "{otherwise}; an extent that only some calls make 1 does not broadcast"
+            )),
+            None => error.with_help(otherwise),
+        }
     }
 
     /// Which axes of `shape` remain when it loses those of extent 1 to fit the shorter `target`.

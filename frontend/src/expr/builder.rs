@@ -1,7 +1,7 @@
 //! A script that is checked as it grows.
 
 use std::fmt;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use lanefuse_ir::Type;
@@ -17,7 +17,7 @@ use crate::check::{Inferred, Paused};
 use crate::definition::Definition;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::number::Number;
-use crate::resolve::Scope;
+use crate::resolve::{Cost, Scope, function_costs};
 
 /// Builds a [`Script`] for inputs of known types and shapes, and checks each statement as it comes.
 /// A statement that is refused leaves the builder as it was.
@@ -153,6 +153,29 @@ impl Builder {
         self.check().map(drop)
     }
 
+    /// As [`Script::repeat`]. The loop is checked as a whole.
+    pub fn repeat(
+        &mut self,
+        counter: &str,
+        range: Range<impl Into<Expr>>,
+        body: impl FnOnce(&mut Script, Expr),
+    ) -> Result<()> {
+        self.script.repeat(counter, range, body);
+        self.check().map(drop)
+    }
+
+    /// As [`Script::repeat_while`].
+    pub fn repeat_while(
+        &mut self,
+        counter: &str,
+        range: Range<impl Into<Expr>>,
+        condition: impl Into<Expr>,
+        body: impl FnOnce(&mut Script, Expr),
+    ) -> Result<()> {
+        self.script.repeat_while(counter, range, condition, body);
+        self.check().map(drop)
+    }
+
     /// The statements so far. They hold none of the inputs' types, shapes or values.
     pub fn script(&self) -> &Script {
         &self.script
@@ -210,6 +233,7 @@ impl fmt::Debug for Builder {
 /// Each stage of the front end, paused after some statements.
 struct Progress {
     lowered: Lowered,
+    costs: Vec<Cost>,
     scope: Scope,
     /// It has only the latest statements.
     definition: Definition,
@@ -223,6 +247,7 @@ impl Progress {
     fn new(units_broadcast: bool) -> Box<Progress> {
         Box::new(Progress {
             lowered: Lowered::default(),
+            costs: Vec::new(),
             scope: Scope::default(),
             definition: Definition::empty(),
             operands: Vec::new(),
@@ -237,13 +262,18 @@ impl Progress {
         text: Option<&Text>,
         inputs: &FxHashMap<String, Input>,
     ) -> Result<Option<Inferred>> {
-        let Progress { lowered, scope, definition, operands, checker } = self;
+        let Progress { lowered, costs, scope, definition, operands, checker } = self;
         let syntax = Arc::get_mut(&mut definition.syntax).expect("the definition is not shared");
         syntax.script.clear();
-        syntax.calls.clear();
+        if syntax.functions.is_empty() {
+            syntax.calls.clear();
+        }
         // Any node may be used again by a later statement.
         lowered.extend(syntax, flat, text, |_| true)?;
-        scope.run(syntax, &[], &syntax.script)?;
+        if costs.len() < syntax.functions.len() {
+            *costs = function_costs(syntax)?;
+        }
+        scope.run(syntax, costs, &syntax.script)?;
         definition.targets = std::mem::take(&mut scope.targets);
         for operand in &scope.operands[operands.len()..] {
             operands.push(inputs.get(&operand.name).cloned());

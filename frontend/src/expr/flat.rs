@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -17,6 +17,8 @@ const TEXT_BYTES: usize = 48;
 
 /// The most text that trees may stand for, so that a span can point anywhere in it.
 const MOST_TEXT: usize = 1 << 30;
+
+static EXPIRED: LazyLock<Expr> = LazyLock::new(|| Expr::new(Form::Expired, []));
 
 /// Nodes are in the order in which a walk from the left completes them.
 #[derive(Clone, Default)]
@@ -46,12 +48,19 @@ pub(super) struct Known {
     readers: FxHashMap<String, Vec<usize>>,
     /// For each node, those that use it; or nothing once a name that it reads has been assigned.
     users: Vec<Option<SmallVec<[usize; 2]>>>,
+    /// The first node after the bounds of each loop that is open.
+    loops: Vec<usize>,
 }
 
 impl Known {
     fn find(&self, expr: &Expr) -> Option<usize> {
         let node = *self.nodes.get(&Arc::as_ptr(&expr.0).addr())?;
         self.users[node].is_some().then_some(node)
+    }
+
+    /// Whether it is a `let` that can no longer be used.
+    fn has_expired(&self, expr: &Expr) -> bool {
+        expr.0.form == Form::Temporary && self.nodes.contains_key(&Arc::as_ptr(&expr.0).addr())
     }
 
     fn add(&mut self, expr: &Expr, operands: &[usize]) {
@@ -92,6 +101,9 @@ impl Flat {
             if let Some(operand) = rest.next() {
                 match known.find(operand) {
                     Some(node) => complete.push(node),
+                    None if known.has_expired(operand) => {
+                        path.push((&EXPIRED, [].iter(), self.nodes.len()))
+                    }
                     None => path.push((operand, operand.0.operands.iter(), self.nodes.len())),
                 }
                 continue;
@@ -100,6 +112,11 @@ impl Flat {
             let (start, count) = (self.edges.len(), expr.0.operands.len());
             self.edges.extend(complete.drain(complete.len() - count..));
             known.add(expr, &self.edges[start..]);
+            if matches!(expr.0.form, Form::Function { .. }) {
+                for node in self.nodes[entered..].iter().filter(|node| node.expr.0.is_open) {
+                    known.nodes.remove(&Arc::as_ptr(&node.expr.0).addr());
+                }
+            }
             complete.push(self.nodes.len());
             self.nodes.push(Node { expr: expr.clone(), edges: start..start + count, entered });
             self.text_bytes += TEXT_BYTES * (1 + count) + expr.0.form.word().map_or(0, str::len);
@@ -107,6 +124,16 @@ impl Flat {
         self.statements.push(complete[0]);
         if let Some(name) = self.assigned(complete[0]).and_then(|node| self.form(node).word()) {
             known.forget_readers(name);
+        }
+        match &statement.0.form {
+            Form::For(counter, assigned) => {
+                assigned.iter().chain([counter]).for_each(|name| known.forget_readers(name));
+                known.loops.push(self.nodes.len());
+            }
+            // What a condition or a body has computed is not there afterwards.
+            Form::Do => known.users[known.loops[known.loops.len() - 1]..].fill(None),
+            Form::EndFor => known.users[known.loops.pop().expect("one is open")..].fill(None),
+            _ => {}
         }
     }
 

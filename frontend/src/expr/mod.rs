@@ -7,6 +7,7 @@ mod builder;
 pub(crate) mod flat;
 mod index;
 mod operators;
+mod scan;
 mod script;
 pub(crate) mod terms;
 pub(crate) mod text;
@@ -48,6 +49,8 @@ pub struct Expr(Arc<Tree>);
 struct Tree {
     form: Form,
     operands: SmallVec<[Expr; 2]>,
+    /// Whether it needs a parameter of a function that is not part of it.
+    is_open: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -81,6 +84,22 @@ enum Form {
     LetMut(String),
     /// A bare expression.
     Result,
+    /// That of a scan: the values from outside that it uses, and then its body. It is sound
+    /// unless it uses another function's parameter.
+    Function {
+        is_sound: bool,
+    },
+    /// The state or the element.
+    Parameter(u32),
+    /// The body of a function.
+    Return,
+    /// The bounds of a loop, with its counter and the names that it assigns.
+    For(String, Vec<String>),
+    /// The start of its body, after any condition.
+    Do,
+    EndFor,
+    /// A use of a `Temporary` whose loop has ended.
+    Expired,
 }
 
 impl Form {
@@ -90,6 +109,8 @@ impl Form {
         use Form::*;
         match self {
             Prefix(_) | Infix(_) | Call(_) | List | Index | Transpose | Shape | Temporary => true,
+            Function { .. } => true,
+            Parameter(_) | Return | For(..) | Do | EndFor | Expired => false,
             Name(_) | Number(_) | Type(_) | Text(_) | Keyword(_) | Slice(_) | NewAxis
             | Ellipsis | Place(_) | Part | Assign | LetMut(_) | Result => false,
         }
@@ -99,9 +120,13 @@ impl Form {
     fn word(&self) -> Option<&str> {
         use Form::*;
         match self {
-            Name(word) | Text(word) | Call(word) | Keyword(word) | Place(word) | LetMut(word) => {
-                Some(word)
-            }
+            Name(word)
+            | Text(word)
+            | Call(word)
+            | Keyword(word)
+            | Place(word)
+            | LetMut(word)
+            | For(word, _) => Some(word),
             _ => None,
         }
     }
@@ -109,7 +134,13 @@ impl Form {
 
 impl Expr {
     fn new(form: Form, operands: impl IntoIterator<Item = Expr>) -> Expr {
-        Expr(Arc::new(Tree { form, operands: operands.into_iter().collect() }))
+        let operands: SmallVec<[Expr; 2]> = operands.into_iter().collect();
+        let is_open = match form {
+            Form::Parameter(_) => true,
+            Form::Function { .. } => false,
+            _ => operands.iter().any(|operand| operand.0.is_open),
+        };
+        Expr(Arc::new(Tree { form, operands, is_open }))
     }
 
     /// The input of this name, which must be an identifier. In a [`Script`] it reads whatever the
@@ -121,6 +152,11 @@ impl Expr {
     /// A number that keeps its type, as `0.5f32` does.
     pub fn typed(value: impl Into<Scalar>) -> Expr {
         Number { value: value.into(), weak: false }.into()
+    }
+
+    /// `None`, as in `axis=None`.
+    pub fn none() -> Expr {
+        Expr::new(Form::NewAxis, [])
     }
 
     /// `op(x)`.
@@ -191,7 +227,8 @@ impl Expr {
         Expr::new(Form::Infix(Infix::FloorDivide), [self, divisor.into()])
     }
 
-    /// `self[index]`, as in `x.at([0])` or `x.at(ix![1..-1, ..;2])`.
+    /// `self[index]`, as in `x.at([0])` or `x.at(ix![1..-1, ..;2])`, or `table.at([ids])` for an array
+    /// of indices.
     pub fn at(&self, index: impl IntoIterator<Item = impl Into<Index>>) -> Expr {
         let items = index.into_iter().map(|item| item.into().into_operand());
         let indexed = Expr::new(Form::Index, [self.clone()].into_iter().chain(items));

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use super::flat::{Flat, Known};
 use super::text::Text;
@@ -25,6 +26,9 @@ use super::{Expr, Form};
 pub struct Script {
     pub(crate) flat: Flat,
     known: Known,
+    /// The statements of the loops that are being written. They are laid out when the outermost
+    /// ends, since what it assigns decides which earlier trees it can share.
+    pending: Vec<Expr>,
 }
 
 /// What a statement assigns: a name, an [`Expr::input`], or a part of one from [`Expr::at`].
@@ -64,6 +68,14 @@ impl Place {
     }
 }
 
+/// The name that an assignment assigns, wholly or in part.
+fn assigned_name(mut statement: &Expr) -> Option<&str> {
+    while matches!(statement.0.form, Form::Assign | Form::Part) {
+        statement = &statement.0.operands[0];
+    }
+    statement.0.form.word().filter(|_| matches!(statement.0.form, Form::Place(_)))
+}
+
 impl Script {
     /// A script with no statements.
     pub fn new() -> Script {
@@ -101,14 +113,76 @@ impl Script {
         self.assign(place.clone(), change(place.0));
     }
 
-    fn push(&mut self, statement: &Expr) {
-        self.flat.push(statement, &mut self.known);
+    /// `for counter in range { ... }`. `body` is called once, with the counter, to add the loop's
+    /// statements. What it defines lasts until the loop ends.
+    ///
+    /// ```
+    /// use lanefuse_frontend::{Expr, Script};
+    ///
+    /// let (x, mut script) = (Expr::input("x"), Script::new());
+    /// script.repeat("k", 1..4, |body, k| body.update(&x, |old| old * k));
+    /// assert_eq!(script.to_string(), "for k in 1..4 {\n    x = x * k;\n}");
+    /// ```
+    pub fn repeat(
+        &mut self,
+        counter: &str,
+        range: Range<impl Into<Expr>>,
+        body: impl FnOnce(&mut Script, Expr),
+    ) {
+        self.push_loop(counter, range, None, body);
     }
 
-    /// Takes back the last statement.
+    /// `for counter in range while condition { ... }`. The condition can read the counter with
+    /// [`Expr::input`].
+    pub fn repeat_while(
+        &mut self,
+        counter: &str,
+        range: Range<impl Into<Expr>>,
+        condition: impl Into<Expr>,
+        body: impl FnOnce(&mut Script, Expr),
+    ) {
+        self.push_loop(counter, range, Some(condition.into()), body);
+    }
+
+    fn push_loop(
+        &mut self,
+        counter: &str,
+        Range { start, end }: Range<impl Into<Expr>>,
+        condition: Option<Expr>,
+        body: impl FnOnce(&mut Script, Expr),
+    ) {
+        let first = self.pending.len();
+        self.pending.push(Expr::new(Form::Do, condition));
+        body(self, Expr::input(counter));
+        let mut assigned: Vec<_> = self.pending[first..].iter().filter_map(assigned_name).collect();
+        assigned.sort_unstable();
+        assigned.dedup();
+        let head = Form::For(counter.to_owned(), assigned.into_iter().map(str::to_owned).collect());
+        self.pending.insert(first, Expr::new(head, [start.into(), end.into()]));
+        self.pending.push(Expr::new(Form::EndFor, []));
+        if first == 0 {
+            std::mem::take(&mut self.pending).iter().for_each(|statement| self.push(statement));
+        }
+    }
+
+    fn push(&mut self, statement: &Expr) {
+        match self.pending.is_empty() {
+            true => self.flat.push(statement, &mut self.known),
+            false => self.pending.push(statement.clone()),
+        }
+    }
+
+    /// Takes back the last statement, or loop.
     pub(super) fn undo(&mut self) {
         let Flat { nodes, mut statements, .. } = std::mem::take(self).flat;
-        statements.pop();
+        let mut depth = 0;
+        while let Some(last) = statements.pop() {
+            let form = &nodes[last].expr.0.form;
+            depth += i32::from(*form == Form::EndFor) - i32::from(matches!(form, Form::For(..)));
+            if depth == 0 {
+                break;
+            }
+        }
         statements.into_iter().for_each(|node| self.push(&nodes[node].expr));
     }
 }

@@ -19,7 +19,7 @@ use crate::call::{Call, Wanted};
 use crate::diagnostic::{Result, Span};
 use crate::lexer::is_name;
 use crate::number::Number;
-use crate::syntax::{Symbol, Syntax, Term, TermKind, Word};
+use crate::syntax::{Symbol, Syntax, Term, TermKind, UserFunction, Word};
 
 /// The token that starts the source when there is no text. The names follow it.
 const STAND_IN: (&str, Span) = ("_", Span { start: 0, end: 1 });
@@ -39,8 +39,8 @@ pub(crate) fn lower(flat: &Flat, text: Option<&Text>) -> Result<Syntax> {
 pub(super) struct Lowered {
     statements: usize,
     pub symbols: FxHashMap<String, Symbol>,
-    /// The `let` of each node that has one.
-    temporaries: Vec<Option<Symbol>>,
+    /// The term that reads each node which has a `let`, or is a function.
+    temporaries: Vec<Option<TermKind>>,
 }
 
 impl Lowered {
@@ -64,8 +64,8 @@ impl Lowered {
             Some(text) => text.names[node].is_some(),
             None => flat.form(node).is_shareable() && is_shared(node),
         };
-        let mut walk = Walk { lowered: self, syntax, flat, text };
-        new.iter().try_for_each(|&statement| walk.statement(statement, is_named))
+        let mut walk = Walk { lowered: self, syntax, flat, text, is_in_function: false };
+        new.iter().try_for_each(|&statement| walk.statement(statement, &is_named))
     }
 }
 
@@ -74,6 +74,7 @@ struct Walk<'a> {
     syntax: &'a mut Syntax,
     flat: &'a Flat,
     text: Option<&'a Text>,
+    is_in_function: bool,
 }
 
 /// A node whose operands are being lowered.
@@ -87,13 +88,13 @@ struct Open {
 }
 
 impl Walk<'_> {
-    fn statement(&mut self, root: usize, is_named: impl Fn(usize) -> bool) -> Result<()> {
+    fn statement(&mut self, root: usize, is_named: &dyn Fn(usize) -> bool) -> Result<()> {
         let mut path = SmallVec::<[Open; 16]>::new();
         path.push(self.open(root)?);
         while let Some(open) = path.last_mut() {
             if let Some(edge) = open.rest.find(|&edge| Some(edge) != open.skipped) {
                 match self.lowered.temporaries[self.flat.edges[edge]] {
-                    Some(symbol) => self.read(symbol, edge),
+                    Some(kind) => self.read(kind, open.node, edge),
                     None => path.push(self.open(self.flat.edges[edge])?),
                 }
                 continue;
@@ -102,20 +103,39 @@ impl Walk<'_> {
             path.pop();
             let [at, span] = self.spans(node);
             self.syntax.script.extend(kind.map(|kind| Term { kind, at, span }));
-            if is_named(node) || *self.flat.form(node) == Form::Temporary {
+            let read = if let Form::Function { .. } = self.flat.form(node) {
+                self.function(node, is_named)?
+            } else if is_named(node) || *self.flat.form(node) == Form::Temporary {
                 let symbol = self.new_symbol(Span::default());
-                self.lowered.temporaries[node] = Some(symbol);
                 let kind = TermKind::Let { symbol, is_mut: false };
                 self.syntax.script.push(Term { kind, at, span });
-                path.last().iter().for_each(|user| self.read(symbol, user.rest.start - 1));
-            }
+                TermKind::Name(symbol)
+            } else {
+                continue;
+            };
+            self.lowered.temporaries[node] = Some(read);
+            path.last().iter().for_each(|user| self.read(read, user.node, user.rest.start - 1));
         }
         Ok(())
     }
 
-    fn read(&mut self, symbol: Symbol, edge: usize) {
-        let at = self.use_span(edge);
-        self.syntax.script.push(Term { kind: TermKind::Name(symbol), at, span: at });
+    /// Lowers a function's body. All that it uses from outside has been, so this nests no deeper.
+    fn function(&mut self, node: usize, is_named: &dyn Fn(usize) -> bool) -> Result<TermKind> {
+        let outer = std::mem::take(&mut self.syntax.script);
+        self.is_in_function = true;
+        self.statement(self.flat.edges[self.flat.nodes[node].edges.end - 1], is_named)?;
+        self.is_in_function = false;
+        let body = std::mem::replace(&mut self.syntax.script, outer);
+        self.syntax.functions.push(UserFunction { name: self.spans(node)[0], arity: 2, body });
+        Ok(TermKind::Function(self.syntax.functions.len() as u32 - 1))
+    }
+
+    /// A function only sees that the values which it uses have been computed.
+    fn read(&mut self, kind: TermKind, user: usize, edge: usize) {
+        if !matches!(self.flat.form(user), Form::Function { .. }) {
+            let at = self.use_span(edge);
+            self.syntax.script.push(Term { kind, at, span: at });
+        }
     }
 
     fn use_span(&self, edge: usize) -> Span {
@@ -155,8 +175,32 @@ impl Walk<'_> {
             &Form::Prefix(operator) => TermKind::Prefix(operator),
             &Form::Infix(operator) => TermKind::Infix(operator),
             Form::Call(function) => self.call(function, node, &mut skipped)?,
-            Form::Keyword(_) | Form::Temporary => {
+            Form::Keyword(_) | Form::Temporary | Form::Return => {
                 return Ok(Open { node, rest, skipped, kind: None });
+            }
+            Form::Function { is_sound: true } => {
+                return Ok(Open { node, skipped: Some(rest.end - 1), rest, kind: None });
+            }
+            &Form::Parameter(place) if self.is_in_function => TermKind::Local(place),
+            Form::Function { .. } | Form::Parameter(_) => {
+                let error = at.error("a scan's state or element is used outside its own function");
+                return Err(error.with_help("use what the scan gives instead"));
+            }
+            Form::For(counter, _) => TermKind::For(self.symbol(counter, node)?),
+            Form::Do => {
+                return Ok(Open {
+                    node,
+                    rest,
+                    skipped,
+                    kind: (count > 0).then_some(TermKind::While),
+                });
+            }
+            Form::EndFor => TermKind::EndFor,
+            Form::Expired => {
+                let error = at.error("this value was defined inside a loop that has ended");
+                return Err(
+                    error.with_help("assign it to a variable from `define_mut` before the loop")
+                );
             }
             Form::List => TermKind::List(count),
             Form::Index | Form::Part => TermKind::Index(count - 1),
@@ -196,12 +240,19 @@ impl Walk<'_> {
             let form = self.flat.form(operand);
             if let Form::Keyword(name) = form {
                 call.add_keyword(function, name, self.spans(operand)[0])?;
-            } else if call.add_positional(function, at)? != Wanted::Value {
-                let &Form::Type(given) = form else {
+                continue;
+            }
+            match (call.add_positional(function, at)?, form) {
+                (Wanted::Value, _) | (Wanted::Function, Form::Function { .. }) => {}
+                (Wanted::Type, &Form::Type(given)) => (call.ty, *ty) = (Some(given), Some(edge)),
+                (Wanted::Type, _) => {
                     let error = at.error("expected a type, found a value");
                     return Err(error.with_help("pass a `Type`, as in `Type::F32.into()`"));
-                };
-                (call.ty, *ty) = (Some(given), Some(edge));
+                }
+                (Wanted::Function, _) => {
+                    let error = at.error("expected a function, found a value");
+                    return Err(error.with_help("build it with `Expr::scan`"));
+                }
             }
         }
         call.close(function, span)?;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::{Display, Write};
 use std::sync::Arc;
 
-use lanefuse_ir::graph::{Node, NodeKind};
+use lanefuse_ir::graph::{MAX_LEVELS, Node, NodeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flat::Flat;
@@ -63,21 +63,34 @@ fn pin(flat: &Flat, node: usize) -> Option<i128> {
 }
 
 /// Numbers the nodes that are shared or very deep, so that no `_0` hides a name of the caller's.
+/// A loop's condition that holds any becomes a `fn`, since only that has room for their `let`s.
 fn names(flat: &Flat) -> Vec<Option<usize>> {
     let words = (0..flat.nodes.len()).filter_map(|node| flat.form(node).word());
     let taken: FxHashSet<usize> =
         words.filter_map(|it| it.strip_prefix('_')?.parse().ok()).collect();
     let mut free = (0..).filter(|number| !taken.contains(number));
     let mut depths: Vec<usize> = Vec::with_capacity(flat.nodes.len());
+    let mut last_named = None;
     let name = |(node, is_shared): (usize, bool)| {
         let depth = flat.operands(node).iter().map(|&it| depths[it]).max().unwrap_or(0) + 1;
         let form = flat.form(node);
-        let is_named =
-            form.is_shareable() && (is_shared || depth >= DEEPEST || *form == Form::Temporary);
+        let is_named = match form {
+            Form::Temporary | Form::Function { .. } => true,
+            Form::Do => last_named.is_some_and(|last| last >= flat.nodes[node].entered),
+            _ => form.is_shareable() && (is_shared || depth >= DEEPEST),
+        };
+        last_named = if is_named { Some(node) } else { last_named };
         depths.push(if is_named { 0 } else { depth });
         is_named.then(|| free.next()).flatten()
     };
     flat.shared().into_iter().enumerate().map(name).collect()
+}
+
+/// A name like this that no node has.
+fn unused(flat: &Flat, name: &str) -> String {
+    let words = (0..flat.nodes.len()).filter_map(|node| flat.form(node).word());
+    let longest = words.filter_map(|word| word.strip_prefix(name)).map(|rest| rest.len() + 1).max();
+    name.to_owned() + &"_".repeat(longest.unwrap_or(0))
 }
 
 impl Form {
@@ -88,7 +101,7 @@ impl Form {
             Form::Number(number) if number.value.to_f64().is_sign_negative() => Prefix::PRECEDENCE,
             // In `2.T` the point would be the number's.
             Form::Number(_) => u8::MAX - 1,
-            // Alone in an index it would be a new axis.
+            // Alone in an index or as an argument it would be no name.
             Form::Name(name) if matches!(name.as_str(), "None" | "newaxis") => 0,
             _ => u8::MAX,
         }
@@ -101,7 +114,7 @@ impl Form {
             Form::Infix(_) => self.precedence() + u8::from(place == 1),
             Form::Prefix(_) => self.precedence(),
             Form::Index | Form::Transpose | Form::Shape if place == 0 => u8::MAX,
-            Form::Index | Form::Part | Form::Slice(_) => 1,
+            Form::Index | Form::Part | Form::Slice(_) | Form::Call(_) | Form::Keyword(_) => 1,
             _ => 0,
         }
     }
@@ -114,6 +127,10 @@ struct Writer<'a> {
     /// The generators that pin no stream, in the order written.
     generators: Vec<usize>,
     source: String,
+    /// How many loops are open.
+    depth: usize,
+    /// What a function calls its state and its element.
+    parameters: [String; 2],
     names: Vec<Option<usize>>,
     nodes: Vec<[Span; 2]>,
     edges: Vec<Span>,
@@ -126,13 +143,24 @@ impl Writer<'_> {
             streams,
             generators: Vec::new(),
             source: String::new(),
+            depth: 0,
+            parameters: ["state", "element"].map(|name| unused(flat, name)),
             names: names(flat),
             nodes: vec![Default::default(); flat.nodes.len()],
             edges: vec![Span::default(); flat.edges.len()],
         };
-        let mut statements = flat.statements.iter().peekable();
+        let mut is_local = vec![false; flat.nodes.len()];
         for node in 0..flat.nodes.len() {
-            if statements.next_if_eq(&&node).is_some() || writer.names[node].is_some() {
+            if matches!(flat.form(node), Form::Function { .. } | Form::Do)
+                && writer.names[node].is_some()
+            {
+                writer.function(node, &mut is_local);
+            }
+        }
+        let mut statements = flat.statements.iter().peekable();
+        for (node, is_local) in is_local.into_iter().enumerate() {
+            if statements.next_if_eq(&&node).is_some() || writer.names[node].is_some() && !is_local
+            {
                 writer.statement(node);
             }
         }
@@ -146,12 +174,61 @@ impl Writer<'_> {
         Span { start, end: self.source.len() as u32 }
     }
 
-    fn statement(&mut self, root: usize) {
-        let flat = self.flat;
-        self.put(if self.source.is_empty() { "" } else { "\n" });
-        if let Some(name) = self.names[root] {
-            self.put(format_args!("let _{name} = "));
+    /// Writes a scan's function or a loop's condition as a `fn`, and marks the `let`s that it takes.
+    fn function(&mut self, node: usize, is_local: &mut [bool]) {
+        let (flat, name) = (self.flat, self.names[node].expect("it is named"));
+        let is_scan = *flat.form(node) != Form::Do;
+        self.new_line();
+        let parameters = if is_scan { self.parameters.join(", ") } else { String::new() };
+        self.token(node, "fn ", format_args!("_{name}"), &format!("({parameters}) {{ "));
+        let first = flat.nodes[node].entered;
+        for (inner, is_local) in (first..).zip(&mut is_local[first..node]) {
+            if let Some(name) = self.names[inner]
+                && (flat.nodes[inner].expr.0.is_open || !is_scan)
+                && !std::mem::replace(is_local, true)
+            {
+                self.put(format_args!("let _{name} = "));
+                self.expression(inner);
+                self.put("; ");
+            }
         }
+        let edge = flat.nodes[node].edges.end - 1;
+        self.edges[edge] = match self.names[flat.edges[edge]] {
+            Some(name) => self.put(format_args!("_{name}")),
+            None => self.expression(flat.edges[edge]),
+        };
+        self.put(" }");
+        (self.nodes[node][1], is_local[node]) = (self.nodes[node][0], true);
+    }
+
+    fn new_line(&mut self) {
+        self.put(if self.source.is_empty() { "" } else { "\n" });
+        self.source.extend(std::iter::repeat_n("    ", self.depth.min(MAX_LEVELS.into())));
+    }
+
+    fn statement(&mut self, root: usize) {
+        let form = self.flat.form(root);
+        self.depth -= usize::from(*form == Form::EndFor);
+        if *form != Form::Do {
+            self.new_line();
+        }
+        match self.names[root] {
+            Some(name) if *form == Form::Do => self.source += &format!(" while _{name}()"),
+            name => {
+                name.iter().for_each(|name| self.source += &format!("let _{name} = "));
+                self.expression(root);
+            }
+        }
+        self.depth += usize::from(*form == Form::Do);
+        self.put(match form {
+            Form::Result | Form::For(..) | Form::EndFor => "",
+            Form::Do => " {",
+            _ => ";",
+        });
+    }
+
+    fn expression(&mut self, root: usize) -> Span {
+        let flat = self.flat;
         // Each open node, with its next operand, its start, its use, and whether that is bracketed.
         let mut path = vec![(root, 0, self.put(""), None)];
         while let Some((node, place, start, edge)) = path.pop() {
@@ -174,7 +251,7 @@ impl Writer<'_> {
                 path.push((operand, 0, start, Some((edge, is_bracketed))));
             }
         }
-        self.put(if *flat.form(root) == Form::Result { "" } else { ";" });
+        self.nodes[root][1]
     }
 
     /// Writes the token that stands for a node.
@@ -201,6 +278,14 @@ impl Writer<'_> {
             (Form::Transpose, 1) => self.token(node, ".", "T", ""),
             (Form::Shape, 1) => self.token(node, ".", "shape", ""),
             (Form::LetMut(name), 0) => self.token(node, "let mut ", name, " = "),
+            (&Form::Parameter(place), _) => {
+                self.token(node, "", self.parameters[place as usize].clone(), "")
+            }
+            (Form::Expired, _) => self.token(node, "", "?", ""),
+            (Form::For(counter, _), 0) => self.token(node, "for ", counter, " in "),
+            (Form::For(..), 1) => self.source.push_str(".."),
+            (Form::Do, 0) if !is_end => self.token(node, " ", "while", " "),
+            (Form::EndFor, _) => self.token(node, "", "}", ""),
             (Form::Assign, 1) => self.token(node, " ", "=", " "),
             (Form::Call(name), 0) => {
                 self.token(node, "", name, "(");

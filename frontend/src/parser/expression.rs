@@ -218,9 +218,14 @@ impl Parser<'_> {
             Token::Infix(Infix::ShiftLeft | Infix::ShiftRight | Infix::And)
         );
         let right = if starts_bits { "" } else { self.text(self.span()) };
-        match [right, self.text(self.last_span())].into_iter().find(|n| matches!(*n, "2" | "3")) {
-            Some(n) => Err(at.error("`^` is exclusive or, not a power").with_help(format!(
-                "write `**` for a power, or `0x{n}` for `{n}` if exclusive or is meant"
+        let left = self.text(self.last_span());
+        // In `x * 10^6` the base is not all of the left operand.
+        let is_decade = left == "10"
+            || self.text(self.tokens[self.next - 2].1) == "10" && self.peek() == Token::Number;
+        let small = [right, left].into_iter().find(|n| matches!(*n, "2" | "3"));
+        match small.map(|n| (n, n)).or(is_decade.then_some(("10", "a"))) {
+            Some((n, hex)) => Err(at.error("`^` is exclusive or, not a power").with_help(format!(
+                "write `**` for a power, or `0x{hex}` for `{n}` if exclusive or is meant"
             ))),
             None => Ok(()),
         }

@@ -5,6 +5,7 @@ mod builder;
 mod diagnostics;
 mod graphs;
 mod limits;
+mod loop_trees;
 mod loops;
 mod names;
 mod run;

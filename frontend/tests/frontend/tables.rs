@@ -99,6 +99,7 @@ fn totals_and_running_values() {
             ("cumsum(2.5)", "f64[1]:2.5"),
             ("cumprod(h)", "f16[3]:0.5,0.75,1.875"),
             ("cummin(i)", "i32[3]:3,-4,-4"),
+            ("let d = i8(i * 32); f32(cummax(d - min(d)))", "f32[3]:224,224,224"),
             ("f32(cummax(j) - j)", "f32[2]:0,1"),
             ("cummax(none)", "i32[0]:"),
         ],

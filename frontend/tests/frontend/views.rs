@@ -271,3 +271,27 @@ fn weak_lists() {
         .map(|source| outputs(source, if source.contains('a') { "a=u8[2]" } else { "" }).unwrap());
     assert_eq!(types, ["u8[2]", "f32[2]", "bool[2]", "i64[2]"]);
 }
+
+#[test]
+fn an_axis_may_be_none() {
+    for (source, output) in [
+        ("concatenate((x, v), axis=None)", "f32[29]"),
+        ("sum(roll(flip(x, None), 1, axis=None), axis=None) + v", "f32[5]"),
+        ("take_along_axis(x, argmax(v)[None], None) + cumsum(v, axis=None)", "f32[5]"),
+    ] {
+        assert_eq!(outputs(source, "x=f32[4,6] v=f32[5]").unwrap(), output);
+    }
+    assert_snapshot!(refused(ARRAYS, &["diff(x, axis=None)", "sin(None)"]));
+}
+
+#[test]
+fn an_extent_that_happens_to_be_one() {
+    assert_snapshot!(refused("v=f32[5] k=1", &["reshape(v[:1], [k]) + v", "index(shape=[k]) + v"]));
+}
+
+#[test]
+fn a_declared_formula_that_the_body_repeats_is_no_requirement() {
+    let source = "kernel f(x: f32[n], k: i64) -> (y: f32[n + 2*k]) { y = pad(x, k); }";
+    let checked = lanefuse_frontend::Definition::parse(source).unwrap().check_declared().unwrap();
+    assert!(!checked.graph().to_string().contains("=="), "{}", checked.graph());
+}
