@@ -84,12 +84,13 @@ fn dense_plan<'g>(graph: &'g Graph, layouts: &[Layout], rows: Rows) -> Plan<'g> 
         if is_stuck || has_long_rows {
             plan.nests[k].form = Form::Along;
         }
-        // A tally takes its totals to lie side by side, however few they are expected to be.
-        if let (Form::Tally, &[Step::Store(_, place)]) =
-            (plan.nests[k].form, &plan.nests[k].steps[..])
-        {
-            let totals = plan.nests[k].views[place].buffer as usize;
-            plan.buffers[totals].layout.order.sort_unstable_by(|a, b| b.cmp(a));
+    }
+    // A tally takes its totals to lie side by side, however few they are expected to be.
+    for nest in plan.nests.iter().filter(|nest| nest.form == Form::Tally) {
+        for step in &nest.steps {
+            let &Step::Store(_, place) = step else { continue };
+            let totals = &mut plan.buffers[nest.views[place].buffer as usize];
+            totals.layout.order.sort_unstable_by(|a, b| b.cmp(a));
         }
     }
     plan
