@@ -55,7 +55,7 @@ TABLES = [
     ),
     Workload(
         "interp_64",
-        "interp(x, xp, fp)",
+        "f32(interp(x, xp, fp))",
         {
             "x": F32,
             "xp": Array("f32", shape=(64,), ascending=True),

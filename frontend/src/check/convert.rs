@@ -117,7 +117,7 @@ impl Checker<'_> {
         self.conversion(Op::Cast, node, ty)
     }
 
-    fn conversion(&mut self, op: Op, node: NodeId, ty: Type) -> NodeId {
+    pub(super) fn conversion(&mut self, op: Op, node: NodeId, ty: Type) -> NodeId {
         if self.node(node).ty == ty {
             return node;
         }

@@ -175,9 +175,15 @@ impl Checker<'_> {
             let Operand { ty, ref shape, value, .. } = self.operands[place];
             if let (Access::Update, Some(new)) = (parameter.access, value) {
                 let old = self.push(NodeKind::Operand(place as u32), &[], ty, shape.clone());
-                let [new, old] = [new, old].map(|node| self.cast_node(node, computed_in(ty)));
+                // A half float is chosen as its bits, since a conversion would change a NaN's.
+                let bits = if computed_in(ty) == ty { ty } else { Type::U16 };
+                let as_type = |checker: &mut Self, node, to| match bits == ty {
+                    true => node,
+                    false => checker.conversion(Op::Bitcast, node, to),
+                };
+                let [new, old] = [new, old].map(|node| as_type(self, node, bits));
                 let kept = self.apply(Op::Select, &[is_sound, new, old])?;
-                self.operands[place].value = Some(self.cast_node(kept, ty));
+                self.operands[place].value = Some(as_type(self, kept, ty));
             }
         }
         for (name, value) in ["fault", "at_fault"].into_iter().zip(status) {

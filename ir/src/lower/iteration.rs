@@ -8,6 +8,9 @@ use crate::graph::{Node, NodeId, NodeKind, Rounds};
 use crate::loops::{Control, Lane, Value};
 use crate::plan::Step;
 
+/// No operation that costs this little has a rare path.
+const PLAIN_COST: u32 = 2;
+
 impl<'b> Lowering<'b> {
     /// The first value of each of a loop's states.
     pub fn initial_states(&self, node: &Node) -> Vec<Value> {
@@ -81,16 +84,41 @@ impl<'b> Lowering<'b> {
             );
         }
         let is_positive = |left: crate::loops::Index<'b>| left.min(1).splat(Type::I32).gt(0);
-        let carried = [&[is_positive(count).value(), count.value()], &initial[..]].concat();
+        let starts = is_positive(count).value();
+        let carried = [&[starts, count.value(), starts], &initial[..]].concat();
+        let is_free = self.free_states(node);
         let mut last = builder.region(Control::WhileAny, &[], &carried, |_, carried| {
-            let (left, states) = (builder.index(carried[1]) - 1, &carried[2..]);
-            let (next, goes_on) = (self.round(node, states, point), self.value(node.args[0]));
-            let kept =
-                next.iter().zip(states).map(|(&new, &old)| goes_on.select(new, builder.lane(old)));
-            let head = [(goes_on & is_positive(left)).value(), left.value()];
+            let (left, states) = (builder.index(carried[1]) - 1, &carried[3..]);
+            let (next, mut goes_on) = (self.round(node, states, point), self.value(node.args[0]));
+            if is_free.contains(&true) {
+                goes_on = goes_on & builder.lane(carried[2]);
+            }
+            let kept = (next.iter().zip(states).zip(&is_free)).map(|((&new, &old), &is_free)| {
+                if is_free { new } else { goes_on.select(new, builder.lane(old)) }
+            });
+            let head = [(goes_on & is_positive(left)).value(), left.value(), goes_on.value()];
             head.into_iter().chain(kept.map(Lane::value)).collect()
         });
-        last.split_off(2)
+        last.split_off(3)
+    }
+
+    /// Which states may run on in a lane that has stopped, so that a round does not wait for its
+    /// condition: those that are no result, in a body whose time does not depend on its values.
+    fn free_states(&self, node: &Node) -> Vec<bool> {
+        let NodeKind::Loop { level, .. } = node.kind else { unreachable!("it is a loop") };
+        let graph = self.plan.graph;
+        let body = self.plan.levels.body(&graph.nodes, level, &node.args);
+        let is_plain = body.into_iter().all(|id| match graph[id].kind {
+            NodeKind::Apply(op) => op.info().cost <= PLAIN_COST,
+            ref kind => matches!(kind, NodeKind::State { .. }),
+        });
+        let mut is_free = vec![is_plain; node.states().len()];
+        for other in graph.nodes.iter().filter(|other| other.is_same_loop(node)) {
+            if let NodeKind::Loop { result, .. } = other.kind {
+                is_free[usize::from(result)] = false;
+            }
+        }
+        is_free
     }
 }
 

@@ -385,11 +385,33 @@ impl<'b> Vectoriser<'b> {
         })
     }
 
+    /// The width of a value that may have no image yet. A bool has that of what its first operands
+    /// compare, if they do.
+    fn source_width(&self, value: Value) -> Option<usize> {
+        let first = |&value: &Value| match self.source[value].opcode {
+            Opcode::Apply(_) => self.source[value].args.first().copied(),
+            _ => None,
+        };
+        std::iter::successors(Some(value), first).find_map(|x| self.source[x].kind.lane_bytes())
+    }
+
+    /// A mask that has a lane set if any lane of a bool is. A uniform factor is applied once.
+    fn any(&self, value: Value, bytes: usize, step: Step<'b>) -> Value {
+        let (out, inst) = (self.out, &self.source[value]);
+        let any = |value| out.any(&self.operand(value, bytes, step).registers);
+        match (inst.opcode, &inst.args[..]) {
+            (Opcode::Apply(Op::And), &[each, all]) if !self.image(all).varies => {
+                out.apply(Op::And, Kind::Mask(bytes as u8), &[any(each), any(all)])
+            }
+            _ => any(value),
+        }
+    }
+
     /// Copies a scalar loop or a rare path, carrying every register of every carried value.
     fn nested(&self, control: Control, id: u32, args: &[Value], step: Step<'b>) {
         let (out, region) = (self.out, &self.source.regions[id as usize]);
-        let widths: Vec<usize> =
-            region.carried.iter().map(|carried| self.width(carried.initial)).collect();
+        let width = |x: &Carried| self.source_width(x.next).unwrap_or(self.width(x.initial));
+        let widths: Vec<usize> = region.carried.iter().map(width).collect();
         // A `WhileAny` gains a first carried mask, which sums up the registers of its condition.
         let extra = usize::from(control == Control::WhileAny);
         let flatten = |pick: fn(&Carried) -> Value| {
@@ -399,8 +421,8 @@ impl<'b> Vectoriser<'b> {
                 .zip(&widths)
                 .map(|(carried, &bytes)| self.spread(pick(carried), bytes, step))
                 .collect();
-            let condition =
-                each.iter().take(extra).map(|masks| out.without_spare_lanes(out.any(masks), step));
+            let condition = (region.carried.iter().take(extra))
+                .map(|first| out.without_spare_lanes(self.any(pick(first), widths[0], step), step));
             (condition.chain(each.iter().flatten().copied()).collect::<Vec<_>>(), each)
         };
         let (initial, each) = flatten(|carried| carried.initial);
