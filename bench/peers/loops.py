@@ -5,7 +5,7 @@ from spec import Array, Scalar, Workload
 TORCH = ("torch", "inductor")
 ALPHA = Scalar("f32", 0.1)
 SMOOTH = (
-    "fn smooth(level, x) = level + alpha*(x - level);"
+    "fn smooth(level, x) = (1 - alpha)*level + alpha*x;"
     "out = scan(smooth, 0, price, axis=-1);"
 )
 # PyTorch has no recurrence but a loop in Python.
