@@ -17,7 +17,9 @@ fn table<const N: usize>(rows: &[[String; N]]) -> String {
 fn accuracy(function: &Function) -> String {
     match (function.ulp_bound(), function.group) {
         (Some(bound), _) => format!("{bound} ULP"),
-        (None, Group::Reduction | Group::Generator) => "repeatable".into(),
+        (None, Group::Reduction | Group::Table | Group::Running | Group::Generator) => {
+            "repeatable".into()
+        }
         (None, _) if function.is_approximated() => "measured".into(),
         (None, _) => "exact".into(),
     }

@@ -260,7 +260,7 @@ entries! {
     "mean" Reduce(Reducer::Mean);
     /// The summed squared deviations over the count less `ddof`.
     "var" Reduce(Reducer::Var);
-    /// `sqrt(var(x))`.
+    /// The square root of the variance, finite even where that is not.
     "std" Reduce(Reducer::Std);
     /// The least element, or NaN if any is; with two operands, `minimum`.
     "min" | "amin" Reduce(Reducer::Min);
