@@ -117,6 +117,18 @@ pub fn campaign(cases: usize, test: impl Fn(&mut Dice) -> Result<(), Failure>) {
     assert!(count == 0, "{count} of seeds 0 to {last} failed:\n\n{}", failures.join("\n"));
 }
 
+/// A [`campaign`] whose seeds take each of `items` in turn, so many `times` over.
+pub fn campaign_over<T: Copy>(
+    items: &[T],
+    times: usize,
+    test: impl Fn(&mut Dice, T) -> Result<(), Failure>,
+) {
+    campaign(items.len() * times, |dice| {
+        let seed = SEED.get().expect("the campaign has begun");
+        test(dice, items[seed as usize % items.len()])
+    });
+}
+
 /// Whether campaigns run at least their usual cases, so that a test can count on what they reach.
 pub fn campaigns_are_whole() -> bool {
     setting::<u64>("LANEFUSE_TEST_SEED").is_none()

@@ -7,7 +7,7 @@ use lanefuse::{Argument, Array, Call, Kernel, Scalar, Settings, Stage, Target, T
 use super::campaign::{rerun_command, with_last_words};
 use super::guarded::Guarded;
 use super::{Data, Dice, Layout};
-use crate::targets;
+use crate::{interpreter_and_targets, targets};
 
 /// What went wrong, and how to see it again.
 pub struct Failure(pub(super) String);
@@ -61,6 +61,11 @@ impl Case {
         Case { source: source.into(), ..Case::default() }
     }
 
+    /// A script in which `T(...)` is a cast to this type.
+    pub fn typed(template: &str, ty: Type) -> Case {
+        Case::new(template.replace("T(", &format!("{ty}(")))
+    }
+
     /// Adds an array.
     pub fn with(mut self, name: &str, data: Data) -> Case {
         self.arrays.push((name.into(), data));
@@ -102,13 +107,18 @@ impl Case {
         } else {
             format!(" -> ({})", results.join(", "))
         };
-        let assignment = if self.source.contains(';') { "" } else { "out = " };
+        let (functions, body): (Vec<_>, Vec<_>) =
+            self.source.split_inclusive(';').partition(|it| it.trim_start().starts_with("fn "));
+        let (functions, body) = (functions.concat(), body.concat());
+        let assignment = if body.contains(';') { "" } else { "out = " };
         let source = format!(
-            "kernel test({}){results} {{ {assignment}{} }}",
+            "{functions}kernel test({}){results} {{ {assignment}{} }}",
             parameters.join(", "),
-            self.source.trim()
+            body.trim()
         );
-        Some(Case { source, ..self.clone() })
+        // Outside the kernel, a function no longer sees the script's names.
+        (functions.is_empty() || Kernel::cached(&source).is_ok())
+            .then(|| Case { source, ..self.clone() })
     }
 
     /// Compares every target with the interpreter, with each output in any layout. Now and then
@@ -159,6 +169,40 @@ impl Case {
         }
         let fault = if is_intact { "refused" } else { "written, and refused" };
         Err(Failure(format!("{fault} with {found:?}, not {wanted:?}\n{}", staged.describe(&[]))))
+    }
+
+    /// Checks that every target stops with the interpreter's error, which has these words, and
+    /// that it has then changed no updated input and nothing outside its arrays.
+    pub fn check_fault(&self, dice: &mut Dice, words: &str) -> Result<(), Failure> {
+        let staged = Staged::new(self).expect("the script parses");
+        let (wanted, description) = (self.interpret().err(), staged.describe(&[]));
+        let Some(wanted) = wanted.as_ref().filter(|error| error.contains(words)) else {
+            return Err(Failure(format!("{wanted:?} lacks `{words}`\n{description}")));
+        };
+        let typed = staged.call(&staged.kernel, Target::Interp, &mut staged.updated()).specialize();
+        let typed = typed.expect("only the data are at fault");
+        let outputs = typed.outputs().iter().filter(|x| staged.update(&x.name).is_none());
+        let place =
+            |shape: &Option<Vec<_>>, dice: &mut Dice| Layout::any(dice, shape.as_ref().unwrap());
+        let outputs: Vec<_> = outputs.map(|x| (x, place(&x.shape, dice))).collect();
+        let mut faults = String::new();
+        for target in interpreter_and_targets() {
+            let mut written = staged.updated();
+            let blanks = outputs.iter().map(|(x, it)| (&*x.name, Guarded::blank(x.ty, it.clone())));
+            written.extend(blanks);
+            let run = || staged.run(&staged.kernel, target, &mut written).err();
+            let found = with_last_words(&format!("\n{target}: crashed\n{description}"), run);
+            if !matches!(&found, Ok(Some(error)) if error == wanted) {
+                faults += &format!("{target}: gave {found:?}, not {wanted:?}\n");
+            }
+            for (name, array) in written {
+                let before = staged.update(name).map(|data| Guarded::holding(data).values());
+                if before.is_some_and(|it| it != array.values()) || array.dead_canary().is_some() {
+                    faults += &format!("{target}: changed `{name}`, or what lies around it\n");
+                }
+            }
+        }
+        if faults.is_empty() { Ok(()) } else { Err(Failure(faults + &description)) }
     }
 
     /// The plan for a CPU, with outputs that the call allocates.

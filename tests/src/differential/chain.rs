@@ -32,6 +32,10 @@ pub struct Chain {
     values: Vec<Value>,
     /// Each statement, and the value that it names or assigns.
     statements: Vec<(String, usize)>,
+    /// The `fn`s that have been proposed, each without its name, which is `f` and its place.
+    functions: Vec<String>,
+    /// How many loops are being grown.
+    depth: usize,
     /// The most elements in a value.
     budget: usize,
     /// One number in so many comes from an argument.
@@ -55,7 +59,17 @@ impl Chain {
             values.push(Value { name: name.into(), ty, shape: shape.into(), is_assignable: true });
         }
         let arguments_one_in = dice.pick(&[2, 5, 5, usize::MAX]);
-        Chain { arguments, layout_seeds, values, statements: Vec::new(), budget, arguments_one_in }
+        let (statements, functions) = (Vec::new(), Vec::new());
+        Chain {
+            arguments,
+            layout_seeds,
+            values,
+            statements,
+            functions,
+            depth: 0,
+            budget,
+            arguments_one_in,
+        }
     }
 
     /// Adds a statement from one of `steps`, usually of the newest value, if any suits.
@@ -71,8 +85,55 @@ impl Chain {
         }
     }
 
+    /// Adds a loop around the statements that `body` grows, if they assign something from outside
+    /// and the front end takes it.
+    pub fn repeat(&mut self, dice: &mut Dice, body: impl FnOnce(&mut Chain, &mut Dice)) {
+        let (first, outside) = (self.statements.len(), self.values.len());
+        let newest = self.statements.last().map_or(outside - 1, |last| last.1);
+        self.depth += 1;
+        // The body is typed as if it ran once.
+        let counter = self.counter();
+        self.statements.push((format!("let {counter} = 1;"), newest));
+        body(self, dice);
+        self.depth -= 1;
+        let inside = self.statements.split_off(first).split_off(1);
+        self.values.truncate(outside);
+        let assigned: Vec<_> = inside.iter().map(|it| it.1).filter(|&it| it < outside).collect();
+        let Some(&last) = assigned.last() else { return };
+        let condition = match dice.between(0, 5) {
+            0 => format!(" while {counter} < {}", self.number(dice, 0, 3)),
+            1 => format!(" while sum(f32({})) * {counter} < 100", self.values[last].name),
+            _ => String::new(),
+        };
+        let range = format!("{}..{}", self.number(dice, 0, 1), self.number(dice, 1, 5));
+        let body: String = inside.iter().map(|it| format!("{} ", it.0)).collect();
+        self.statements.push((format!("for {counter} in {range}{condition} {{ {body}}}"), last));
+        // Empty statements note what else it assigns.
+        self.statements.extend(assigned.into_iter().map(|place| (String::new(), place)));
+        if infer(&self.arguments, &(self.script(self.statements.len()) + "probe = a;")).is_none() {
+            self.statements.truncate(first);
+        }
+    }
+
+    /// The counter of the innermost loop that is being grown, or else 1.
+    pub fn counter(&self) -> String {
+        if self.depth == 0 { "1".into() } else { format!("r{}", self.depth) }
+    }
+
+    /// Names a function such as `(x) = x + 1`, which the script defines if it uses it.
+    pub fn function(&mut self, text: String) -> String {
+        self.functions.push(text);
+        format!("f{}_", self.functions.len() - 1)
+    }
+
+    fn definitions(&self, code: &str) -> String {
+        let named = self.functions.iter().enumerate().map(|(k, text)| (format!("f{k}_"), text));
+        let used = named.filter(|(name, _)| code.contains(name));
+        used.map(|(name, text)| format!("fn {name}{text}; ")).collect()
+    }
+
     fn accept(&mut self, dice: &mut Dice, proposal: String) -> Option<()> {
-        let script = self.script(self.statements.len());
+        let script = self.definitions(&proposal) + &self.script(self.statements.len());
         if proposal.ends_with(';') {
             infer(&self.arguments, &format!("{script}{proposal} probe = a;"))?;
             let target = proposal.split([' ', '[']).next()?;
@@ -123,7 +184,9 @@ impl Chain {
     }
 
     fn script(&self, statements: usize) -> String {
-        self.statements[..statements].iter().map(|(text, _)| format!("{text} ")).collect()
+        let texts = self.statements[..statements].iter().filter(|it| !it.0.is_empty());
+        let code: String = texts.map(|(text, _)| format!("{text} ")).collect();
+        self.definitions(&code) + &code
     }
 
     /// The first statements, with an output for each temporary that no later one reads.

@@ -35,6 +35,39 @@ pub fn any_shape(dice: &mut Dice, rank: usize, budget: usize) -> Vec<usize> {
     }
 }
 
+/// Any type but `bool`.
+pub fn any_number_type(dice: &mut Dice) -> Type {
+    Some(any_type(dice)).filter(|&ty| ty != Type::Bool).unwrap_or(Type::F32)
+}
+
+/// Any integer type.
+pub fn any_integer_type(dice: &mut Dice) -> Type {
+    dice.pick(&Type::ALL[1..9])
+}
+
+/// A length up to about `most`: none, one, or near the end of a group, a register or a block.
+pub fn any_length(dice: &mut Dice, most: usize) -> usize {
+    let ends = [8, 16, 32, 64, 128, 256, 512, 1024, 2048];
+    let ends: Vec<_> = ends.into_iter().filter(|&end| end <= most.max(8)).collect();
+    match dice.between(0, 15) {
+        0 => dice.between(0, 1),
+        1 => 1,
+        2..=5 => dice.between(2, most.max(2)),
+        _ => dice.pick(&ends) + dice.pick(&[0, 0, 1, 2, 2, 8]) - 1,
+    }
+}
+
+/// The shape of one row, a few or many, with about `budget` elements at most. The rows run along
+/// either of two axes.
+pub fn any_rows(dice: &mut Dice, budget: usize) -> [usize; 2] {
+    let rows = dice.pick(&[1, 1, 2, 3, 7, 8, 9, 16, 17, 33, 65, 130]);
+    let mut shape = [rows, any_length(dice, budget / rows)];
+    if dice.one_in(4) {
+        shape.reverse();
+    }
+    shape
+}
+
 /// A shape that broadcasts to `shape`, with some axes of extent 1 and perhaps fewer of them.
 pub fn any_broadcast(dice: &mut Dice, shape: &[usize]) -> Vec<usize> {
     let dropped = if dice.one_in(2) { dice.between(0, shape.len()) } else { 0 };

@@ -45,6 +45,24 @@ impl Data {
         Data { ty, values: (0..layout.elements()).map(value).map(|x| x.cast(ty)).collect(), layout }
     }
 
+    /// Values that are nearly all ordinary, in any layout. Many infinities and NaNs would leave a
+    /// running value or a loop with nothing else.
+    pub fn calm(dice: &mut Dice, ty: Type, shape: &[usize]) -> Data {
+        let rarely = shape.iter().product::<usize>().max(20);
+        let (layout, odd_one_in) = (Layout::any(dice, shape), dice.pick(&[rarely, usize::MAX]));
+        Data::mixed(dice, ty, layout, odd_one_in)
+    }
+
+    /// Integers from `low` to `high`, as far as the type goes, and often those two themselves.
+    pub fn integers(dice: &mut Dice, ty: Type, layout: Layout, [low, high]: [i128; 2]) -> Data {
+        let (low, high) = (low.max(ty.limits().0), high.min(ty.limits().1));
+        let value = |dice: &mut Dice| match dice.one_in(8) {
+            true => dice.pick(&[low, high]),
+            false => low + dice.between(0, (high - low).max(0) as usize) as i128,
+        };
+        dice.unloaded(|dice| Data::from_fn(ty, layout, |_| Scalar::from_integer(ty, value(dice))))
+    }
+
     /// Ordinary values, with no edge values or random bits among them, a few, or many.
     pub fn any(dice: &mut Dice, ty: Type, layout: Layout) -> Data {
         let odd_one_in = dice.pick(&[1, 3, 20, 200, usize::MAX]);

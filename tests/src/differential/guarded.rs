@@ -108,6 +108,12 @@ impl Guarded {
         (0..self.offsets.len()).map(bits).collect()
     }
 
+    /// The same, with 1 for every true bool.
+    pub fn values(&self) -> Vec<u64> {
+        let most = if self.ty == Type::Bool { 1 } else { u64::MAX };
+        self.bits().into_iter().map(|bits| bits.min(most)).collect()
+    }
+
     /// The element that an index of a broadcast of this array reads, if the shapes allow one.
     pub fn broadcast_to(&self, index: &[usize]) -> Option<Scalar> {
         let own = index[index.len().checked_sub(self.layout.shape.len())?..].iter();

@@ -13,10 +13,13 @@ pub mod choices;
 mod data;
 mod guarded;
 mod layout;
+pub mod loops;
+pub mod running;
 mod source;
 pub mod steps;
+pub mod tables;
 
-pub use campaign::{Dice, campaign, campaigns_are_whole, with_threads};
+pub use campaign::{Dice, campaign, campaign_over, campaigns_are_whole, with_threads};
 pub use case::{Case, Failure};
 pub use chain::{Chain, Step, Value};
 pub use data::{Data, edge_values};

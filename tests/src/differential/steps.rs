@@ -19,12 +19,12 @@ pub const ARITHMETIC: &[Step] =
 /// Those that assign an array from parts of itself.
 pub const UPDATES: &[Step] = &[shift, shift, relax, replace, fill];
 
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+pub(super) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// One of so many axes, counted from either end.
-fn axis(dice: &mut Dice, rank: usize) -> i64 {
+pub(super) fn axis(dice: &mut Dice, rank: usize) -> i64 {
     dice.between(0, 2 * rank.max(1) - 1) as i64 - rank.max(1) as i64
 }
 
@@ -40,15 +40,15 @@ fn axes(dice: &mut Dice, rank: usize) -> String {
 }
 
 /// `x` with one axis indexed.
-fn along(x: &Value, axis: usize, item: &str) -> String {
+pub(super) fn along(x: &Value, axis: usize, item: &str) -> String {
     format!("{}[{}{item}]", x.name, ":, ".repeat(axis))
 }
 
-fn any_axis(dice: &mut Dice, x: &Value) -> usize {
+pub(super) fn any_axis(dice: &mut Dice, x: &Value) -> usize {
     dice.between(0, x.shape.len().max(1) - 1)
 }
 
-fn alike(chain: &Chain, dice: &mut Dice, x: &Value) -> Value {
+pub(super) fn alike(chain: &Chain, dice: &mut Dice, x: &Value) -> Value {
     chain.other(dice, x, |other| other.shape == x.shape)
 }
 
@@ -347,7 +347,7 @@ pub fn pairs(chain: &mut Chain, dice: &mut Dice, x: &Value) -> String {
 }
 
 /// `x` if it can be assigned, or else something that can, of its shape if possible.
-fn target(chain: &Chain, dice: &mut Dice, x: &Value) -> Value {
+pub(super) fn target(chain: &Chain, dice: &mut Dice, x: &Value) -> Value {
     let any = chain.other(dice, x, |other| other.is_assignable);
     match x.is_assignable {
         true => x.clone(),
@@ -355,7 +355,7 @@ fn target(chain: &Chain, dice: &mut Dice, x: &Value) -> Value {
     }
 }
 
-fn assign(dice: &mut Dice, target: &Value, place: &str, value: &str) -> String {
+pub(super) fn assign(dice: &mut Dice, target: &Value, place: &str, value: &str) -> String {
     let operator = dice.word(if target.ty.is_float() { "= = += -= *= /=" } else { "= = += -= *=" });
     format!("{place} {operator} {}({value});", target.ty)
 }

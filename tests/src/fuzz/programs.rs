@@ -1,7 +1,8 @@
 //! Programs that mix everything, in any layout: each target gives the interpreter's bits.
 
 use crate::differential::choices::{
-    OFFSETS, any_axes, any_broadcast, any_generator, any_reduction, any_shape, any_type,
+    OFFSETS, any_axes, any_broadcast, any_generator, any_integer_type, any_reduction, any_shape,
+    any_type,
 };
 use crate::differential::{Case, Data, Dice, Failure, Grower, Layout};
 
@@ -51,7 +52,7 @@ fn arguments(dice: &mut Dice, shape: &[usize]) -> Case {
 /// A new expression, or one made of the `earlier` ones.
 fn value(dice: &mut Dice, grower: &mut Grower, earlier: &[String], shape: &[usize]) -> String {
     let (last, other) = (&earlier[earlier.len() - 1], dice.pick(earlier));
-    match dice.between(0, 6) {
+    match dice.between(0, 8) {
         0 | 1 => {
             let steps = dice.between(1, 4);
             grower.grow(dice, steps)
@@ -61,6 +62,14 @@ fn value(dice: &mut Dice, grower: &mut Grower, earlier: &[String], shape: &[usiz
             let keepdims = ["", ", keepdims=true", ", keepdims=true", ", keepdims=false"];
             let axes = any_axes(dice, shape.len()) + dice.pick(&keepdims);
             any_reduction(dice, shape, last, &axes)
+        }
+        5 => {
+            let axis = dice.pick(&["", ", axis=0", ", axis=-1"]);
+            format!("{}({last}{axis})", dice.word("cumsum cumprod cummin cummax"))
+        }
+        6 => {
+            let (ty, mode) = (any_integer_type(dice), dice.word("clip wrap"));
+            format!("take({other}, {ty}({last}), mode=\"{mode}\")")
         }
         _ => {
             let ty = any_type(dice);

@@ -14,13 +14,17 @@ const OPERATORS: &str = "+ - * / // % ** << >> & | ^ == < >= && ||";
 const DAMAGE: &[&str] = &[
     "(", ")", "[", "]", "{", "}", ",", ";", "=", ":", "->", " fn ", " let ", " kernel ", " mut ",
     "#", "\r", "\n", "é", "\u{feff}", "\t", "温", "axis=", "f(", "!", "-", ".", "1", " ", "out",
+    " for ", " while ", "..",
 ];
 
 /// A script or a kernel.
 pub fn sample(dice: &mut Dice) -> String {
     let [x, y] = [3, 2].map(|depth| expression(dice, depth));
     let stride = dice.pick(&["", "", " stride s"]);
-    let source = match dice.between(0, 3) {
+    let source = match dice.between(0, 6) {
+        4 => format!("let mut s = {y}; for k in 0..c {{ s = {x}; a += s; }} y = s"),
+        5 => format!("let mut (b, c) = (0, a); for _ in 0..9 while {y} {{ (b, c) = (c, {x}); }} b"),
+        6 => format!("fn g(a, b) = {x}; scan(g, {y}, c)"),
         0 => format!("let t = {x}; a = t; y = {y}"),
         1 => format!(
             "kernel k(a: f64[n, m]{stride}, b: mut f64[m], c: i64) -> (y: f64[n]) \
@@ -40,10 +44,11 @@ fn expression(dice: &mut Dice, depth: usize) -> String {
         expression(dice, depth)
     });
     let axis = dice.word("0 -1 1 [0,-1] 0,keepdims=false -1,keepdims=false -1,keepdims=true");
-    match dice.between(0, 9) {
+    match dice.between(0, 10) {
+        8 => dice.pick(&[format!("({x})[{y}]"), format!("bincount({x}, {y}, length={z})")]),
         0..4 => format!("({x} {} {y})", dice.word(OPERATORS)),
         4 => format!("where({x}, {y}, {z})"),
-        5 => format!("{}({x}, axis={axis})", dice.word("sum max argmin var size all")),
+        5 => format!("{}({x}, axis={axis})", dice.word("sum max argmin var size all cumsum")),
         6 => format!("{}({x})", dice.word("- ~ f sum max size f16 u8")),
         7 => dice.pick(&[
             format!("index(shape=[{x}, {y}])"),
