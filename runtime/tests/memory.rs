@@ -44,7 +44,14 @@ fn peak(call: Call<'_>) -> usize {
 
 #[test]
 fn memory() {
-    let steps = [pairwise_jobs, stencils_in_place, stencils_on_stencils, compiling_stencils];
+    let steps = [
+        pairwise_jobs,
+        billions_of_pairs,
+        time_steps,
+        stencils_in_place,
+        stencils_on_stencils,
+        compiling_stencils,
+    ];
     let faults = steps.map(|step| step()).concat();
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
@@ -69,6 +76,28 @@ fn pairwise_jobs() -> Vec<String> {
         }
     }
     faults
+}
+
+/// Four bytes for each block of 1,024 pairs would be 14 MB.
+fn billions_of_pairs() -> Vec<String> {
+    let a = Vec::from_iter((0..60_000).map(|k| (k % 97) as f32));
+    let kernel = Kernel::parse("sum(abs(a[:, None] - b))").unwrap();
+    let bytes = peak(kernel.call().input("a", &a).input("b", &a).threads(2));
+    Vec::from_iter((bytes > 4 * size_of_val(&a[..])).then(|| format!("all pairs: {bytes} bytes")))
+}
+
+/// Rounds share their arrays: one for a state that is updated in place, and two for any other.
+fn time_steps() -> Vec<String> {
+    let mut u = Array2::<f32>::ones((1000, 2000));
+    let bodies = [("u[1:-1] += 0.1 * (u[2:] - u[:-2]);", 1), ("u = (u + u[::-1]) / 2;", 2)];
+    let fault = |(body, arrays): (&str, usize)| {
+        let kernel = Kernel::parse(&format!("for _ in 0..20 {{ {body} }}")).unwrap();
+        let before = TOTAL.load(Relaxed);
+        kernel.call().bind("u", &mut u).threads(2).run().unwrap();
+        let (bytes, each) = (TOTAL.load(Relaxed) - before, u.len() * size_of::<f32>());
+        (bytes > arrays * each + each / 2).then(|| format!("{body} allocates {bytes} bytes"))
+    };
+    bodies.into_iter().filter_map(fault).collect()
 }
 
 /// The scripts that take a quarter of `u` or more, on one thread or on several. An update

@@ -1,5 +1,8 @@
-//! Views inside kernels, against answers that owe nothing to our interpreter.
+//! Views, tables and loops inside kernels, against answers that owe nothing to our interpreter.
 
+mod loops;
 mod numpy;
 mod pitfalls;
+mod running;
 mod scale;
+mod tables;

@@ -87,6 +87,36 @@ fn every_script_has_its_answer() {
     assert!(scripts.eq(answered), "run `python numpy_answers.py > numpy_answers.txt`");
 }
 
+/// NumPy has no loops and no `scan`, so these were worked by hand.
+#[test]
+fn loops_and_scans() {
+    let fibonacci = "let mut (a, b) = (0, 1); for _ in 0..n { (a, b) = (b, a + b); } y = a;";
+    let collatz = "let mut (v, steps) = (x, 0);
+        for _ in 0..200 while v != 1 { v = where(v % 2 == 0, v // 2, 3 * v + 1); steps += 1; }
+        y = steps;";
+    let pascal = "for _ in 0..n { x[1:] += x[:-1]; }";
+    let halve =
+        "fn f(s, e) = (s + e) / 2; y = scan(f, 8, x, axis=0); z = scan(f, 0, x, reverse=true);";
+    let streak =
+        "fn f((run, best), e) { let now = where(e > 0, run + 1, 0); (now, max(best, now)) }
+        (y, z) = scan(f, (0, 0), x);";
+    for (script, arguments, answer) in [
+        (fibonacci, "n = 90", "y = i64[] 2880067194370816120"),
+        (fibonacci, "n = -1", "y = i64[] 0"),
+        (collatz, "x = i32[4] 1 6 27 7", "y = i64[4] 0 8 111 16"),
+        (pascal, "x = i32[6] 1 0 0 0 0 0; n = 4", "x = i32[6] 1 4 6 4 1 0"),
+        (pascal, "x = i32[2] 1 0; n = 0", "x = i32[2] 1 0"),
+        (halve, "x = f32[2,2] 0 4 8 16", "y = f32[2,2] 4 6 6 11; z = f32[2,2] 1 2 8 8"),
+        (streak, "x = i8[6] 1 1 0 1 1 1", "y = i64[6] 1 2 0 1 2 3; z = i64[6] 1 2 2 2 2 3"),
+        ("for _ in 0..9 while sum(x) < 20 { x *= 2; }", "x = i32[2] 1 3", "x = i32[2] 8 24"),
+        ("for k in 0..3 { x += x[k]; }", "x = i32[2] 1 3", "error"),
+    ] {
+        for target in lanefuse_tests::interpreter_and_targets() {
+            assert_eq!(fault(script, arguments, answer, target), None, "{script} on {target}");
+        }
+    }
+}
+
 /// What Python has no spelling for, or gives another type.
 #[test]
 fn declarations_and_weak_lists() {

@@ -33,6 +33,13 @@ def arguments() -> dict[str, Any]:
         "rgb": scattered("f4", 2, 2, 3),
         "bytes": scattered("u1", 2, 4),
         "flags": scattered("i4", 5) % 2 == 0,
+        "ids": np.array([2, -1, 0, 2], "i8"),
+        "grid": np.array([[1, 0, -2], [2, 2, 0]], "i1"),
+        "column": np.array([[1], [0], [2]], "u2"),
+        "labels": np.array([4, 0, 4, 1, 4, 2], "u1"),
+        "wild": np.array([-128, -8, -7, -1, 6, 7, 127], "i1"),
+        "knots": np.array([4, 8, 14, 14, 27, 30], "f8"),
+        "odd": np.array([1, -np.inf, 14, np.inf, np.nan, 2], "f8"),
         "k": 2,
         "back": -3,
         "zero": 0,
@@ -48,6 +55,19 @@ def bitcast(x: Any, cast: Any) -> Any:
     return np.ascontiguousarray(x).view(cast)
 
 
+def bincount(indices: Any, weights: Any = None, *, length: int) -> Any:
+    counts = np.bincount(indices, weights, minlength=length)
+    if len(counts) > length:
+        raise IndexError
+    return counts
+
+
+def running(ufunc: np.ufunc) -> Any:
+    return lambda x, axis=None: ufunc.accumulate(
+        np.ravel(x) if axis is None else x, axis or 0
+    )
+
+
 def show(name: str, value: Any) -> str:
     if isinstance(value, int) and name in arguments():
         return f"{name} = {value}"
@@ -61,7 +81,8 @@ def answer(script: str) -> str:
     script = script if script.endswith(";") else f"out = {script};"
     scope = vars(np) | {name: dtype.type for name, dtype in TYPES.items()} | arguments()
     scope |= {"windows": windows, "bitcast": bitcast, "true": True, "false": False}
-    scope["sliding_window_view"] = windows
+    scope |= {"sliding_window_view": windows, "bincount": bincount}
+    scope |= {"cummin": running(np.minimum), "cummax": running(np.maximum)}
     # A temporary is a value of its own, where NumPy's would share memory.
     python = re.sub(r"let (?:mut )?(\w+) = ([^;]*);", r"\1 = copy(\2);", script)
     try:

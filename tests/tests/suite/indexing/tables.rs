@@ -1,0 +1,87 @@
+//! Indices on which other array compilers have gone wrong.
+
+use lanefuse::{Array, ErrorKind, Kernel, Scalar, Type};
+use lanefuse_tests::differential::with_threads;
+use lanefuse_tests::interpreter_and_targets;
+
+/// Zeros, but for one index.
+fn indices(ty: Type, length: usize, place: usize, index: i128) -> Array {
+    let value = |k| Scalar::from_integer(ty, if k == place { index } else { 0 });
+    Array::from_scalars(ty, &[length], &Vec::from_iter((0..length).map(value))).unwrap()
+}
+
+#[test]
+fn a_bad_index_is_named_and_never_clamped() {
+    let table = [10, 11, 12, 13, 14];
+    let bad = [
+        (Type::U8, 5),
+        (Type::I8, -6),
+        (Type::I32, 256),
+        (Type::I64, 1 << 32),
+        (Type::I64, i64::MIN.into()),
+        (Type::U32, u32::MAX.into()),
+        (Type::U64, 1 << 63),
+        (Type::U64, u64::MAX.into()),
+    ];
+    for source in ["x += t[i];", "x += where(i == 0, t[i], 0);"] {
+        let kernel = Kernel::parse(source).unwrap();
+        for (target, (ty, index)) in interpreter_and_targets().flat_map(|x| bad.map(|it| (x, it))) {
+            let run = |place, index| {
+                let (mut x, i) = ([1; 67], indices(ty, 67, place, index));
+                let call = kernel.call().target(target).input("t", &table).input("i", &i);
+                (call.inout("x", &mut x).run().err(), x)
+            };
+            for place in [0, 40, 66] {
+                let (error, x) = run(place, index);
+                let error = error.unwrap_or_else(|| panic!("{target} takes {index}"));
+                let wanted =
+                    format!("index {index} is out of range for axis 0, which has 5 elements");
+                assert_eq!(
+                    (error.kind(), error.message(), x),
+                    (ErrorKind::Data, &*wanted, [1; 67])
+                );
+            }
+            // A failure leaves nothing behind for the next call.
+            assert_eq!(run(0, 0), (None, [11; 67]), "{target}");
+        }
+    }
+}
+
+#[test]
+fn a_prepared_call_checks_each_new_array_of_indices() {
+    let (kernel, table) = (Kernel::parse("x += t[i];").unwrap(), [10, 20]);
+    for target in interpreter_and_targets() {
+        let (mut x, call) = ([0, 0], kernel.call().target(target));
+        let call = call.input("t", &table).input("i", &[0, 0]).inout("x", &mut x);
+        let mut call = call.prepare().unwrap();
+        let outcomes =
+            [[1, -2], [0, 2], [-1, 0]].map(|i| (call.run((&table, &i, &mut x)).is_ok(), x));
+        assert_eq!(outcomes, [(true, [20, 10]), (false, [20, 10]), (true, [40, 20])], "{target}");
+    }
+}
+
+#[test]
+fn indices_that_are_being_written_are_read_as_they_were() {
+    let kernel = Kernel::parse("i = i[i];").unwrap();
+    with_threads(5, || {
+        for length in [5, 1000, 200_003] {
+            let old = Vec::from_iter((0..length).map(|k| (k * 7919 + 3) % length));
+            let wanted = Vec::from_iter(old.iter().map(|&k: &i64| old[k as usize]));
+            for target in interpreter_and_targets() {
+                let mut i = old.clone();
+                kernel.call().target(target).threads(5).inout("i", &mut i).run().unwrap();
+                assert!(i == wanted, "{length} on {target}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_count_is_not_kept_in_a_narrow_integer() {
+    let (kernel, pixels) = (Kernel::parse("bincount(p, length=256)").unwrap(), vec![255u8; 70_001]);
+    for target in interpreter_and_targets() {
+        let counts = kernel.call().target(target).input("p", &pixels).run();
+        let counts = counts.and_then(Vec::<i64>::try_from).unwrap();
+        assert_eq!((counts[255], counts.iter().sum::<i64>()), (70_001, 70_001), "{target}");
+    }
+}
