@@ -86,8 +86,13 @@ impl Chain {
     }
 
     /// Adds a loop around the statements that `body` grows, if they assign something from outside
-    /// and the front end takes it.
-    pub fn repeat(&mut self, dice: &mut Dice, body: impl FnOnce(&mut Chain, &mut Dice)) {
+    /// and the front end takes it. If they are elementwise, each element may stop on its own.
+    pub fn repeat(
+        &mut self,
+        dice: &mut Dice,
+        is_elementwise: bool,
+        body: impl FnOnce(&mut Chain, &mut Dice),
+    ) {
         let (first, outside) = (self.statements.len(), self.values.len());
         let newest = self.statements.last().map_or(outside - 1, |last| last.1);
         self.depth += 1;
@@ -101,6 +106,9 @@ impl Chain {
         let assigned: Vec<_> = inside.iter().map(|it| it.1).filter(|&it| it < outside).collect();
         let Some(&last) = assigned.last() else { return };
         let condition = match dice.between(0, 5) {
+            2..=4 if is_elementwise => {
+                format!(" while f32({}) < 3 * {counter}", self.values[last].name)
+            }
             0 => format!(" while {counter} < {}", self.number(dice, 0, 3)),
             1 => format!(" while sum(f32({})) * {counter} < 100", self.values[last].name),
             _ => String::new(),

@@ -75,10 +75,26 @@ pub fn any_loop(dice: &mut Dice, shape: &[usize]) -> Case {
     let [p, q, _] = any_body(dice, [("p", first), ("q", second), ("e", third)]);
     let condition = dice.pick(&["", " while k < 2", " while f32(p) < 3", " while f64(q) > -k"]);
     let (count, narrow) = (dice.between(0, 6), any_broadcast(dice, shape));
-    Case::new(format!("for k in 0..{count}{condition} {{ (p, q) = ({p}, {q}); }}"))
+    // A state that nothing reads afterwards need not be frozen.
+    let before = dice.pick(&["", "let mut p = p; ", "let mut q = q; "]);
+    Case::new(format!("{before}for k in 0..{count}{condition} {{ (p, q) = ({p}, {q}); }}"))
         .with("p", Data::calm(dice, first, shape))
         .with("q", Data::calm(dice, second, shape))
         .with("e", Data::calm(dice, third, &narrow))
+}
+
+/// A step of a [`Chain`] that assigns all of a value, elementwise.
+pub fn advance(chain: &mut Chain, dice: &mut Dice, x: &Value) -> String {
+    let (target, counter) = (target(chain, dice, x), chain.counter());
+    let other = chain.other(dice, x, |other| target.shape.ends_with(&other.shape));
+    let own =
+        if dice.one_in(3) { format!("tanh(f32({}))", target.name) } else { target.name.clone() };
+    assign(
+        dice,
+        &target,
+        &target.name,
+        &format!("f32({own}) / 2 + f32({}) - {counter}", other.name),
+    )
 }
 
 /// A step of a [`Chain`] that assigns a value from a loop's counter, or a part that it picks.

@@ -2,7 +2,7 @@
 
 use lanefuse::{Access, Definition, Diagnostic, Function, Scalar, Stage, Target, Type};
 use lanefuse_frontend::{Argument, Checked};
-use lanefuse_ir::graph::{Dim, Operand};
+use lanefuse_ir::graph::{Dim, Node, NodeKind, Operand};
 use lanefuse_ir::layout::Layout;
 
 use super::damage;
@@ -84,6 +84,12 @@ fn try_calls(source: &str, dice: &mut Dice) -> Result<(), Diagnostic> {
     assert!(first.binds(&checked), "{first:?}");
     compile(&checked, dice);
     let again = second.check(&definition);
+    // A check of indices is left out where the extents allow, so they are then part of the kind.
+    let has_indices = |node: &Node| matches!(node.kind, NodeKind::Take { .. } | NodeKind::Tally);
+    if checked.graph().nodes.iter().any(has_indices) {
+        assert!(again.is_ok() || !second.binds(&checked), "{first:?} {second:?}");
+        return again.map(drop);
+    }
     assert_eq!(second.binds(&checked), again.is_ok(), "{first:?} {second:?}");
     assert_eq!(again?.graph(), checked.graph(), "{first:?} {second:?}");
     Ok(())

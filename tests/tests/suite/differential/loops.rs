@@ -1,7 +1,9 @@
 //! `for` loops: in registers, and around whole nests.
 
 use lanefuse_tests::differential::choices::any_rows;
-use lanefuse_tests::differential::loops::{ELEMENTWISE, STEPS, any_loop, by_counter, looping};
+use lanefuse_tests::differential::loops::{
+    ELEMENTWISE, STEPS, advance, any_loop, by_counter, looping,
+};
 use lanefuse_tests::differential::running::accumulate;
 use lanefuse_tests::differential::steps::{ARITHMETIC, UPDATES, VIEWS};
 use lanefuse_tests::differential::tables::reorder;
@@ -48,14 +50,32 @@ fn chains_with_loops() {
         if dice.one_in(2) {
             chain.grow(dice, VIEWS);
         }
-        chain.repeat(dice, |chain, dice| {
+        chain.repeat(dice, false, |chain, dice| {
             if dice.one_in(4) {
-                chain.repeat(dice, body);
+                chain.repeat(dice, false, body);
             }
             body(chain, dice);
         });
         if dice.one_in(2) {
             chain.grow(dice, VIEWS);
+        }
+        chain
+    });
+}
+
+#[test]
+fn elementwise_loops_among_views() {
+    reaching("while", 25, |dice| {
+        let mut chain = start(dice);
+        for kinds in [VIEWS, ARITHMETIC] {
+            chain.grow(dice, kinds);
+        }
+        chain.repeat(dice, true, |chain, dice| {
+            (0..dice.between(1, 2)).for_each(|_| chain.grow(dice, &[advance]))
+        });
+        for _ in 0..dice.between(1, 2) {
+            let steps = dice.pick(&[VIEWS, ARITHMETIC, UPDATES]);
+            chain.grow(dice, steps);
         }
         chain
     });

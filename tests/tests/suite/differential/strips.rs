@@ -8,7 +8,8 @@ use lanefuse_tests::differential::steps::{
     roll, shift, stencil,
 };
 use lanefuse_tests::differential::{
-    Case, Chain, Dice, Layout, Value, campaign, campaigns_are_whole, with_threads,
+    Case, Chain, Dice, Layout, Value, campaign, campaigns_are_whole, loops, running, tables,
+    with_threads,
 };
 use lanefuse_tests::targets;
 
@@ -89,4 +90,31 @@ fn on_every_target() {
 #[test]
 fn shared_between_threads() {
     in_every_order(20, 400_000, &[Target::Native]);
+}
+
+#[test]
+fn beside_tables_scans_and_loops() {
+    let case = |dice: &mut Dice| {
+        let ty = dice.pick(&[Type::F32, Type::F32, Type::F64, Type::I32, Type::U8]);
+        let inner = dice.pick(&[&[][..], &[3], &[19], &[257], &[1100], &[41, 3]]);
+        let shape =
+            [&[dice.between(8000, 14_000) / inner.iter().product::<usize>()], inner].concat();
+        let mut chain = Chain::new(dice, ty, &shape, 42_000);
+        let mut kinds = [0, 0, 1, 2, 3];
+        dice.shuffle(&mut kinds);
+        for kind in &kinds[..3] {
+            match kind {
+                0 => chain.grow(dice, &[stencil, stencil, filter, diff, pad, roll, relax, total]),
+                1 => chain.grow(dice, tables::STEPS),
+                2 => chain.grow(dice, running::STEPS),
+                _ => {
+                    let is_elementwise = dice.one_in(2);
+                    let step = if is_elementwise { loops::advance } else { relax };
+                    chain.repeat(dice, is_elementwise, |chain, dice| chain.grow(dice, &[step]));
+                }
+            }
+        }
+        Case { threads: dice.between(1, 7), ..chain.case() }.check(dice)
+    };
+    with_threads(7, || campaign(15, case));
 }

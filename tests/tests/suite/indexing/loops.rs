@@ -89,15 +89,16 @@ fn copies_in_a_round(source: &str) -> usize {
     assert!(!repeated.is_empty(), "{plan}");
     let stages = plan.split("\nstage ").filter_map(|stage| stage.split_once('\n'));
     let stages = stages.filter(|(number, _)| repeated.contains(number));
-    let is_copy = |stage: &str, line: &str| {
+    let is_copy = |nest: &str, line: &str| {
         let Some((to, value)) = line.trim().split_once(" <- ") else { return false };
         // A strip stays in the cache.
         !to.starts_with("strip")
             && ["temporary", "scratch", "u["]
                 .iter()
-                .any(|x| stage.contains(&format!("{value} = {x}")))
+                .any(|x| nest.contains(&format!("{value} = {x}")))
     };
-    stages.map(|(_, stage)| stage.lines().filter(|line| is_copy(stage, line)).count()).sum()
+    let nests = stages.flat_map(|(_, stage)| stage.split("\n\n"));
+    nests.map(|nest| nest.lines().filter(|line| is_copy(nest, line)).count()).sum()
 }
 
 #[test]

@@ -97,6 +97,7 @@ def answer(script: str) -> str:
 
 
 if __name__ == "__main__":
+    np.seterr(invalid="ignore")
     print("; ".join(show(name, value) for name, value in arguments().items()))
     for line in Path(__file__).with_name("numpy_scripts.txt").read_text().splitlines():
         if line and not line.startswith("#"):
