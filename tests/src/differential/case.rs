@@ -116,7 +116,7 @@ impl Case {
             parameters.join(", "),
             body.trim()
         );
-        // Outside the kernel, a function no longer sees the script's names.
+        // Outside the kernel, a function cannot see the body's temporaries.
         (functions.is_empty() || Kernel::cached(&source).is_ok())
             .then(|| Case { source, ..self.clone() })
     }

@@ -21,16 +21,34 @@ const DAMAGE: &[&str] = &[
 pub fn sample(dice: &mut Dice) -> String {
     let [x, y] = [3, 2].map(|depth| expression(dice, depth));
     let stride = dice.pick(&["", "", " stride s"]);
-    let source = match dice.between(0, 6) {
-        4 => format!("let mut s = {y}; for k in 0..c {{ s = {x}; a += s; }} y = s"),
-        5 => format!("let mut (b, c) = (0, a); for _ in 0..9 while {y} {{ (b, c) = (c, {x}); }} b"),
-        6 => format!("fn g(a, b) = {x}; scan(g, {y}, c)"),
+    let source = match dice.between(0, 3) {
         0 => format!("let t = {x}; a = t; y = {y}"),
         1 => format!(
             "kernel k(a: f64[n, m]{stride}, b: mut f64[m], c: i64) -> (y: f64[n]) \
              {{ y = {x}; b = {y} }}"
         ),
         _ => x,
+    };
+    damage(dice, source + "; fn f(v) { let w = v * v; w + 1 }", DAMAGE)
+}
+
+/// A script with indices, a scan or a loop.
+pub fn sample_with_loops(dice: &mut Dice) -> String {
+    let [x, y] = [2, 1].map(|depth| {
+        let depth = dice.between(0, depth);
+        expression(dice, depth)
+    });
+    let count = dice.word("0 1 3 c size(a) -1");
+    let source = match dice.between(0, 6) {
+        0 => format!("let mut b = a; for k in 0..{count} {{ b += {x}; a = {y}; }} y = b"),
+        1 => format!("let mut b = 0; for c in 0..{count} while {y} > b {{ b = f64({x}); }} b"),
+        2 => {
+            format!("for k in 0..{count} {{ (a, b) = ({y}, a); for c in -1..2 {{ a[c] = {x}; }} }}")
+        }
+        3 => format!("fn g(a, b) = {x}; scan(g, {y}, c, axis={})", dice.word("0 -1 1")),
+        4 => format!("({x} + a)[{}i32({y} + b)]", dice.pick(&["", ":, ", "..., ", "c, "])),
+        5 => format!("bincount(u8({y} + a), {x}, length={count})"),
+        _ => format!("{}({x} + a) + {y}", dice.word("cumsum cumprod cummin cummax")),
     };
     damage(dice, source + "; fn f(v) { let w = v * v; w + 1 }", DAMAGE)
 }
@@ -44,8 +62,7 @@ fn expression(dice: &mut Dice, depth: usize) -> String {
         expression(dice, depth)
     });
     let axis = dice.word("0 -1 1 [0,-1] 0,keepdims=false -1,keepdims=false -1,keepdims=true");
-    match dice.between(0, 10) {
-        8 => dice.pick(&[format!("({x})[{y}]"), format!("bincount({x}, {y}, length={z})")]),
+    match dice.between(0, 9) {
         0..4 => format!("({x} {} {y})", dice.word(OPERATORS)),
         4 => format!("where({x}, {y}, {z})"),
         5 => format!("{}({x}, axis={axis})", dice.word("sum max argmin var size all cumsum")),

@@ -21,6 +21,11 @@ fn source_text() {
 }
 
 #[test]
+fn source_text_with_loops() {
+    try_samples(10_000, source::sample_with_loops, source::check);
+}
+
+#[test]
 fn values_of_the_command() {
     try_samples(20_000, value::sample, value::check);
 }

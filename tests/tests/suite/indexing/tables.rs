@@ -47,6 +47,20 @@ fn a_bad_index_is_named_and_never_clamped() {
     }
 }
 
+/// Widening a signalling NaN would quieten it.
+#[test]
+fn a_failure_keeps_every_bit_of_an_updated_input() {
+    let kernel = Kernel::parse("x = x[i];").unwrap();
+    for (ty, bits) in [(Type::F16, 0x7c01), (Type::BF16, 0xff81), (Type::F32, 0x7f80_0001)] {
+        for target in interpreter_and_targets() {
+            let mut x = Array::from_scalars(ty, &[2], &[Scalar::from_bits(ty, bits); 2]).unwrap();
+            let call = kernel.call().target(target).input("i", &[0, 2]).inout("x", &mut x);
+            assert_eq!(call.run().unwrap_err().kind(), ErrorKind::Data);
+            assert!(x.iter().all(|x| x.bits() == bits), "{ty} on {target}");
+        }
+    }
+}
+
 #[test]
 fn a_prepared_call_checks_each_new_array_of_indices() {
     let (kernel, table) = (Kernel::parse("x += t[i];").unwrap(), [10, 20]);
