@@ -80,8 +80,10 @@ fn an_array_from_its_own_elements() {
 
 #[test]
 fn empty_tables_with_no_indices() {
-    each(&LOOK_UPS[..5], 1, |dice, source| look_up(dice, source, Type::F32, 0, &[3, 0]).case);
-    each(&COUNTS[..2], 1, |dice, source| counting(dice, source, &[0], 0).case);
+    campaign_over(&LOOK_UPS[..5], 1, |dice, source| {
+        look_up(dice, source, Type::F32, 0, &[3, 0]).case.check(dice)
+    });
+    campaign_over(&COUNTS[..2], 1, |dice, source| counting(dice, source, &[0], 0).case.check(dice));
 }
 
 #[test]
