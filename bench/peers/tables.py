@@ -70,17 +70,23 @@ TABLES = [
             "torch": SEGMENT.format("torch.bucketize(x, xp[1:-1], right=True)"),
             "inductor": SEGMENT.format("total(i32(x >= xp[j]) for j in range(1, 63))"),
         },
-        # A binary search without branches, in tables that cannot overlap `out`.
+        # Counting the knots below vectorises, and so beats a binary search.
         numba="""
-            knots, values, slopes = xp.copy(), fp.copy(), np.zeros(64, np.float32)
+            slopes = np.zeros(64, np.float32)
             for j in range(63):
                 slopes[j] = (fp[j + 1] - fp[j]) / (xp[j + 1] - xp[j])
-            for i in prange(n):
-                t, k = max(x[i], knots[0]), u32(0)
-                for j in range(6):
-                    probe = u32(k + u32(32 >> j))
-                    k = probe if knots[probe] <= t else k
-                out[i] = values[k] + slopes[k]*(t - knots[k])""",
+            for b in prange(n // 256):
+                p, q = x[256*b:256*b + 256], out[256*b:256*b + 256]
+                places = np.zeros(256, np.uint32)
+                for j in range(0, 63, 9):
+                    for i in range(256):
+                        count = places[i]
+                        for m in range(9):
+                            count = u32(count + u32(xp[j + m + 1] <= p[i]))
+                        places[i] = count
+                for i in range(256):
+                    k = places[i]
+                    q[i] = fp[k] + slopes[k]*(max(p[i], xp[0]) - xp[k])""",
     ),
     Workload(
         "embedding",
