@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 
 use super::point::{Lowering, Point};
-use crate::Type;
 use crate::graph::{Node, NodeId, NodeKind, Rounds};
-use crate::loops::{Control, Lane, Value};
+use crate::loops::{Control, Index, Lane, Value};
 use crate::plan::Step;
+use crate::{Op, Type};
 
 /// No operation that costs this little has a rare path.
 const PLAIN_COST: u32 = 2;
@@ -76,14 +76,18 @@ impl<'b> Lowering<'b> {
             _ => self.integer(1),
         };
         if self.plan.graph[node.args[0]].kind == NodeKind::Constant(true.into()) {
-            return builder.fold(
-                Control::For(1),
-                (self.integer(0), count),
-                &initial,
-                |_, states| self.round(node, states, point).into_iter().map(Lane::value).collect(),
-            );
+            let round = |done: Index<'b>, carried: &[Value]| {
+                let state = |k: usize| match self.constant_step(node.states()[k]) {
+                    // Unlike a carried value it stays uniform, so what it indexes is not gathered.
+                    Some(step) => (builder.lane(initial[k]) + done.splat(step.ty()) * step).value(),
+                    None => carried[k],
+                };
+                let states: Vec<_> = (0..carried.len()).map(state).collect();
+                self.round(node, &states, point).into_iter().map(Lane::value).collect()
+            };
+            return builder.fold(Control::For(1), (self.integer(0), count), &initial, round);
         }
-        let is_positive = |left: crate::loops::Index<'b>| left.min(1).splat(Type::I32).gt(0);
+        let is_positive = |left: Index<'b>| left.min(1).splat(Type::I32).gt(0);
         let starts = is_positive(count).value();
         let carried = [&[starts, count.value(), starts], &initial[..]].concat();
         let is_free = self.free_states(node);
@@ -100,6 +104,17 @@ impl<'b> Lowering<'b> {
             head.into_iter().chain(kept.map(Lane::value)).collect()
         });
         last.split_off(3)
+    }
+
+    /// What each round adds to a state, if that is a counter: one integer that steps by a constant.
+    fn constant_step(&self, [state, next]: [NodeId; 2]) -> Option<Lane<'b>> {
+        let (graph, next) = (self.plan.graph, &self.plan.graph[next]);
+        let (NodeKind::Apply(Op::Add), &[old, step]) = (&next.kind, &next.args[..]) else {
+            return None;
+        };
+        let NodeKind::Constant(step) = graph[step].kind else { return None };
+        (old == state && next.ty.is_integer() && next.shape.is_empty())
+            .then(|| self.builder.constant(step))
     }
 
     /// Which states may run on in a lane that has stopped, so that a round does not wait for its
