@@ -12,6 +12,9 @@ use crate::{Op, Scalar, Type};
 /// How many elements each iteration loads, when their number allows.
 const UNROLL: usize = 8;
 
+/// A register of fewer lanes is as quickly loaded one by one as permuted.
+const FEWEST_NEAR: usize = 8;
+
 /// What tells small tables apart: the source's address, the entries, and their size.
 pub(super) type TableKey = (Value, u16, usize);
 
@@ -190,6 +193,7 @@ impl<'b> Vectoriser<'b> {
             None if let Some(&elements) = args.get(2)
                 && ty.bytes() > 1
                 && out.permuted_entries(ty.bytes()).is_some()
+                && out.machine.bytes >= FEWEST_NEAR * ty.bytes()
                 && step.count.is_none()
                 && step.lanes * ty.bytes() >= out.machine.bytes =>
             {
