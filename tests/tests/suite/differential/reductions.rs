@@ -79,8 +79,8 @@ fn of_other_reductions() {
                 value = format!("(f32(x) - f32({value}))");
             }
             let axes = Some(any_axes(dice, rank)).filter(|axes| !axes.is_empty());
-            value =
-                any_reduction(dice, shape(&case), &value, axes.as_deref().unwrap_or(", axis=0"));
+            let axes = axes.unwrap_or(", axis=0".into()) + ", keepdims=true";
+            value = any_reduction(dice, shape(&case), &value, &axes);
             case.simpler.push(value.clone());
         }
         case.source =
