@@ -11,6 +11,7 @@ mod exact;
 mod faults;
 mod finish;
 mod generate;
+mod growth;
 mod index;
 mod join;
 mod kept;

@@ -26,7 +26,7 @@ impl Range {
         Range(self.0.clamp(least, greatest), self.1.clamp(least, greatest))
     }
 
-    fn or(self, other: Range) -> Range {
+    pub fn or(self, other: Range) -> Range {
         Range(self.0.min(other.0), self.1.max(other.1))
     }
 

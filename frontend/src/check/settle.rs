@@ -7,6 +7,7 @@ use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Shape, trimmed};
 use lanefuse_ir::{Type, Typing};
 
 use super::doubt::Doubt;
+use super::growth::WeakStates;
 use super::lists::Form;
 use super::{Checker, Value};
 use crate::diagnostic::{Diagnostic, Result, Span};
@@ -29,6 +30,7 @@ struct Attempt {
     variables: usize,
     has_grown: bool,
     has_weak_state: bool,
+    weak_integers: WeakStates,
     /// The first state that changes its type or shape, unless that is because another is unsettled.
     complaint: Option<Diagnostic>,
 }
@@ -105,7 +107,7 @@ impl Checker<'_> {
     /// Gives whether the attempt stands. If not, it is taken back.
     pub(super) fn end_attempt(&mut self) -> Result<bool> {
         let nest = &mut self.loops.nest;
-        let Attempt { has_grown, has_weak_state, complaint, .. } =
+        let Attempt { has_grown, has_weak_state, weak_integers, complaint, .. } =
             std::mem::take(&mut nest.attempt);
         if !has_grown && !has_weak_state {
             *nest = Nest::default();
@@ -123,6 +125,9 @@ impl Checker<'_> {
         self.converted.clear();
         self.weak.forget_bounds();
         self.lists.forget_arrays();
+        if !has_grown {
+            self.refuse_growth(&weak_integers)?;
+        }
         Ok(false)
     }
 
@@ -224,6 +229,10 @@ impl Checker<'_> {
             let has_shape = self.is_same_shape(&guess.shape, &self.shape(state));
             self.loops.nest.attempt.has_grown |=
                 (ty, weak) != (state.ty, state.weak) || !has_shape || is_newly_doubtful;
+            if weak && ty.is_integer() {
+                let own = self.weak_state(state, next, &name);
+                self.loops.nest.attempt.weak_integers.insert(state.node, own);
+            }
 
             let mut result = Value { ty, weak, ..state };
             result.marks.doubt = guess.doubt;

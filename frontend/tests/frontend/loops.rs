@@ -65,6 +65,55 @@ fn states_take_the_types_and_shapes_that_the_body_gives() {
 }
 
 #[test]
+fn a_weak_state_that_may_outgrow_64_bits_is_refused() {
+    let grows = |name| format!("{name} is a weak integer that may outgrow 64 bits");
+    let (a, b) = (&grows("`a`")[..], &grows("`b`")[..]);
+    let cases = [
+        ("for k in 1..25 { a *= k; b += v[0] / a; }", a),
+        ("for k in 1..22 { a *= k; }", a),
+        ("for k in 1..21 { a *= k; } a //= 10**15;", "i64[]:2432"),
+        ("for _ in 0..70 { a *= 2; }", a),
+        ("for _ in 0..70 { a <<= 1; }", a),
+        ("for _ in 0..70 { a += a; }", a),
+        ("for _ in 0..9 { a = a**2 + 1; }", a),
+        ("for _ in 0..70 { b += 1; a = 2**b; }", a),
+        ("for _ in 0..100 { (a, b) = (b, a + b); }", b),
+        ("for _ in 0..10 { (a, b) = (b, a + b); }", "i64[]:89"),
+        ("for _ in 0..n { a *= 2; }", "i64[]:8"),
+        ("for _ in 0..n * 30 { a *= 2; }", a),
+        ("for _ in 0..9 { for _ in 0..9 { a *= 2; } }", a),
+        ("for _ in 0..3 { for _ in 0..3 { a *= 2; } }", "i64[]:512"),
+        ("for _ in 0..70 { b = 0; for _ in 0..2 { b += a; } a = b; }", b),
+        ("a = -1; for _ in 0..70 { a = min(a * 2, 9); }", a),
+        ("for _ in 0..70 { a = max(a * 2, 9); }", a),
+        ("fn f(s, e) = s * 2; a = scan(f, 1, v);", &grows("the state")),
+        ("for _ in 0..70 { a = a * 2 % 7; }", "i64[]:2"),
+        ("for _ in 0..70 { a = (a * 2 + 1) & 255; }", "i64[]:255"),
+        ("for _ in 0..70 { a = min(a * 2, n); }", "i64[]:3"),
+        ("for _ in 0..70 { a = clip(a * 2, 0, 9); }", "i64[]:9"),
+        ("a = n; for k in 0..70 { b += 1; a += b - k; }", "i64[]:143"),
+        ("b = n * 9; for _ in 0..70 { a = a + (b - a) // 2; b = max(a, b - 1); }", "i64[]:23"),
+        ("(a, b) = (n * 4, 18); for _ in 0..70 while b > 0 { (a, b) = (b, a % b); }", "i64[]:6"),
+        ("a = i64(1); for _ in 0..70 { a *= 2; }", "i64[]:0"),
+        ("for _ in 0..70 { a *= i[1]; }", "i32[]:0"),
+    ];
+    let source = |body: &str| match body.split_once("; a = scan") {
+        Some((function, call)) => format!("{function}; scan{call}"),
+        None => format!("let mut (a, b) = (1, 1); {body} a"),
+    };
+    let sources = cases.map(|case| source(case.0));
+    assert_runs(ARRAYS, &Vec::from_iter(sources.iter().zip(cases).map(|(s, c)| (&s[..], c.1))));
+}
+
+#[test]
+fn each_call_stops_before_a_weak_state_overflows() {
+    let definition = Definition::parse("let mut p = 1; for _ in 0..n { p *= 2; } p").unwrap();
+    let checked = Call::new("n=3").check(&definition).unwrap();
+    assert!(Call::new("n=62").bind(&definition, &checked).is_some());
+    assert!(Call::new("n=63").bind(&definition, &checked).is_none());
+}
+
+#[test]
 fn a_condition_stops_the_loop_or_each_element() {
     assert_runs(
         ARRAYS,
