@@ -28,7 +28,7 @@ fn spare_lanes_keep_no_loop_alive() {
     for result in ["sum(v)", "sum(sum(v, axis=0))", "sum(sum(v, axis=1))", "max(cumsum(v))"] {
         let kernel = Kernel::parse(&format!("{halve} {result}")).unwrap();
         for (target, x) in interpreter_and_targets().flat_map(|it| [(it, x.view()), (it, x.t())]) {
-            let found = kernel.call().target(target).input("x", &x).run();
+            let found = kernel.call().target(target).input("x", x).run();
             assert_eq!(found.and_then(i64::try_from), Ok(95), "{result} on {target}");
         }
     }
