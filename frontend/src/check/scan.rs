@@ -4,7 +4,8 @@
 //! elements stand as states, so that whatever would read another index of them is seen.
 
 use lanefuse_ir::Type;
-use lanefuse_ir::graph::{NodeId, Rounds, Shape};
+use lanefuse_ir::graph::{Dim, NodeId, NodeKind, Rounds, Shape};
+use rustc_hash::FxHashSet;
 
 use super::lists::Form;
 use super::settle::Variable;
@@ -92,14 +93,56 @@ impl Checker<'_> {
         }
     }
 
+    /// The same for a value that meets the innermost scan's, of some `shape`. One that comes from
+    /// outside must have one element for each row.
+    fn beside_rows(&mut self, value: Value, shape: &[Dim]) -> Result<Value> {
+        let (beside, level) = (self.beside_elements(value)?, self.level());
+        let Rounds::Along { axis, .. } = self.loops.open[usize::from(level)].rounds else {
+            unreachable!("a scan is under way")
+        };
+        if self.varies(value.node, level) || self.is_generated(value.node) {
+            return Ok(beside);
+        }
+        let own = self.shape(beside);
+        let is_single = own.iter().nth_back(axis.into()).is_none_or(|&dim| self.dims.is_one(dim));
+        if is_single && self.joined(shape, &own).is_some() {
+            return Ok(beside);
+        }
+        let [own, shape] = [&self.shape(value)[..], shape].map(|shape| self.dims.describe(shape));
+        let error = format!(
+            "this has shape {own}, which is not one value for each row of a scan of shape {shape}"
+        );
+        Err(value
+            .span
+            .error(error)
+            .with_help("pass what changes from step to step in `x`, as in `scan(f, 0, (x, dt))`"))
+    }
+
+    /// Whether the scan's function makes this from a generator, which has a number for each step.
+    fn is_generated(&self, root: NodeId) -> bool {
+        let first = self.loops.open[usize::from(self.level())].first_node;
+        let (mut seen, mut pending) = (FxHashSet::default(), vec![root]);
+        while let Some(id) = pending.pop() {
+            if id.index() >= first && seen.insert(id) {
+                if matches!(self.node(id).kind, NodeKind::Random { .. } | NodeKind::Index) {
+                    return true;
+                }
+                pending.extend(&self.node(id).args);
+            }
+        }
+        false
+    }
+
     /// The operands of an elementwise function, if they meet a scan's state or element.
     pub(super) fn in_scan(&mut self, values: &[Value]) -> Result<Option<Vec<Value>>> {
         let is_scan =
             self.loops.open.last().is_some_and(|open| matches!(open.rounds, Rounds::Along { .. }));
-        if !is_scan || !values.iter().any(|value| self.varies(value.node, self.level())) {
+        let Some(&own) = values.iter().find(|it| is_scan && self.varies(it.node, self.level()))
+        else {
             return Ok(None);
-        }
-        values.iter().map(|&value| self.beside_elements(value)).collect::<Result<_>>().map(Some)
+        };
+        let shape = self.shape(own);
+        values.iter().map(|&value| self.beside_rows(value, &shape)).collect::<Result<_>>().map(Some)
     }
 
     /// Ends a scan whose function gave `next`. It has no value if the attempt does not stand.
@@ -107,7 +150,7 @@ impl Checker<'_> {
         let (name, mut shape) = ("the state", scan.shape);
         let mut next = self.unpack_next(&scan.variable, next, name)?;
         for value in &mut next {
-            *value = self.beside_elements(*value)?;
+            *value = self.beside_rows(*value, &shape)?;
             shape = self.joined(&shape, &self.shape(*value)).unwrap_or(shape);
         }
         let mut states = self.close_states(&scan.variable, &next, &shape, name)?;

@@ -182,6 +182,28 @@ fn scans_give_every_state() {
 }
 
 #[test]
+fn a_scan_reads_by_name_only_what_has_one_value_for_each_row() {
+    let scan = |next: &str, x: &str| format!("fn f(s, e) = {next}; scan(f, 0, {x})");
+    let not_rows = |own: &str, shape: &str| {
+        format!(
+            "this has shape {own}, which is not one value for each row of a scan of shape {shape}"
+        )
+    };
+    assert_runs(
+        ARRAYS,
+        &[
+            (&scan("s + e * p", "v"), &not_rows("[3]", "[3]")),
+            (&scan("2 * p", "v"), &not_rows("[3]", "[3]")),
+            (&scan("s + e * v", "x"), &not_rows("[3]", "[2, 3]")),
+            (&scan("s + e * x", "x"), &not_rows("[2, 3]", "[2, 3]")),
+            (&scan("s + e * max(v)", "v"), "f32[3]:3,9,18"),
+            (&scan("s + e[0] * e[1]", "(v, p)"), "f32[3]:1,5,14"),
+            (&scan("s + e * index(shape=[3])", "i"), "i64[3]:0,2,12"),
+        ],
+    );
+}
+
+#[test]
 fn searches_have_numpys_values() {
     assert_runs(
         "t=f64[5]:1,2,2,4,nan q=f32[6]:0,1,2,3,9,nan none=f32[0] p=u8[3]:1,2,3",
