@@ -18,7 +18,7 @@ use crate::promote::{computed_in, holds};
 pub(super) struct Nest {
     /// One for each variable of each loop, in the order in which an attempt meets them.
     guesses: Vec<Guess>,
-    /// Whether the states that stayed weak have become `i64` and `f64`.
+    /// Whether the states that stayed weak are held in 64 bits. Only floats are then still weak.
     is_hardened: bool,
     start: Mark,
     attempt: Attempt,
@@ -80,7 +80,7 @@ pub(super) struct Carried {
 }
 
 impl Nest {
-    /// Whether a state is weak, so that this attempt is not the last and nothing need fit in it.
+    /// Whether a state may yet take a type, so that this attempt is not the last and nothing need fit in it.
     pub fn is_tentative(&self) -> bool {
         self.attempt.has_weak_state
     }
@@ -162,8 +162,9 @@ impl Checker<'_> {
                 }
                 None => (initial.ty, false),
             };
-            let weak = weak && !self.loops.nest.is_hardened;
-            self.loops.nest.attempt.has_weak_state |= weak;
+            let is_hardened = self.loops.nest.is_hardened;
+            let weak = weak && (!is_hardened || ty.is_float());
+            self.loops.nest.attempt.has_weak_state |= weak && !is_hardened;
             let grown = self.joined(&own, &guess.shape).and_then(|it| self.joined(&it, shape));
             let first = self.convert(initial, computed_in(ty))?;
             let node = self.state(first, grown.unwrap_or_else(|| own.clone()))?;
@@ -234,7 +235,9 @@ impl Checker<'_> {
                 self.loops.nest.attempt.weak_integers.insert(state.node, own);
             }
 
-            let mut result = Value { ty, weak, ..state };
+            // Only the outermost loop's results are typed, or an inner one would widen its states.
+            let is_final = self.loops.nest.is_hardened && self.level() == 0;
+            let mut result = Value { ty, weak: weak && !is_final, ..state };
             result.marks.doubt = guess.doubt;
             if self.is_same_shape(&guess.shape, &self.shape(next)) {
                 result = result.shaped_as(next);
@@ -257,6 +260,9 @@ impl Checker<'_> {
         name: &str,
     ) -> Result<(Type, bool)> {
         if guess.ty.is_some() {
+            // A float that stayed weak is not narrowed by a bool that has since become typed.
+            let state =
+                Value { weak: state.weak && (next.weak || !self.loops.nest.is_hardened), ..state };
             return Ok(*guess.ty.insert(self.meet(&[state, next], Typing::Select)?));
         }
         let (from, to) = (state.ty, next.ty);

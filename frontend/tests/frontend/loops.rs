@@ -65,6 +65,31 @@ fn states_take_the_types_and_shapes_that_the_body_gives() {
 }
 
 #[test]
+fn a_carried_weak_float_widens_nothing() {
+    assert_runs(
+        ARRAYS,
+        &[
+            ("let mut c = 0.5; for _ in 0..2 { v -= c * v; c *= 0.5; }", "f32[3]:0.375,0.75,1.125"),
+            ("let mut t = 0; for _ in 0..2 { t += 0.5; h *= t; }", "f16[2]:0.5,1"),
+            ("let mut t = 0; for _ in 0..9 while v < 3 { t += 0.5; v += t; }", "f32[3]:4,3.5,3"),
+            (
+                "let mut t = 1.0; for _ in 0..2 { for _ in 0..2 { t *= 2; } v += t; }",
+                "f32[3]:21,22,23",
+            ),
+            (
+                "let mut t = 0; for _ in 0..3 { t += 0.1; } t + 0 * r[0]",
+                "f64[]:0.30000000000000004",
+            ),
+            (
+                "let mut (t, on) = (0.0, true); for _ in 0..3 { t += on * 0.5; on = !on; } t",
+                "f64[]:1",
+            ),
+            ("fn f((s, w), e) = (s + w * e, w / 2); scan(f, (0, 1), v)[0]", "f32[3]:1,2,2.75"),
+        ],
+    );
+}
+
+#[test]
 fn a_weak_state_that_may_outgrow_64_bits_is_refused() {
     let grows = |name| format!("{name} is a weak integer that may outgrow 64 bits");
     let (a, b) = (&grows("`a`")[..], &grows("`b`")[..]);
