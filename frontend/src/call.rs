@@ -104,6 +104,12 @@ fn unknown_function<'a>(
         ("ln", _) => error.with_help("the natural logarithm is `log`"),
         ("gelu", _) => error.with_help("choose `gelu_erf` or `gelu_tanh`"),
         ("if", _) => error.with_help("choose between values with `where(condition, a, b)`"),
+        ("arange", _) => error.with_help("`index(shape=[n])` counts from 0 to `n - 1`"),
+        ("zeros", _) => error.with_help("write `broadcast_to(0.0, [n])`"),
+        ("ones", _) => error.with_help("write `broadcast_to(1.0, [n])`"),
+        ("digitize", _) => {
+            error.with_help("for rising bins, write `searchsorted(bins, x, side=\"right\")`")
+        }
         _ => match suggest::function(name, defined) {
             Some(meant) => error.with_help(format!("did you mean `{meant}`?")),
             None => error.with_help("define it with `fn`, or see `lanefuse ops`"),

@@ -333,10 +333,14 @@ impl Checker<'_> {
             let message = format!("{what} must be an integer that is known before the kernel runs");
             let is_open =
                 (0..self.loops.open.len() as u8).any(|level| self.varies(value.node, level));
-            return Err(value.span.error(message).with_help(match is_open {
-                true => "only an index can change from round to round, as in `windows(x, n)[k]`",
-                false => "use whole numbers, scalar arguments, dimensions and `size`",
-            }));
+            return Err(value.span.error(message).with_help(
+                match is_open && value.ty.is_integer() {
+                    true => {
+                        format!("only an index can change from round to round{}", instead(what))
+                    }
+                    false => "use whole numbers, scalar arguments, dimensions and `size`".into(),
+                },
+            ));
         }
         // A fault within it is reported here, rather than at what takes it.
         let whole = std::mem::replace(&mut self.term.span, value.span);
@@ -410,6 +414,18 @@ impl Checker<'_> {
         self.early.definitions.insert(dim, size.clone());
         self.early.extents.insert(size, dim);
         Ok(dim)
+    }
+}
+
+/// The end of the help for `what` an integer is, if it changes from round to round.
+fn instead(what: &str) -> &'static str {
+    match what {
+        "a slice's bound" => {
+            ": write `windows(x, n)[k]` for `x[k:k+n]`, \
+             and mask with `where(index(shape=x.shape) < k, x, 0)` for `x[:k]`"
+        }
+        "a shift" => ": write `x[(index(shape=[n]) - k) % n]` for `roll(x, k)`",
+        _ => ": give the most that it can be, and mask the rest with `where`",
     }
 }
 

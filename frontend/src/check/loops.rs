@@ -94,8 +94,10 @@ impl Checker<'_> {
         let [first, end] = [start, stop].map(|bound| {
             self.early_integer(bound, "a loop's bound").map_err(|error| {
                 match bound.ty.is_integer() {
-                    true if !self.early.has(bound.node) => error
-                        .with_help("give the most that it can be, and stop sooner with `while`"),
+                    true if !self.early.has(bound.node) => error.with_help(
+                        "give the most that it can be, and stop sooner, \
+                         as in `for j in 0..n while j < k`",
+                    ),
                     _ => error,
                 }
             })

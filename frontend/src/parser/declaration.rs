@@ -46,6 +46,14 @@ impl Parser<'_> {
 
     /// The rest of `{ let ...; value }`.
     fn block(&mut self, mut height: u32) -> Result<()> {
+        // A loop is the fault to name, rather than the `let mut` that comes before it.
+        let mut ahead =
+            self.tokens[self.next..].windows(2).take_while(|it| it[0].0 != Token::CloseBrace);
+        if let Some(words) = ahead.find(|it| self.text(it[0].1) == "for" && it[1].0 == Token::Name)
+        {
+            return Err((words[0].1.error("a `fn` cannot hold a loop"))
+                .with_help("write the loop in the script or kernel; its body may call a `fn`"));
+        }
         while self.eat_keyword("let") {
             if self.at_keyword("mut") {
                 let error = self.span().error("a `fn` cannot assign, so nothing in it is `mut`");
@@ -55,10 +63,6 @@ impl Parser<'_> {
             height += 1;
             self.bind_locals(&parts, height - 1, &mut height);
             self.end_statement(Token::CloseBrace)?;
-        }
-        if self.at_keyword("for") {
-            let error = self.span().error("a `fn` cannot assign, so it has no loops");
-            return Err(error.with_help("call it from a loop outside, or use `scan`"));
         }
         if self.at_assignment() || self.at_tuple_assignment() {
             let error = self.span().error("a `fn` cannot assign");

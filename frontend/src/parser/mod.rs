@@ -147,7 +147,7 @@ impl<'a> Parser<'a> {
                 .span()
                 .error("`while` must follow the range of a `for`, so that the loop ends");
             return Err(error.with_help("write `for _ in 0..100 while condition { ... }`"));
-        } else if self.at_tuple_assignment() {
+        } else if self.at_tuple_assignment() || self.at_bare_tuple() {
             let parts = self.binding()?;
             self.bind(&parts, None);
         } else if self.at_assignment() {

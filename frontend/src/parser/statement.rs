@@ -73,6 +73,14 @@ impl Parser<'_> {
         self.peek() == Token::Open && close.is_some_and(|k| self.ahead(k + 1) == Token::Equals)
     }
 
+    /// Whether names follow with commas between them, and then `=`, as in Python.
+    pub(super) fn at_bare_tuple(&self) -> bool {
+        let is_item =
+            |k: &usize| self.ahead(*k) == Token::Name && self.ahead(k + 1) == Token::Comma;
+        let last = 2 * (0..).step_by(2).take_while(is_item).count();
+        last > 0 && self.ahead(last) == Token::Name && self.ahead(last + 1) == Token::Equals
+    }
+
     /// A name, or patterns in brackets.
     pub(super) fn pattern(&mut self, wanted: &str) -> Result<Vec<Part>> {
         let (mut parts, mut open) = (Vec::new(), Vec::<usize>::new());
@@ -116,6 +124,10 @@ impl Parser<'_> {
 
     /// `pattern = expression`; gives the pattern.
     pub(super) fn binding(&mut self) -> Result<Vec<Part>> {
+        if self.at_bare_tuple() {
+            return Err((self.span().error("a tuple needs its brackets"))
+                .with_help("write them on both sides, as in `(a, b) = (b, a)`"));
+        }
         let parts = self.pattern("a name")?;
         self.expect(Token::Equals, "`=`")?;
         self.expression()?;

@@ -291,6 +291,21 @@ fn a_counter_within_the_extent_is_not_checked() {
 }
 
 #[test]
+fn what_the_helps_advise_works() {
+    let total = |term: &str| format!("let mut s = 0; for k in 0..2 {{ s += {term}; }} s");
+    assert_runs(
+        ARRAYS,
+        &[
+            (&total("windows(v, 2)[k]"), "f32[2]:3,5"),
+            (&total("where(index(shape=v.shape) < k, v, 0)"), "f32[3]:1,0,0"),
+            (&total("v[(index(shape=[n]) - k) % n]"), "f32[3]:4,3,5"),
+            ("for k in 0..n { for j in 0..n while j < k { r += v[j]; } }", "f32[2]:14,24"),
+            ("broadcast_to(1.0, [n])", "f64[3]:1,1,1"),
+        ],
+    );
+}
+
+#[test]
 fn refusals() {
     let report = refused(
         "v=f32[3] x=f32[2,3] i=i32[3] p=u8[3] none=f32[0]",
@@ -309,6 +324,16 @@ fn refusals() {
             "for k in 0..3 { v + k }",
             "for k in 0..3 { for j in 0..k { v += 1; } }",
             "for k in 0..3 { v[k:] += 1; }",
+            "for k in 0..3 { v += roll(v, k); }",
+            "for k in 0..3 { v += sum(index(shape=[k])); }",
+            "fn f(x) { let mut y = x; for _ in 0..9 { y = (y + x / y) / 2; } y } f(v)",
+            "v, x = x, v",
+            "for _ in 0..2 { v, x = x, v; }",
+            "let a, b = 1, 2; a",
+            "arange(3)",
+            "zeros(3)",
+            "ones(3)",
+            "digitize(x, v)",
             "for k in range(3) { v += 1; }",
             "for k in 0..=3 { v += 1; }",
             "for k in 0..3 { v += 1;",
