@@ -21,13 +21,19 @@ impl<'b> Lowering<'b> {
 
     /// Computes a loop's condition and its next states, from these.
     pub fn round(&self, node: &Node, states: &[Value], point: &Point<'b>) -> Vec<Lane<'b>> {
+        self.compute_from(node, states, &node.args, point);
+        node.states().iter().map(|&[_, next]| self.value(next)).collect()
+    }
+
+    /// Defines some `roots` in a loop's body, from these states.
+    fn compute_from(&self, node: &Node, states: &[Value], roots: &[NodeId], point: &Point<'b>) {
         let NodeKind::Loop { level, .. } = node.kind else { unreachable!("it is a loop") };
         let (graph, levels) = (self.plan.graph, &self.plan.levels);
         for (&[state, _], &value) in node.states().iter().zip(states) {
             self.define(state, self.builder.lane(value));
         }
         let mut done = SmallVec::new();
-        for id in levels.body(&graph.nodes, level, &node.args) {
+        for id in levels.body(&graph.nodes, level, roots) {
             match graph[id].kind {
                 _ if levels.innermost(id) != Some(level) => {}
                 NodeKind::State { .. } => {}
@@ -35,7 +41,6 @@ impl<'b> Lowering<'b> {
                 _ => self.define(id, self.compute_once(id, point, &mut done)),
             }
         }
-        node.states().iter().map(|&[_, next]| self.value(next)).collect()
     }
 
     /// The place among the views of the table that a `Take` reads.
@@ -88,20 +93,34 @@ impl<'b> Lowering<'b> {
             return builder.fold(Control::For(1), (self.integer(0), count), &initial, round);
         }
         let is_positive = |left: Index<'b>| left.min(1).splat(Type::I32).gt(0);
-        let starts = is_positive(count).value();
-        let carried = [&[starts, count.value(), starts], &initial[..]].concat();
-        let is_free = self.free_states(node);
+        let is_light = self.is_plain(node, &node.args);
+        // A heavy round costs more than testing twice whether another is needed.
+        let looks_ahead = !is_light && self.is_plain(node, &node.args[..1]);
+        let wants_more = |states: &[Value], otherwise| {
+            if !looks_ahead {
+                return otherwise;
+            }
+            self.compute_from(node, states, &node.args[..1], point);
+            self.value(node.args[0])
+        };
+        let is_free = if is_light { self.unused_results(node) } else { vec![false; initial.len()] };
+        let starts = is_positive(count);
+        let head = [(wants_more(&initial, starts) & starts).value(), count.value(), starts.value()];
+        let carried = [&head, &initial[..]].concat();
         let mut last = builder.region(Control::WhileAny, &[], &carried, |_, carried| {
             let (left, states) = (builder.index(carried[1]) - 1, &carried[3..]);
             let (next, mut goes_on) = (self.round(node, states, point), self.value(node.args[0]));
+            // A light round need not wait for its condition: what is no result runs on unfrozen.
             if is_free.contains(&true) {
                 goes_on = goes_on & builder.lane(carried[2]);
             }
-            let kept = (next.iter().zip(states).zip(&is_free)).map(|((&new, &old), &is_free)| {
-                if is_free { new } else { goes_on.select(new, builder.lane(old)) }
-            });
-            let head = [(goes_on & is_positive(left)).value(), left.value(), goes_on.value()];
-            head.into_iter().chain(kept.map(Lane::value)).collect()
+            let keep = |k: usize| match is_free[k] {
+                true => next[k].value(),
+                false => goes_on.select(next[k], builder.lane(states[k])).value(),
+            };
+            let kept: Vec<_> = (0..states.len()).map(keep).collect();
+            let again = wants_more(&kept, goes_on) & is_positive(left);
+            [&[again.value(), left.value(), goes_on.value()], &kept[..]].concat()
         });
         last.split_off(3)
     }
@@ -117,23 +136,27 @@ impl<'b> Lowering<'b> {
             .then(|| self.builder.constant(step))
     }
 
-    /// Which states may run on in a lane that has stopped, so that a round does not wait for its
-    /// condition: those that are no result, in a body whose time does not depend on its values.
-    fn free_states(&self, node: &Node) -> Vec<bool> {
+    /// Whether some `roots` in a loop's body take only plain operations, which suit any value.
+    fn is_plain(&self, node: &Node, roots: &[NodeId]) -> bool {
         let NodeKind::Loop { level, .. } = node.kind else { unreachable!("it is a loop") };
         let graph = self.plan.graph;
-        let body = self.plan.levels.body(&graph.nodes, level, &node.args);
-        let is_plain = body.into_iter().all(|id| match graph[id].kind {
-            NodeKind::Apply(op) => op.info().cost <= PLAIN_COST,
-            ref kind => matches!(kind, NodeKind::State { .. }),
-        });
-        let mut is_free = vec![is_plain; node.states().len()];
-        for other in graph.nodes.iter().filter(|other| other.is_same_loop(node)) {
+        self.plan.levels.body(&graph.nodes, level, roots).into_iter().all(|id| {
+            match graph[id].kind {
+                NodeKind::Apply(op) => op.info().cost <= PLAIN_COST,
+                ref kind => matches!(kind, NodeKind::State { .. }),
+            }
+        })
+    }
+
+    /// For each of a loop's states, whether nothing uses its last value.
+    fn unused_results(&self, node: &Node) -> Vec<bool> {
+        let mut is_unused = vec![true; node.states().len()];
+        for other in self.plan.graph.nodes.iter().filter(|other| other.is_same_loop(node)) {
             if let NodeKind::Loop { result, .. } = other.kind {
-                is_free[usize::from(result)] = false;
+                is_unused[usize::from(result)] = false;
             }
         }
-        is_free
+        is_unused
     }
 }
 
