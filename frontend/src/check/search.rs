@@ -6,6 +6,7 @@ use lanefuse_ir::{Op, Type};
 
 use super::{Checker, Value};
 use crate::diagnostic::Result;
+use crate::promote::computed_in;
 
 /// Whether each `side=` puts a value after those that equal it.
 const SIDES: [(&str, bool); 2] = [("left", false), ("right", true)];
@@ -72,9 +73,13 @@ impl Checker<'_> {
         left = self.apply(Op::Select, &[is_unbounded, own, left])?;
         lowest = self.apply(Op::Max, &[lowest, least])?;
 
+        // Narrow floats compare as their wide copies do, in half the registers.
+        let is_narrow = [x, xp].iter().all(|it| !it.weak && computed_in(it.ty) == Type::F32);
+        let ty = if is_narrow { Type::F32 } else { Type::F64 };
+        let (sought, points) = (self.convert(x, ty)?, self.convert(xp, ty)?);
         let line = self.bisect(&extent - 1, self.shape(x), |checker, place| {
-            let point = checker.entry(xs, place);
-            checker.apply(Op::Le, &[point, at])
+            let point = checker.entry(points, place);
+            checker.apply(Op::Le, &[point, sought])
         })?;
         let [origin, base, slope] = self.lines(xs, ys, dim)?.map(|table| self.entry(table, line));
         let run = self.apply(Op::Sub, &[at, origin])?;
