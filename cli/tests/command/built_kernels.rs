@@ -174,3 +174,20 @@ fn every_reduction_and_generator_on_aarch64() {
     }
     check_on_aarch64(&kernels.concat(), &[&[("rows", 19), ("cols", 83)]]);
 }
+
+/// Checks kernels from Rust and from C, and on older x86 CPUs under qemu.
+pub fn check_from_c_and_rust(kernels: &str, sizes: &[Sizes]) {
+    if !has_tools(&["cc", "rustc"]) {
+        return;
+    }
+    let harness = Harness::new(kernels, &[], sizes);
+    harness.link_rust();
+    harness.check(&["main"]);
+    harness.link("cc", &[]);
+    harness.check(&["main"]);
+    if is_x86_linux() && has_tools(&["qemu-x86_64"]) {
+        for cpu in ["qemu64", "Nehalem", "Haswell"] {
+            harness.check(&["qemu-x86_64", "-cpu", cpu, "./main"]);
+        }
+    }
+}

@@ -1,8 +1,8 @@
 //! Built kernels with views give the JIT's bits, and state what they need.
 
 use crate::build::built;
-use crate::harness::{Harness, Sizes};
-use crate::support::{has_tools, is_x86_linux, text};
+use crate::harness::Sizes;
+use crate::support::{has_tools, text};
 
 const KERNELS: &str = include_str!("views.fuse");
 
@@ -30,19 +30,7 @@ const SIZES: &[Sizes] = &[
 
 #[test]
 fn from_c_and_from_rust() {
-    if !has_tools(&["cc", "rustc"]) {
-        return;
-    }
-    let harness = Harness::new(KERNELS, &[], SIZES);
-    harness.link_rust();
-    harness.check(&["main"]);
-    harness.link("cc", &[]);
-    harness.check(&["main"]);
-    if is_x86_linux() && has_tools(&["qemu-x86_64"]) {
-        for cpu in ["qemu64", "Nehalem", "Haswell"] {
-            harness.check(&["qemu-x86_64", "-cpu", cpu, "./main"]);
-        }
-    }
+    crate::built_kernels::check_from_c_and_rust(KERNELS, SIZES);
 }
 
 #[test]
