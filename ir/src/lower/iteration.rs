@@ -67,34 +67,47 @@ impl<'b> Lowering<'b> {
     }
 
     /// The last value of each state.
-    ///
-    /// ```text
-    /// do: goes_on, next = round(states)    # the two share their work
-    ///     states = where(goes_on, next, states)
-    /// while goes_on in any lane, and rounds are left
-    /// ```
     fn iterate(&self, node: &Node, point: &Point<'b>) -> Vec<Value> {
-        let (builder, initial) = (self.builder, self.initial_states(node));
         let count = match node.kind {
             NodeKind::Loop { rounds: Rounds::Count(count), .. } => self.dim(count),
             // A scan that has no nest of its own is along an axis of extent 1.
             _ => self.integer(1),
         };
         if self.plan.graph[node.args[0]].kind == NodeKind::Constant(true.into()) {
-            let round = |done: Index<'b>, carried: &[Value]| {
-                let state = |k: usize| match self.constant_step(node.states()[k]) {
-                    // Unlike a carried value it stays uniform, so what it indexes is not gathered.
-                    Some(step) => (builder.lane(initial[k]) + done.splat(step.ty()) * step).value(),
-                    None => carried[k],
-                };
-                let states: Vec<_> = (0..carried.len()).map(state).collect();
-                self.round(node, &states, point).into_iter().map(Lane::value).collect()
-            };
-            return builder.fold(Control::For(1), (self.integer(0), count), &initial, round);
+            self.counted_rounds(node, count, point)
+        } else {
+            self.rounds_while(node, count, point)
         }
+    }
+
+    /// Runs exactly `count` rounds.
+    fn counted_rounds(&self, node: &Node, count: Index<'b>, point: &Point<'b>) -> Vec<Value> {
+        let (builder, initial) = (self.builder, self.initial_states(node));
+        let round = |done: Index<'b>, carried: &[Value]| {
+            let state = |k: usize| match self.constant_step(node.states()[k]) {
+                // Unlike a carried value it stays uniform, so what it indexes is not gathered.
+                Some(step) => (builder.lane(initial[k]) + done.splat(step.ty()) * step).value(),
+                None => carried[k],
+            };
+            let states: Vec<_> = (0..carried.len()).map(state).collect();
+            self.round(node, &states, point).into_iter().map(Lane::value).collect()
+        };
+        builder.fold(Control::For(1), (self.integer(0), count), &initial, round)
+    }
+
+    /// Runs at most `count` rounds.
+    ///
+    /// ```text
+    /// do: goes_on, next = round(states)    # the two share their work
+    ///     states = where(goes_on, next, states)
+    /// while goes_on in any lane, and rounds are left
+    /// ```
+    ///
+    /// A heavy body with a plain condition tests the new states instead, which saves the last round.
+    fn rounds_while(&self, node: &Node, count: Index<'b>, point: &Point<'b>) -> Vec<Value> {
+        let (builder, initial) = (self.builder, self.initial_states(node));
         let is_positive = |left: Index<'b>| left.min(1).splat(Type::I32).gt(0);
         let is_light = self.is_plain(node, &node.args);
-        // A heavy round costs more than testing twice whether another is needed.
         let looks_ahead = !is_light && self.is_plain(node, &node.args[..1]);
         let wants_more = |states: &[Value], otherwise| {
             if !looks_ahead {
